@@ -1,0 +1,30 @@
+find_package(fmt REQUIRED)
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+
+# LibTorch. The wheel's own CMake package demands a CUDA toolkit, so ask Python instead.
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -c "import importlib.util as u; print(u.find_spec('torch').origin)"
+  OUTPUT_VARIABLE torch_init OUTPUT_STRIP_TRAILING_WHITESPACE RESULT_VARIABLE torch_missing)
+if(torch_missing)
+  message(FATAL_ERROR "${Python_EXECUTABLE} has no torch package; install it first.")
+endif()
+file(REAL_PATH ${torch_init} torch_init)
+cmake_path(GET torch_init PARENT_PATH TORCH_ROOT)
+
+add_library(braid_torch INTERFACE)
+target_include_directories(braid_torch SYSTEM INTERFACE
+  ${TORCH_ROOT}/include ${TORCH_ROOT}/include/torch/csrc/api/include)
+target_link_libraries(braid_torch INTERFACE
+  ${TORCH_ROOT}/lib/libc10.so ${TORCH_ROOT}/lib/libtorch_cpu.so)
+
+# The very OpenMP runtime that torch loads, so that both share one pool of threads.
+file(GLOB torch_openmp ${TORCH_ROOT}/lib/libgomp*.so*)
+add_library(braid_openmp INTERFACE)
+target_link_libraries(braid_openmp INTERFACE ${torch_openmp})
+
+# LLVM, linked statically so that users need none.
+find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19/lib/cmake/llvm)
+llvm_map_components_to_libnames(llvm_libraries orcjit scalaropts nativecodegen)
+add_library(braid_llvm INTERFACE)
+target_include_directories(braid_llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
+target_link_libraries(braid_llvm INTERFACE ${llvm_libraries})

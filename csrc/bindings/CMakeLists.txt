@@ -1,0 +1,1 @@
+# libbraid.so holds every layer and needs no Python.

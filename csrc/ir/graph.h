@@ -1,0 +1,204 @@
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+#include <variant>
+#include <vector>
+
+#include "ir/dtype.h"
+#include "ir/geometry.h"
+#include "ir/op.h"
+#include "support/fingerprint.h"
+
+namespace braid::ir {
+
+// A value is a tensor of known shape and no layout: "position" below always means its row-major
+// flat index. Each kind of node lists its operands in parentheses.
+
+/// Flat memory that the caller passes to each run.
+struct Input {
+  int64_t slot;
+};
+
+/// Flat memory that never changes and outlives the plan, so work on it is done once.
+struct Weight {
+  const void* data;
+};
+
+/// One number everywhere. A half-precision literal is the Cast of a float32 one.
+struct Literal {
+  Scalar value;
+};
+
+/// Each element is its own position, as int64.
+struct Iota {};
+
+/// (operands of the result's shape)
+struct Elementwise {
+  Op op;
+};
+
+/// (source) A window on the source's positions.
+struct View {
+  Geometry geometry;
+};
+
+/// (source) Folds the sorted `axes` with Add, Mul, Min or Max, and keeps them with size 1.
+struct Reduce {
+  Op op;
+  Axes axes;
+};
+
+/// (source) The running fold along an axis, each element included in its own result.
+struct Scan {
+  Op op;
+  int64_t axis;
+};
+
+/// (pieces...)
+struct Concat {
+  int64_t axis;
+};
+
+/// How a Gather or Scatter addresses its table. Axis `indexed[k]` of the table takes its coordinate
+/// from the k-th index tensor, which is int64, in range, and has the shape being walked. Axis `d`
+/// of that shape also steps along the table's axis `walks[d]`, unless that is -1.
+struct Indexing {
+  Axes indexed;
+  std::vector<int64_t> walks;
+};
+
+/// (table, indices...)
+struct Gather {
+  Indexing indexing;
+};
+
+/// (source) Contiguous memory of its own. Copies with a nonzero `owner` are never merged, so that
+/// they can be written to.
+struct Copy {
+  int64_t owner = 0;
+};
+
+/// (base, value) The base, after writing the value in place to a window on its positions. A base is
+/// an Input, an owned Copy or an earlier write, and is written once; it can still be read
+/// afterwards.
+struct Update {
+  Geometry window;
+};
+
+/// (base, value, indices...) Like Update, with the window as the table. Elements are written, or
+/// added, one after another in row-major order.
+struct Scatter {
+  Geometry window;
+  Indexing indexing;
+  bool accumulate;
+};
+
+/// (source) The int64 indices of the first elements of a stable sort along the last axis, as many
+/// as the result's last size. NaN is the greatest number.
+struct ArgSort {
+  bool descending;
+};
+
+/// (a[batch..., m, k], b[batch..., k, n]) In float32 or float64; with float32, b may be half.
+struct MatMul {};
+
+/// Geometry of a convolution, with one entry for each spatial axis.
+struct Window {
+  std::vector<int64_t> stride;
+  std::vector<int64_t>
+      padding;  ///< zeros before the first element; the result's shape gives the end
+  std::vector<int64_t> dilation;
+  int64_t groups = 1;
+  bool transposed = false;
+};
+
+/// (x[n, c, spatial...], w[out, c / groups, taps...]) In float32 or float64. Output position `o`
+/// and tap `t` meet input position `i` where i = o * stride + t * dilation - padding; when
+/// transposed, `i` and `o` trade places, while `w` keeps this shape.
+struct Convolution {
+  Window window;
+};
+
+using Kind = std::variant<Input, Weight, Literal, Iota, Elementwise, View, Reduce, Scan, Concat,
+                          Gather, Copy, Update, Scatter, ArgSort, MatMul, Convolution>;
+
+class Graph;
+struct Node;
+
+/// A handle on a node: cheap to copy, and the type that formulas are written in.
+class Value {
+ public:
+  Value() = default;
+  explicit Value(const Node* node) : node_(node) {}
+
+  const Node* operator->() const { return node_; }
+  const Node& operator*() const { return *node_; }
+  explicit operator bool() const { return node_ != nullptr; }
+  bool operator==(const Value&) const = default;
+
+ private:
+  const Node* node_ = nullptr;
+};
+
+/// The front end's numbers for the source ops that a node stands for, sorted.
+using Origins = std::vector<int32_t>;
+
+void merge_origins(Origins& into, const Origins& more);
+
+struct Node {
+  Graph* graph;
+  int32_t id;  ///< the place in program order; operands come earlier
+  Kind kind;
+  DType dtype;
+  Shape shape;
+  std::vector<Value> operands;
+  Origins origins;          ///< empty for views and leaves, which compute nothing
+  Fingerprint fingerprint;  ///< equal for nodes that compute the same, in any graph
+  bool is_constant;         ///< depends on no Input and no write
+
+  int64_t rank() const { return std::ssize(shape); }
+  int64_t numel() const { return ir::numel(shape); }
+
+  template <typename T>
+  const T* as() const {
+    return std::get_if<T>(&kind);
+  }
+  template <typename... T>
+  bool is() const {
+    return (std::holds_alternative<T>(kind) || ...);
+  }
+  bool is(Op op) const { return is<Elementwise>() && as<Elementwise>()->op == op; }
+};
+
+/// A straight-line tensor program. Equal nodes are one node. Build it with "ir/build.h".
+class Graph {
+ public:
+  Graph() = default;
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+
+  /// Verifies and appends a node, or finds its equal.
+  Value add(Kind kind, DType dtype, Shape shape, std::vector<Value> operands);
+
+  /// The run stores `value`, contiguously, in the caller's next output buffer.
+  void add_output(Value value) { outputs_.push_back(value); }
+  /// Keeps alive the last write to an Input.
+  void add_effect(Value write) { effects_.push_back(write); }
+
+  /// Nodes added from now on stand for these source ops.
+  void set_origins(Origins origins) { origins_ = std::move(origins); }
+
+  const std::deque<Node>& nodes() const { return nodes_; }
+  const std::vector<Value>& outputs() const { return outputs_; }
+  const std::vector<Value>& effects() const { return effects_; }
+
+ private:
+  std::deque<Node> nodes_;
+  std::unordered_map<Fingerprint, Node*, Fingerprint::Hash> known_;
+  std::vector<Value> outputs_;
+  std::vector<Value> effects_;
+  Origins origins_;
+};
+
+}  // namespace braid::ir

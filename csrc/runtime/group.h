@@ -1,0 +1,64 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <torch/csrc/jit/ir/ir.h>
+
+namespace braid::runtime {
+
+/// The options that outlive partitioning.
+struct GroupOptions {
+  bool strict = false;  ///< raise where the group would fall back
+  bool winograd = true;
+  bool half_precision = false;  ///< torch_glow's fp16 mode: float32 results round to float16
+  bool clip_half = false;       ///< ...and saturate instead of overflowing
+};
+
+struct KernelReport {
+  std::string name;
+  std::vector<const torch::jit::Node*> nodes;  ///< of the subgraph, that it computes all or part of
+  int64_t launch = 0;
+  double seconds = 0;  ///< of its launch, shared evenly among the launch's kernels
+};
+
+/// What one call of a group did.
+struct CallReport {
+  std::shared_ptr<torch::jit::Graph> subgraph;
+  std::vector<KernelReport> kernels;
+  std::optional<std::string> fallback_reason;
+  const torch::jit::Node* fallback_node = nullptr;  ///< if one node is to blame
+};
+
+/// While one lives, the calls that its thread makes to any group are appended to `calls`.
+class CallRecorder {
+ public:
+  CallRecorder();
+  ~CallRecorder();
+  CallRecorder(const CallRecorder&) = delete;
+  CallRecorder& operator=(const CallRecorder&) = delete;
+
+  std::vector<CallReport> calls;
+
+ private:
+  CallRecorder* outer_;
+};
+
+/// A fused subgraph and its plans. Tensor constants in the subgraph are frozen weights, which are
+/// packed once; tensors that arrive as inputs or attributes are read afresh on every call.
+class Group {
+ public:
+  Group(std::shared_ptr<torch::jit::Graph> subgraph, GroupOptions options);
+  ~Group();
+
+  /// Replaces the subgraph's inputs, on top of the stack, with its outputs. Thread-safe.
+  void run(torch::jit::Stack& stack);
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace braid::runtime

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <torch/csrc/jit/ir/ir.h>
+
+namespace braid::runtime {
+
+/// How a node can take part in a group, judged by its schema and constant arguments alone.
+enum class Role : uint8_t {
+  Unsupported,
+  Kernel,  ///< the op table lowers it: tensor work or a view
+  Host,    ///< reads only metadata and host values: sizes, scalar arithmetic, lists, attributes
+  Read,    ///< turns a tensor's data into a host value, so it fuses only if that came from sizes
+};
+
+struct Support {
+  Role role;
+  std::string reason;  ///< why it is unsupported, such as "dropout: train is not constant false"
+};
+
+/// Judges one node without blocks. Control flow and data flow are the partitioner's business.
+Support judge(const torch::jit::Node* node);
+
+/// Whether any overload of the kind can be fused.
+bool is_supported_kind(c10::Symbol kind);
+
+/// Every kind that can be fused, qualified and sorted.
+std::vector<std::string> supported_kinds();
+
+}  // namespace braid::runtime

@@ -1,0 +1,18 @@
+find_package(GTest REQUIRED)
+
+# One program for each layer that has a folder of tests.
+foreach(layer ir ops schedule codegen engine runtime fuser)
+  file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+  if(NOT sources)
+    continue()
+  endif()
+  add_executable(${layer}_test ${sources})
+  target_include_directories(${layer}_test PRIVATE .)
+  target_link_libraries(${layer}_test PRIVATE braid_${layer} GTest::gmock_main)
+  if(torch IN_LIST visible_from_${layer})
+    braid_precompile(${layer}_test torch)
+  elseif(layer STREQUAL codegen)
+    target_link_libraries(${layer}_test PRIVATE braid_llvm)
+  endif()
+  add_test(NAME ${layer} COMMAND ${layer}_test)
+endforeach()
