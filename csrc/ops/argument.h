@@ -1,0 +1,99 @@
+#pragma once
+
+#include <concepts>
+#include <limits>
+#include <string>
+#include <variant>
+
+#include "ops/layout.h"
+#include "ops/tensor.h"
+
+namespace braid::ops {
+
+/// The source of a number that may differ on the next call, such as a learning rate.
+class Variable {
+ public:
+  virtual ~Variable() = default;
+
+  /// Ties the plan to the present number.
+  virtual void pin() = 0;
+
+  /// Each call's own number, as a 0-dim int64 or float64. The plan serves only the calls in which
+  /// it is not finite or lies within `limit` of zero.
+  virtual Value load(double limit) = 0;
+};
+
+struct Device {
+  bool is_cpu;
+};
+
+/// What an op takes or returns. An accessor throws Unsupported if the argument holds something
+/// else.
+class Argument {
+ public:
+  using List = std::vector<Argument>;
+
+  Argument() = default;
+  // NOLINTBEGIN(google-explicit-constructor)
+  Argument(Tensor tensor);
+  Argument(const std::vector<Tensor>& tensors) : content_(List(tensors.begin(), tensors.end())) {}
+  Argument(List list) : content_(std::move(list)) {}
+  Argument(std::string text) : content_(std::move(text)) {}
+  Argument(Device device) : content_(device) {}
+  template <typename T>
+    requires std::same_as<T, bool> || std::same_as<T, int64_t> || std::same_as<T, double>
+  Argument(T number, Variable* variable = nullptr) : content_(number), variable_(variable) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  bool is_none() const { return holds<std::monostate>(); }
+  bool is_tensor() const { return holds<Tensor>(); }
+  bool is_list() const { return holds<List>(); }
+  bool is_device() const { return holds<Device>(); }
+  bool is_bool() const { return holds<bool>(); }
+  bool is_integer() const { return holds<int64_t>(); }
+  bool is_real() const { return holds<double>(); }
+  bool is_number() const { return is_bool() || is_integer() || is_real(); }
+  bool is_variable() const { return variable_ != nullptr; }
+
+  const Tensor& tensor() const;
+  /// None gives a Tensor that is false.
+  Tensor optional_tensor() const { return is_none() ? Tensor() : tensor(); }
+  /// Of a `Tensor[]` or a `Tensor?[]`.
+  std::vector<Tensor> tensors() const;
+  const List& list() const;
+  const std::string& string() const;
+  Device device() const;
+
+  // Reading a number ties the plan to it. Where it only feeds arithmetic, use `value` or `operand`.
+  bool boolean() const;
+  int64_t integer() const;
+  int64_t integer_or(int64_t otherwise) const { return is_none() ? otherwise : integer(); }
+  double real() const;  ///< of any number
+  ir::Scalar scalar() const;
+  /// None gives an empty list, and a single integer a list of one.
+  std::vector<int64_t> integers() const;
+  std::vector<double> reals() const;
+  DType dtype() const;
+  DType dtype_or(DType otherwise) const { return is_none() ? otherwise : dtype(); }
+  MemoryFormat memory_format_or(MemoryFormat otherwise) const;
+
+  /// A number as a 0-dim value. Like eager's Scalar conversions, refuses one that `type` cannot
+  /// hold.
+  Value value(ir::Graph& graph, DType type) const;
+  /// A tensor, or a number as a wrapped one.
+  Tensor operand(ir::Graph& graph) const;
+
+ private:
+  template <typename T>
+  bool holds() const {
+    return std::holds_alternative<T>(content_);
+  }
+  template <typename T>
+  const T& get(std::string_view expected) const;
+  ir::Scalar present_number() const;
+
+  std::variant<std::monostate, bool, int64_t, double, std::string, Device, Tensor, List> content_;
+  Variable* variable_ = nullptr;
+};
+
+}  // namespace braid::ops

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string_view>
+
+#include "ops/argument.h"
+#include "support/error.h"
+
+namespace braid::ops {
+
+/// The state outside its arguments that an op's result depends on. A plan is guarded by all of it.
+struct Modes {
+  DType default_dtype = DType::Float32;
+  bool grad_enabled = false;    ///< even then, no tensor that reaches a lowering needs a gradient
+  bool half_precision = false;  ///< float32 results round to float16
+  bool clip_half = false;       ///< ...and saturate instead of overflowing
+};
+
+/// One application of an op: every argument of its schema, defaults included.
+struct Call {
+  ir::Graph& graph;
+  Modes modes;
+  std::vector<Argument> arguments;
+  std::vector<std::string_view> names;
+
+  /// An argument that the schema lacks is None, so that one lowering serves several overloads.
+  const Argument& operator[](int position) const;
+  const Argument& operator[](std::string_view name) const;
+  bool has(std::string_view name) const;
+
+  const Tensor& self() const { return (*this)[0].tensor(); }
+};
+
+/// Whatever eager rejects must be refused, so that the original op runs and raises its own error.
+template <typename... Args>
+void require(bool holds, fmt::format_string<Args...> reason, Args&&... args) {
+  if (!holds) unsupported(reason, std::forward<Args>(args)...);
+}
+
+inline void require_float(DType type) {
+  require(ir::is_float(type), "{} is not a floating type", ir::name_of(type));
+}
+
+}  // namespace braid::ops

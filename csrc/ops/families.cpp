@@ -1,0 +1,32 @@
+#include "ops/families.h"
+
+namespace braid::ops {
+namespace {
+
+Table build_table() {
+  Table table;
+  define_arithmetic(table);
+  define_logic(table);
+  define_math(table);
+  define_activations(table);
+  define_factories(table);
+  define_conversions(table);
+  define_views(table);
+  define_splits(table);
+  define_copies(table);
+  define_padding(table);
+  define_reductions(table);
+  define_statistics(table);
+  define_row_norms(table);
+  return table;
+}
+
+}  // namespace
+
+const Table& op_table() {
+  // Never destroyed, because other threads may still be making plans at exit.
+  static const Table* const table = new Table(build_table());
+  return *table;
+}
+
+}  // namespace braid::ops

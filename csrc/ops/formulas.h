@@ -1,0 +1,43 @@
+#pragma once
+
+#include "ops/tensor.h"
+
+// Formulas that several families share. Floating values are float32 or float64, and a reduction
+// keeps its axes with size 1.
+
+namespace braid::ops {
+
+/// How many elements a reduction over `axes` folds into each result.
+int64_t extent(Value x, const Axes& axes);
+
+Value sum(Value x, const Axes& axes);
+Value mean(Value x, const Axes& axes);
+
+/// Op::Min or Op::Max along `axis`, and the first place that holds it. NaN beats every number.
+struct Extreme {
+  Value value;
+  Value index;
+};
+Extreme find_extreme(ir::Op op, Value x, int64_t axis);
+
+Value softmax(Value x, int64_t axis);
+/// Gives zeros, not NaN, for a row that is all -inf.
+Value safe_softmax(Value x, int64_t axis);
+Value log_softmax(Value x, int64_t axis);
+
+/// `value` is (x - mean) * inverse_deviation, the latter being 1 / sqrt(variance + eps).
+struct Normalized {
+  Value value;
+  Value mean;
+  Value inverse_deviation;
+};
+Normalized normalize(Value x, const Axes& axes, ir::Term eps);
+
+/// x * weight + bias, either of which may be absent.
+Value affine(Value x, Value weight, Value bias);
+
+Value relu(Value x);
+Value gelu(Value x);
+Value gelu_tanh(Value x);
+
+}  // namespace braid::ops

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <span>
+
+#include "ops/tensor.h"
+
+// The strides that eager gives its results. They are exact even on axes of size 0 and 1, where they
+// address nothing but still steer the layout of later results.
+
+namespace braid::ops {
+
+/// Numbered as in torch.
+enum class MemoryFormat : uint8_t { Contiguous, Preserve, ChannelsLast, ChannelsLast3d };
+
+/// Refuses Preserve, and a channels-last format of the wrong rank.
+Strides strides_for(const Shape& shape, MemoryFormat format = MemoryFormat::Contiguous);
+
+bool is_contiguous(const Tensor& x, MemoryFormat format = MemoryFormat::Contiguous);
+
+/// The format that x's strides resemble, which convolutions, pools and `cat` keep.
+MemoryFormat suggest_memory_format(const Tensor& x);
+
+/// The strides of `empty_like(x, memory_format=format)`.
+Strides strides_like(const Tensor& x, MemoryFormat format = MemoryFormat::Preserve);
+
+/// The strides of an elementwise result. Earlier operands have more say.
+Strides elementwise_strides(const Shape& shape, std::span<const Geometry> operands);
+
+/// The strides that show x's elements as `shape` without a copy, if there are any.
+std::optional<Strides> view_strides(const Geometry& x, const Shape& shape);
+
+inline Tensor make_tensor(Value value, MemoryFormat format) {
+  return make_tensor(value, strides_for(value->shape, format));
+}
+
+/// Eager's `contiguous`: x itself if it already is.
+Tensor contiguous(const Tensor& x, MemoryFormat format = MemoryFormat::Contiguous);
+
+/// Eager's `clone`.
+Tensor clone(const Tensor& x, MemoryFormat format = MemoryFormat::Preserve);
+
+/// Eager's `reshape`: a view where strides allow one. One size may be -1.
+Tensor reshape(const Tensor& x, const Shape& shape);
+
+/// `shape` with its -1 worked out.
+Shape infer_shape(Shape shape, int64_t numel);
+
+}  // namespace braid::ops

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "ir/formula.h"
+
+namespace braid::ops {
+
+using ir::Axes;
+using ir::DType;
+using ir::Geometry;
+using ir::Shape;
+using ir::Strides;
+using ir::Value;
+
+/// The memory that eager would have, as an IR value whose row-major order is the memory's order.
+/// Every write replaces that value, so reads see exactly the writes that came before them.
+class Storage {
+ public:
+  enum class Kind : uint8_t {
+    Fresh,     ///< made inside the group
+    Input,     ///< the caller's, so writes reach real memory
+    Constant,  ///< part of the graph, and never written
+  };
+
+  Storage(Kind kind, Value contents) : kind_(kind), contents_(contents) {}
+
+  Kind kind() const { return kind_; }
+  Value contents() const { return contents_; }
+  bool is_written() const { return is_written_; }
+
+  /// `value` has the window's shape and the storage's dtype.
+  void write(const Geometry& window, Value value);
+  void scatter(const Geometry& window, Value value, std::vector<Value> indices,
+               ir::Indexing indexing, bool accumulate);
+
+ private:
+  Value writable_contents();
+
+  Kind kind_;
+  Value contents_;
+  bool is_written_ = false;
+  bool owns_contents_ = false;
+};
+
+/// A tensor as eager would have it, with a formula in place of its data. Copies of the handle are
+/// the same tensor, as in Python.
+class Tensor {
+ public:
+  /// An optional tensor that was not given.
+  Tensor() = default;
+  Tensor(std::shared_ptr<Storage> storage, Geometry geometry);
+
+  /// A Python number, which yields to tensors in type promotion.
+  static Tensor wrapped_number(Value number);
+
+  explicit operator bool() const { return state_ != nullptr; }
+  bool is_same(const Tensor& other) const { return state_ == other.state_; }
+  const void* identity() const { return state_.get(); }
+
+  const std::shared_ptr<Storage>& storage() const { return state_->storage; }
+  const Geometry& geometry() const { return state_->geometry; }
+  const Shape& sizes() const { return geometry().sizes; }
+  const Strides& strides() const { return geometry().strides; }
+  int64_t rank() const { return geometry().rank(); }
+  int64_t numel() const { return geometry().numel(); }
+  /// `dim` may be negative.
+  int64_t size(int64_t dim) const;
+  DType dtype() const { return storage()->contents()->dtype; }
+  bool is_wrapped_number() const { return state_->is_wrapped_number; }
+  bool is_detached() const { return state_->is_detached; }
+
+  /// The elements as they are now, with the tensor's shape.
+  Value read() const;
+  Value read(DType type) const { return ir::cast(read(), type); }
+  /// The same, with halves widened to float32.
+  Value read_widened() const { return read(ir::compute_type(dtype())); }
+
+  /// Stores `value`, cast and broadcast. Refuses a tensor whose elements may share memory.
+  void write(Value value) const;
+  /// As ir::scatter with this tensor as the table; `value` has the tensor's dtype.
+  void scatter(Value value, std::vector<Value> indices, ir::Indexing indexing,
+               bool accumulate) const;
+
+  /// Another tensor on the same storage.
+  Tensor view(Geometry geometry) const;
+  Tensor detach() const;
+  /// Changes this tensor itself, as `t_` does.
+  void set_geometry(Geometry geometry) const { state_->geometry = std::move(geometry); }
+
+ private:
+  struct State {
+    std::shared_ptr<Storage> storage;
+    Geometry geometry;
+    bool is_wrapped_number = false;
+    bool is_detached = false;
+  };
+
+  std::shared_ptr<State> state_;
+};
+
+/// A new tensor that holds `value`. The strides must be dense; without them it is contiguous.
+Tensor make_tensor(Value value);
+Tensor make_tensor(Value value, const Strides& strides);
+
+/// Whether writing one tensor may change the other.
+bool may_overlap(const Tensor& a, const Tensor& b);
+
+/// An axis counted from either end, made non-negative. As in eager, rank 0 takes 0 and -1.
+int64_t wrap_axis(int64_t dim, int64_t rank);
+/// The same for a list, which keeps its order and may not name an axis twice.
+Axes wrap_axes(const std::vector<int64_t>& dims, int64_t rank);
+
+}  // namespace braid::ops
