@@ -1,0 +1,82 @@
+#include "ir/print.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "ir/uses.h"
+#include "support/overloaded.h"
+
+namespace braid::ir {
+namespace {
+
+std::string describe(const Geometry& g) {
+  return fmt::format("sizes={} strides={} offset={}", g.sizes, g.strides, g.offset);
+}
+
+std::string describe(const Indexing& indexing) {
+  return fmt::format("indexed={} walks={}", indexing.indexed, indexing.walks);
+}
+
+std::string attributes(const Kind& kind) {
+  return std::visit(
+      Overloaded{
+          [](const Input& k) { return fmt::format("slot={}", k.slot); },
+          [](const Literal& k) {
+            return std::visit([](auto number) { return fmt::format("{}", number); }, k.value);
+          },
+          [](const View& k) {
+            return fmt::format("strides={} offset={}", k.geometry.strides, k.geometry.offset);
+          },
+          [](const Reduce& k) { return fmt::format("{} axes={}", traits(k.op).name, k.axes); },
+          [](const Scan& k) { return fmt::format("{} axis={}", traits(k.op).name, k.axis); },
+          [](const Concat& k) { return fmt::format("axis={}", k.axis); },
+          [](const Gather& k) { return describe(k.indexing); },
+          [](const Copy& k) { return std::string(k.owner != 0 ? "owned" : ""); },
+          [](const Update& k) { return describe(k.window); },
+          [](const Scatter& k) {
+            return fmt::format("{} {}{}", describe(k.window), describe(k.indexing),
+                               k.accumulate ? " accumulate" : "");
+          },
+          [](const ArgSort& k) { return std::string(k.descending ? "descending" : ""); },
+          [](const Convolution& k) {
+            const Window& w = k.window;
+            return fmt::format("stride={} padding={} dilation={} groups={}{}", w.stride, w.padding,
+                               w.dilation, w.groups, w.transposed ? " transposed" : "");
+          },
+          [](const auto&) { return std::string(); },
+      },
+      kind);
+}
+
+std::string names(const std::vector<Value>& values) {
+  std::string text;
+  for (const Value value : values)
+    text += fmt::format("{}%{}", text.empty() ? "" : ", ", value->id);
+  return text;
+}
+
+}  // namespace
+
+std::string_view kind_name(const Node& node) {
+  static constexpr std::array<std::string_view, std::variant_size_v<Kind>> kNames = {
+      "input",  "weight", "literal", "iota",   "",        "view",    "reduce", "scan",
+      "concat", "gather", "copy",    "update", "scatter", "argsort", "matmul", "convolution"};
+  const auto* elementwise = node.as<Elementwise>();
+  return elementwise != nullptr ? traits(elementwise->op).name : kNames[node.kind.index()];
+}
+
+std::string print(const Node& node) {
+  const std::string extra = attributes(node.kind);
+  return fmt::format("%{}: {}{} = {}({}){}{}", node.id, name_of(node.dtype), node.shape,
+                     kind_name(node), names(node.operands), extra.empty() ? "" : " ", extra);
+}
+
+std::string print(const Graph& graph) {
+  const Uses uses(graph);
+  std::string text;
+  for (const Value value : uses.live()) text += print(*value) + "\n";
+  if (!graph.effects().empty()) text += fmt::format("effects {}\n", names(graph.effects()));
+  return text + fmt::format("return {}\n", names(graph.outputs()));
+}
+
+}  // namespace braid::ir
