@@ -1,0 +1,1 @@
+"""Races Braid against its peers; see docs/benchmarks.md."""

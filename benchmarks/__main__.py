@@ -1,0 +1,60 @@
+"""Races Braid against eager PyTorch, frozen TorchScript, Inductor and ONNX Runtime."""
+
+import argparse
+import os
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+_PEERS = ["eager", "torchscript", "inductor", "onnxruntime"]
+_AVX2_CAPS = {
+    "TORCH_BRAID_TARGET": "avx2",
+    "ATEN_CPU_CAPABILITY": "avx2",  # Inductor follows it too; ONNX Runtime has no such switch
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("--only", default="", metavar="PATTERN", help="a regular expression for suite/workload")
+    add("--peers", nargs="*", choices=_PEERS, help="default: all that are installed")
+    add("--threads", type=int, help="for every contestant; default: torch's")
+    add("--avx2", action="store_true", help="cap the contestants at AVX2, where they can be")
+    add("--json", type=Path, default=Path("build/bench.json"), help="default: %(default)s")
+    add = parser.add_argument_group("tuning").add_argument
+    add("--quick", action="store_true", help="fewer and shorter rounds")
+    add("--cache", type=Path, metavar="DIR", help="keep traces, ONNX files and Inductor's code")
+    add("--prepare", action="store_true", help="only fill the cache")
+    add("--against", type=Path, metavar="JSON", help="take absent peers' times from an earlier run")
+    options = parser.parse_args()
+    if options.prepare and not options.cache:
+        parser.error("--prepare needs --cache")
+    if options.threads is not None and options.threads < 1:
+        parser.error("--threads must be at least 1")
+    return options
+
+
+def main() -> None:
+    options = parse_options()
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory(prefix="braid-bench-") as scratch:
+        inductor_cache = Path(options.cache or scratch).resolve() / "inductor"
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(inductor_cache)
+        os.environ["TORCH_BRAID_CACHE_DIR"] = ""
+        os.environ.update(_AVX2_CAPS if options.avx2 else {})
+        from benchmarks.runner import Runner  # torch reads the environment as it loads
+
+        runner = Runner(options, Path(scratch))
+        if options.prepare:
+            runner.prepare()
+            return
+        workloads = [workload for suite in runner.run().suites for workload in suite.workloads]
+    if failed := [workload.name for workload in workloads if not workload.scores["braid"].seconds]:
+        sys.exit(f"Braid failed on {', '.join(failed)}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+"""A run's results, and their form as JSON."""
+
+import json
+import statistics
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from torch_braid.racing.race import Score, speedup
+
+
+@dataclass
+class WorkloadResult:
+    name: str
+    scores: dict[str, Score]
+    arithmetic_seconds: float  # its FLOPs at the FMA peak
+    traffic_seconds: float  # its footprint at the bandwidth measured for that footprint
+
+    @property
+    def speedup(self) -> float | None:
+        return speedup(self.scores)
+
+    @property
+    def bound(self) -> str:
+        return "FMA" if self.arithmetic_seconds > self.traffic_seconds else "bandwidth"
+
+    @property
+    def share_of_bound(self) -> float | None:
+        seconds = self.scores["braid"].seconds
+        return max(self.arithmetic_seconds, self.traffic_seconds) / seconds if seconds else None
+
+
+@dataclass
+class SuiteResult:
+    name: str
+    mean_target: float | None
+    floor_target: float | None
+    workloads: list[WorkloadResult] = field(default_factory=list)
+
+    @property
+    def speedups(self) -> list[float]:
+        return [workload.speedup for workload in self.workloads if workload.speedup]
+
+    @property
+    def geometric_mean(self) -> float | None:
+        return statistics.geometric_mean(self.speedups) if self.speedups else None
+
+
+@dataclass
+class Results:
+    machine: dict[str, Any]
+    suites: list[SuiteResult] = field(default_factory=list)
+
+    def find_scores(self, suite_name: str, workload_name: str) -> dict[str, Score]:
+        workloads = (
+            w for suite in self.suites if suite.name == suite_name for w in suite.workloads
+        )
+        return next((w.scores for w in workloads if w.name == workload_name), {})
+
+    def save(self, path: Path) -> None:
+        document = asdict(self)
+        for suite, suite_fields in zip(self.suites, document["suites"], strict=True):
+            suite_fields["geometric_mean"] = suite.geometric_mean
+            for workload, fields in zip(suite.workloads, suite_fields["workloads"], strict=True):
+                fields.update(speedup=workload.speedup, share_of_bound=workload.share_of_bound)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(document, indent=1) + "\n")
+
+    @classmethod
+    def load(cls, path: Path) -> "Results":
+        def workload(fields: dict[str, Any]) -> WorkloadResult:
+            scores = {name: Score(**score) for name, score in fields["scores"].items()}
+            bounds = fields["arithmetic_seconds"], fields["traffic_seconds"]
+            return WorkloadResult(fields["name"], scores, *bounds)
+
+        def suite(fields: dict[str, Any]) -> SuiteResult:
+            targets = fields["mean_target"], fields["floor_target"]
+            return SuiteResult(fields["name"], *targets, list(map(workload, fields["workloads"])))
+
+        document = json.loads(path.read_text())
+        return cls(document["machine"], list(map(suite, document["suites"])))

@@ -1,0 +1,14 @@
+"""Every suite. Models have random weights in their real configurations, so none is downloaded."""
+
+from benchmarks.suites import held_out, kernels, matmul, sequence, training, transformers, vision
+
+SUITES = [
+    kernels.SUITE,
+    transformers.SUITE,
+    transformers.BFLOAT16_SUITE,
+    vision.SUITE,
+    sequence.SUITE,
+    matmul.SUITE,
+    training.SUITE,
+    held_out.SUITE,
+]

@@ -1,0 +1,1 @@
+"""Races Braid against its peers, for `braid bench`, the demo and the benchmark suites."""

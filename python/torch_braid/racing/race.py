@@ -1,0 +1,108 @@
+"""Prepares the contestants, checks their answers and times them."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+import torch_braid
+from torch_braid.formatting import summarize_error
+from torch_braid.racing.contestants import CONTESTANTS, Subject
+from torch_braid.racing.timing import QUICK, Call, Effort, time_interleaved
+
+# As a share of an output's largest value. These catch a wrong program, and leave room for every
+# peer's own rounding.
+_TOLERANCES = {torch.bfloat16: 0.1, torch.float16: 0.02}
+_DEFAULT_TOLERANCE = 2e-3
+_WARM_UP_CALLS = 2  # TorchScript's executor optimises a graph at its second call
+
+
+@dataclass
+class Score:
+    seconds: float | None = None
+    first_result_seconds: float | None = None
+    note: str | None = None  # why there is no time, or what to know about it
+
+
+@dataclass
+class Entry:
+    score: Score = field(default_factory=Score)
+    calls: list[Call] = field(default_factory=list)
+
+
+def flatten_outputs(outputs: Any) -> list[torch.Tensor]:
+    return [torch.as_tensor(leaf) for leaf in tree_leaves(outputs) if leaf is not None]
+
+
+def check_answer(outputs: Any, expected: Sequence[torch.Tensor]) -> None:
+    """Raises ValueError unless the outputs are the expected ones."""
+    actual = flatten_outputs(outputs)
+    if [(t.shape, t.dtype) for t in actual] != [(t.shape, t.dtype) for t in expected]:
+        raise ValueError("wrong answer: the outputs differ in number, shape or dtype")
+    for index, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
+        if wanted.is_floating_point() and wanted.numel():
+            scale = wanted.nan_to_num(0, 0, 0).abs().max().item()
+            tolerance = scale * _TOLERANCES.get(wanted.dtype, _DEFAULT_TOLERANCE)
+            matches = torch.allclose(got, wanted, rtol=0, atol=tolerance, equal_nan=True)
+        else:
+            matches = torch.equal(got, wanted)
+        if not matches:
+            error = (got.double() - wanted.double()).abs().max().item()
+            raise ValueError(f"wrong answer: output {index} is off by up to {error:.3g}")
+
+
+def _describe_fallback(call: Call) -> str | None:
+    torch_braid.reset_stats()
+    call()
+    counters = torch_braid.stats()
+    if not counters["kernel_launches"]:
+        return "no kernel ran"
+    return f"{counters['fallback_ops']} ops fell back" if counters["fallback_ops"] else None
+
+
+@torch.no_grad()
+def enter(name: str, subject: Subject, expected: Sequence[torch.Tensor]) -> Entry:
+    """Gets one contestant ready. If it fails or answers wrongly, it has no calls and a note."""
+    entry = Entry()
+    start = time.perf_counter()
+    try:
+        for call in CONTESTANTS[name](subject):
+            outputs = call()
+            seconds = time.perf_counter() - start
+            check_answer(outputs, expected)
+            if not entry.calls:
+                entry.score.first_result_seconds = seconds
+            call.mean_seconds(_WARM_UP_CALLS)
+            entry.calls.append(call)
+    except Exception as error:  # a peer may fail in any way, and the race goes on without it
+        entry.score.note = None if entry.calls else summarize_error(error)
+    if name == "braid" and entry.calls:
+        entry.score.note = _describe_fallback(entry.calls[0])
+    return entry
+
+
+def _fastest(calls: Sequence[Call]) -> Call:
+    if len(calls) == 1:
+        return calls[0]
+    seconds = time_interleaved(dict(enumerate(calls)), QUICK)
+    return calls[min(seconds, key=seconds.__getitem__)]
+
+
+@torch.no_grad()
+def race(
+    entries: Mapping[str, Entry], effort: Effort, on_round: Callable[[], None] = lambda: None
+) -> dict[str, Score]:
+    calls = {name: _fastest(entry.calls) for name, entry in entries.items() if entry.calls}
+    for name, seconds in time_interleaved(calls, effort, on_round).items():
+        entries[name].score.seconds = seconds
+    return {name: entry.score for name, entry in entries.items()}
+
+
+def speedup(scores: Mapping[str, Score]) -> float | None:
+    """The best peer's time over Braid's."""
+    times = {name: score.seconds for name, score in scores.items() if score.seconds}
+    own = times.pop("braid", None)
+    return min(times.values()) / own if own and times else None
