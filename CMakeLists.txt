@@ -1,4 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
+include(cmake/toolchain.cmake)
 project(braid VERSION 0.1.0 LANGUAGES C CXX)
 
 option(BRAID_TESTS "Build the GoogleTest suites" ON)

@@ -1,0 +1,95 @@
+# Every target first sets up what it needs: system packages, .venv and the build.
+
+PYTHON ?= python3
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/braid
+# Torch 2.16 removed torch.jit.trace, script, save and load, which users of a TorchScript fuser need.
+TORCH ?= torch==2.15.0 torchvision==0.29.2
+DEPENDENCIES ?= $(CACHE)/venv
+CMAKE_FLAGS ?=
+ARGS ?=
+
+BIN := .venv/bin
+PYTEST := OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest -n auto --maxprocesses 4
+CTEST := ctest --test-dir build --output-on-failure --no-tests=error
+CXX_FILES = $(shell find $(wildcard benchmarks csrc examples include tests) \
+                -name build -prune -o \( -name '*.h' -o -name '*.c' -o -name '*.cpp' \) -print)
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all \
+              -shared-libsan -gline-tables-only
+SANITIZER_RUNTIME = $(shell clang-19 -print-file-name=libclang_rt.asan-$(shell uname -m).so)
+
+export PYTHON
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: build demo test soak bench lint format wheel sanitize test-torch-2.9 clean system-packages
+
+build: build/build.ninja
+	@cmake --build build --parallel $(shell nproc)
+	@test -x $(BIN)/braid || $(BIN)/python -m pip install -q --no-build-isolation --no-deps -e .
+
+demo: build
+	$(BIN)/python -m torch_braid.demo
+
+test: build
+	$(CTEST)
+	$(PYTEST) $(ARGS)
+	for target in avx512 avx2 portable; do \
+	  TORCH_BRAID_TARGET=$$target $(PYTEST) -m 'every_target and not soak' || exit; \
+	done
+
+soak: build
+	for target in avx512 avx2 portable; do \
+	  TORCH_BRAID_TARGET=$$target $(PYTEST) -m soak $(ARGS) || exit; \
+	done
+
+bench: build
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lint: build/build.ninja
+	@scripts/install_system_packages.sh lint
+	@clang-format-19 --dry-run --Werror $(CXX_FILES)
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy --cache-dir $(CACHE)/mypy python
+	$(BIN)/python scripts/tidy.py build $(CACHE)/tidy
+
+format: .venv/ready
+	@scripts/install_system_packages.sh lint
+	@clang-format-19 -i $(CXX_FILES)
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+wheel: .venv/ready
+	CMAKE_ARGS=-DBRAID_PCH_DIR=$(CACHE)/pch $(BIN)/python -m build --wheel --no-isolation
+
+# Python is not instrumented, so it needs the runtime preloaded, and it leaks by design.
+sanitize: copy-to-sanitize
+	@scripts/install_system_packages.sh sanitize
+	$(MAKE) -C build/sanitize build CMAKE_FLAGS="-DCMAKE_CXX_FLAGS='$(SANITIZERS)' \
+	  -DCMAKE_CXX_FLAGS_RELEASE=-O1 -DCMAKE_BUILD_RPATH=$(dir $(SANITIZER_RUNTIME))"
+	cd build/sanitize && export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 && \
+	  $(CTEST) && LD_PRELOAD="$(SANITIZER_RUNTIME) libstdc++.so.6" $(PYTEST) $(ARGS)
+
+test-torch-2.9: copy-to-torch-2.9
+	$(MAKE) -C build/torch-2.9 test TORCH='torch==2.9.1 torchvision==0.24.1' \
+	  DEPENDENCIES=$(CACHE)/venv-torch-2.9
+
+clean:
+	rm -rf .venv build dist python/*.egg-info python/torch_braid/*.so
+
+# The libraries are built into python/, so another configuration gets its own copy of the tree.
+copy-to-%:
+	@mkdir -p build/$*
+	@find build/$* -mindepth 1 -maxdepth 1 ! -name build ! -name .venv -exec rm -rf {} +
+	@git ls-files -z --cached --others --exclude-standard | \
+	  tar -c --null --ignore-failed-read -T - | tar -x -C build/$*
+
+system-packages:
+	@scripts/install_system_packages.sh
+
+.venv/ready: requirements-dev.txt pyproject.toml scripts/make_venv.py | system-packages
+	$(PYTHON) scripts/make_venv.py $(DEPENDENCIES) $(TORCH)
+	@touch $@
+
+build/build.ninja: .venv/ready
+	cmake -S . -B build -G Ninja -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python \
+	  -DBRAID_PCH_DIR=$(CACHE)/pch $(CMAKE_FLAGS)
