@@ -8,6 +8,7 @@ import copy
 import functools
 import importlib.util
 import io
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -153,6 +154,7 @@ def _export_onnx(subject: Subject, path: Path, *, dynamo: bool) -> None:
 
 
 def _onnx_call(subject: Subject, *, dynamo: bool) -> Call:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # a benchmark should report to nobody
     import onnxruntime
 
     path = subject.directory / ("exported.onnx" if dynamo else "traced.onnx")
