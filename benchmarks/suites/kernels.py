@@ -5,17 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, randn
 
 from benchmarks.workload import Suite, function_workload
-
-
-def common_root(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    a = x + y
-    return a + x, a + y
-
-
-def two_branches(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    x = x + x
-    y = y + y
-    return x + x, y + y
+from torch_braid.demo import common_root, two_branches
 
 
 def bias_gelu(x: Tensor, bias: Tensor) -> Tensor:

@@ -7,10 +7,11 @@ import contextlib
 import copy
 import functools
 import importlib.util
+import inspect
 import io
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ class Subject:
     inputs: tuple[Any, ...]
     directory: Path
     trains: bool = False  # the model returns a loss, and a call is one step of an optimiser
+    options: dict[str, Any] = field(default_factory=dict)  # Braid's
 
     @functools.cached_property
     def model(self) -> Any:
@@ -86,12 +88,12 @@ def braid(subject: Subject) -> Iterator[Call]:
     if subject.trains:
         compile_model = functools.partial(torch.compile, backend="braid", dynamic=False)
         yield _training_step(subject, compile_model)
-    elif isinstance(source := subject.source(), torch.nn.Module):
-        yield Call(torch_braid.compile(source, subject.inputs), subject.inputs)
-    else:
+    elif inspect.isfunction(source := subject.source()):
         function = _trace(source, subject.inputs)
-        torch_braid.fuse_(function)
+        torch_braid.fuse_(function, **subject.options)
         yield Call(function, subject.inputs)
+    else:
+        yield Call(torch_braid.compile(source, subject.inputs, **subject.options), subject.inputs)
 
 
 def eager(subject: Subject) -> Iterator[Call]:
@@ -153,10 +155,13 @@ def _export_onnx(subject: Subject, path: Path, *, dynamo: bool) -> None:
         raise
 
 
-def _onnx_call(subject: Subject, *, dynamo: bool) -> Call:
+def import_onnxruntime() -> Any:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # a benchmark should report to nobody
-    import onnxruntime
+    return importlib.import_module("onnxruntime")
 
+
+def _onnx_call(subject: Subject, *, dynamo: bool) -> Call:
+    onnxruntime = import_onnxruntime()
     path = subject.directory / ("exported.onnx" if dynamo else "traced.onnx")
     if not path.exists():
         _export_onnx(subject, path, dynamo=dynamo)

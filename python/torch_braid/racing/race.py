@@ -93,10 +93,10 @@ def _fastest(calls: Sequence[Call]) -> Call:
 
 @torch.no_grad()
 def race(
-    entries: Mapping[str, Entry], effort: Effort, on_round: Callable[[], None] = lambda: None
+    entries: Mapping[str, Entry], effort: Effort, before_round: Callable[[], None] = lambda: None
 ) -> dict[str, Score]:
     calls = {name: _fastest(entry.calls) for name, entry in entries.items() if entry.calls}
-    for name, seconds in time_interleaved(calls, effort, on_round).items():
+    for name, seconds in time_interleaved(calls, effort, before_round).items():
         entries[name].score.seconds = seconds
     return {name: entry.score for name, entry in entries.items()}
 

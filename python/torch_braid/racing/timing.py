@@ -59,16 +59,16 @@ def _time_round(call: Call, seconds: float) -> float:
 
 
 def time_interleaved(
-    calls: Mapping[Key, Call], effort: Effort, on_round: Callable[[], None] = lambda: None
+    calls: Mapping[Key, Call], effort: Effort, before_round: Callable[[], None] = lambda: None
 ) -> dict[Key, float]:
     """The seconds that each call takes: the median of its rounds."""
     samples: dict[Key, list[float]] = {key: [] for key in calls}
     gc.disable()
     try:
         for _ in range(effort.rounds):
+            before_round()
             for key, call in calls.items():
                 samples[key].append(_time_round(call, effort.round_seconds))
-            on_round()
     finally:
         gc.enable()
     return {key: statistics.median(seconds) for key, seconds in samples.items()}

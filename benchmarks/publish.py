@@ -1,0 +1,85 @@
+"""Writes results into README.md and docs/benchmarks.md, between their markers, and the chart."""
+
+import argparse
+import json
+import re
+import statistics
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from benchmarks import tables
+from benchmarks.chart import draw_chart
+from benchmarks.results import Results, SuiteResult
+from benchmarks.startup import startup_rows
+
+ROOT = Path(__file__).resolve().parent.parent
+_HEADLINE_SUITES = ("kernels", "transformers", "vision", "sequence")
+
+
+def load_runs(paths: Sequence[Path]) -> list[Results]:
+    """One run for each machine and thread count. A later file's suite replaces an earlier one's."""
+    runs: dict[tuple[object, ...], Results] = {}
+    for results in map(Results.load, paths):
+        setting = tuple(results.machine[key] for key in ("cpu", "instruction_set", "threads"))
+        run = runs.setdefault(setting, results)
+        run.suites = list({suite.name: suite for suite in run.suites + results.suites}.values())
+    return list(runs.values())
+
+
+def markdown_table(rows: Sequence[Sequence[str]]) -> str:
+    rule = ["---", *["---:"] * (len(rows[0]) - 1)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in [rows[0], rule, *rows[1:]])
+
+
+def _readiness_over_inductor(suite: SuiteResult) -> str:
+    pairs = [
+        [w.scores[name].first_result_seconds for name in ("inductor", "braid") if name in w.scores]
+        for w in suite.workloads
+    ]
+    ratios = [pair[0] / pair[1] for pair in pairs if len(pair) == 2 and all(pair)]
+    return f"{statistics.geometric_mean(ratios):.1f}x sooner" if ratios else "-"
+
+
+def headline(run: Results) -> str:
+    rows = [["Suite", "Speed over the best peer", "Lowest", "First result, against Inductor"]]
+    for suite in (suite for suite in run.suites if suite.speedups):
+        ratios = f"{suite.geometric_mean:.2f}x", f"{min(suite.speedups):.2f}x"
+        rows.append([suite.name, *ratios, _readiness_over_inductor(suite)])
+    return f"{tables.describe_machine(run.machine)}\n\n{markdown_table(rows)}"
+
+
+def details(run: Results) -> Iterator[str]:
+    yield "### {instruction_set}, threads: {threads}".format(**run.machine)
+    yield headline(run)
+    for suite in run.suites:
+        yield f"#### {suite.name}\n\n{tables.verdict(suite)}"
+        yield markdown_table(tables.call_time_rows(suite))
+        yield markdown_table(tables.first_result_rows(suite))
+        if notes := tables.notes(suite):
+            yield "\n".join(f"- `{note}`" for note in notes)
+
+
+def fill(page: Path, marker: str, text: str) -> None:
+    start, end = f"<!-- {marker} -->", f"<!-- end of {marker} -->"
+    filled = re.sub(f"(?s){start}.*{end}", lambda _: f"{start}\n{text}\n{end}", page.read_text())
+    page.write_text(filled)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.publish", description=__doc__)
+    parser.add_argument("results", nargs="+", type=Path, help="the first gives the headline")
+    parser.add_argument("--startup", type=Path, metavar="JSON", help="from benchmarks.startup")
+    options = parser.parse_args()
+    runs = load_runs(options.results)
+    page = ROOT / "docs" / "benchmarks.md"
+    charted = [s for s in runs[0].suites if s.name in _HEADLINE_SUITES and s.speedups]
+    page.with_suffix(".svg").write_text(draw_chart(charted))
+    chart = "![Braid's speed over the best peer, for each workload](docs/benchmarks.svg)"
+    fill(ROOT / "README.md", "results", f"{headline(runs[0])}\n\n{chart}")
+    fill(page, "results", "\n\n".join(part for run in runs for part in details(run)))
+    if options.startup:
+        fill(page, "startup", markdown_table(startup_rows(json.loads(options.startup.read_text()))))
+
+
+if __name__ == "__main__":
+    main()
