@@ -59,7 +59,8 @@ def scaled_erfc(u: Real) -> Real:
 
 
 HALF_LN2 = mp.log(2) / 2 * 1.001  # the slack covers rounding in the argument reduction
-FOURTH_ROOT_OF_HALF = mp.root(0.5, 4)
+QUARTER_PI = mp.pi / 4 * 1.005
+TAIL_FLOOR = 1e-7  # weighs the far tail enough for it to round to zero
 
 FITS = [
     Fit(
@@ -112,7 +113,17 @@ FITS = [
         float32_terms=3,
         float64_terms=7,
     ),
-    odd_series("sin", mp.sin, mp.pi / 2 * 1.005, float32_terms=4, float64_terms=8),
+    odd_series("sin", mp.sin, QUARTER_PI, float32_terms=3, float64_terms=6),
+    Fit(
+        "kCos",
+        "cos(x) = 1 + x^2 P(x^2)",
+        lambda z: (mp.cos(mp.sqrt(z)) - 1) / z,
+        lambda z: z / mp.cos(mp.sqrt(z)),
+        0,
+        QUARTER_PI**2,
+        float32_terms=3,
+        float64_terms=7,
+    ),
     odd_series("sinh", mp.sinh, mp.mpf(1), float32_terms=3, float64_terms=7),
     odd_series("asin", mp.asin, mp.mpf(0.5), float32_terms=5, float64_terms=12),
     odd_series("atan", mp.atan, mp.mpf(1), float32_terms=8, float64_terms=20),
@@ -120,16 +131,16 @@ FITS = [
         "kErfRoot",
         "erfc(x) = (1 - x P(x) / 4)^4",
         lambda x: 4 * (1 - mp.root(mp.erfc(x), 4)) / x,
-        lambda x: x * (mp.erfc(x) + 1e-8) ** 0.75 / mp.erf(x),
+        lambda x: x * (mp.erfc(x) + TAIL_FLOOR) ** 0.75 / mp.erf(x),
         0,
         4,
         float32_terms=10,
     ),
     Fit(
         "kNormalTailRoot",
-        "normal_cdf(-x) = (2^(-1/4) + x P(x))^4",
-        lambda x: (mp.root(mp.ncdf(-x), 4) - FOURTH_ROOT_OF_HALF) / x,
-        lambda x: 4 * x * (mp.ncdf(-x) + 1e-8) ** 0.75,
+        "normal_cdf(-x) = (1 + x P(x))^4 / 2",
+        lambda x: (mp.root(2 * mp.ncdf(-x), 4) - 1) / x,
+        lambda x: 2 * x * (2 * mp.ncdf(-x) + TAIL_FLOOR) ** 0.75,
         0,
         5.75,
         float32_terms=9,
@@ -207,14 +218,14 @@ def declaration(fit: Fit) -> str:
     )
 
 
-def bits_of_inverse_pi(chunks: int = 7, width: int = 29) -> str:
-    rest, parts = 1 / mp.pi, []
+def pieces_of_two_over_pi(chunks: int = 7, width: int = 29) -> str:
+    rest, parts = 2 / mp.pi, []
     for k in range(1, chunks + 1):
         parts.append(mp.floor(rest * 2 ** (width * k)) / 2 ** (width * k))
         rest -= parts[-1]
     return (
-        f"/// 1 / pi in pieces of {width} bits, whose products with a float32 are exact in float64.\n"
-        f"inline constexpr std::array kInversePi = {{{', '.join(literal(p, 64) for p in parts)}}};\n"
+        f"/// 2 / pi in pieces of {width} bits: times a float32, each is exact in float64.\n"
+        f"inline constexpr std::array kTwoOverPi = {{{', '.join(literal(p, 64) for p in parts)}}};\n"
     )
 
 
@@ -224,7 +235,7 @@ def main() -> None:
         '#pragma once\n\n#include <array>\n\n#include "codegen/math/pack.h"\n',
         "namespace braid::codegen::math {\n",
         *map(declaration, FITS),
-        bits_of_inverse_pi(),
+        pieces_of_two_over_pi(),
         "}  // namespace braid::codegen::math\n",
     ]
     HEADER.write_text("\n".join(sections))

@@ -76,22 +76,32 @@ Packs repeat_while(const Packs& start, llvm::function_ref<Pack(const Packs&)> un
   return state;
 }
 
-Pack lane_by_lane(const Packs& operands, llvm::function_ref<Pack(const Packs&)> function) {
-  const Pack first = operands.front();
-  if (first.lanes() == 1) return function(operands);
+Packs lane_by_lane(const Packs& operands, Packs results,
+                   llvm::function_ref<Packs(const Packs&)> function) {
+  const unsigned lanes = operands.front().lanes();
+  if (lanes == 1) return function(operands);
 
-  llvm::IRBuilder<>& builder = first.builder();
-  const auto unfinished = [&](const Packs& state) { return state[0] < first.lanes(); };
-  const auto step = [&](const Packs& state) -> Packs {
-    llvm::Value* lane = scalar_of(state[0]);
+  // The state is the results so far, and then the lane to do next.
+  llvm::IRBuilder<>& builder = operands.front().builder();
+  const auto unfinished = [&](const Packs& state) { return state.back() < lanes; };
+  const auto step = [&](const Packs& state) {
+    llvm::Value* lane = scalar_of(state.back());
     Packs arguments;
     for (const Pack& operand : operands) {
       arguments.push_back(one_lane(builder, builder.CreateExtractElement(operand.value(), lane)));
     }
-    llvm::Value* result = scalar_of(function(arguments));
-    return {state[0] + 1, first.with(builder.CreateInsertElement(state[1].value(), result, lane))};
+    const Packs computed = function(arguments);
+    Packs next;
+    for (const auto& [all, one] : llvm::zip(state, computed)) {
+      next.push_back(all.with(builder.CreateInsertElement(all.value(), scalar_of(one), lane)));
+    }
+    next.push_back(state.back() + 1);
+    return next;
   };
-  return repeat_while({one_lane(builder, builder.getInt64(0)), first}, unfinished, step)[1];
+  results.push_back(one_lane(builder, builder.getInt64(0)));
+  results = repeat_while(results, unfinished, step);
+  results.pop_back();
+  return results;
 }
 
 Pack call_libm(const char* name, const Packs& operands) {
@@ -99,9 +109,10 @@ Pack call_libm(const char* name, const Packs& operands) {
   const std::vector<llvm::Type*> parameters(operands.size(), builder.getDoubleTy());
   const llvm::FunctionCallee callee = builder.GetInsertBlock()->getModule()->getOrInsertFunction(
       name, llvm::FunctionType::get(builder.getDoubleTy(), parameters, /*isVarArg=*/false));
-  return lane_by_lane(operands, [&](const Packs& lane) {
-    return one_lane(builder, builder.CreateCall(callee, llvm::map_to_vector(lane, scalar_of)));
-  });
+  const auto call = [&](const Packs& lane) -> Packs {
+    return {one_lane(builder, builder.CreateCall(callee, llvm::map_to_vector(lane, scalar_of)))};
+  };
+  return lane_by_lane(operands, {operands.front()}, call)[0];
 }
 
 }  // namespace braid::codegen::math

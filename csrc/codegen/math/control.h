@@ -21,8 +21,9 @@ Packs repeat_while(const Packs& start, llvm::function_ref<Pack(const Packs&)> un
                    llvm::function_ref<Packs(const Packs&)> step);
 
 /// Applies `function` to one lane at a time in a loop, which keeps seldom-used code small. The
-/// result has the first operand's type.
-Pack lane_by_lane(const Packs& operands, llvm::function_ref<Pack(const Packs&)> function);
+/// results have the types of `results`, whose values are overwritten.
+Packs lane_by_lane(const Packs& operands, Packs results,
+                   llvm::function_ref<Packs(const Packs&)> function);
 
 /// Calls the C library's function of that name on each lane of float64 operands.
 Pack call_libm(const char* name, const Packs& operands);

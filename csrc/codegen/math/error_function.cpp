@@ -1,4 +1,3 @@
-#include <cmath>
 #include <numbers>
 
 #include "codegen/math/coefficients.h"
@@ -43,11 +42,10 @@ Pack erfc(Pack x) {
 Pack normal_cdf(Pack x) {
   if (x.width() == 64) return 0.5 * erfc(x * (-std::numbers::sqrt2 / 2));
   const Pack a = at_most(abs(x), 5.75);
-  const Pack root = fma(kNormalTailRoot(a), a, std::pow(0.5, 0.25));
+  const Pack root = fma(kNormalTailRoot(a), a, 1);
   const Pack square = root * root;
-  // Subtracting from a half rounds the farthest tail away, which leaves exactly 0 or 1.
-  const Pack above_half = fma(-square, square, 0.5);
-  return 0.5 + from_bits(bits(above_half) ^ bits(copysign(0, x)));
+  // Subtracting from one rounds the farthest tail away, which leaves exactly 0 or 1.
+  return fma(fma(-square, square, 1), copysign(0.5, x), 0.5);
 }
 
 }  // namespace braid::codegen::math

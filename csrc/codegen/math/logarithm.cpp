@@ -75,7 +75,7 @@ Pack log1p(Pack x) {
 Pack asinh(Pack x) {
   const Pack a = abs(x);
   const Pack is_huge = a > kHuge;
-  const Pack result = log1p(select(is_huge, a, a + a * a / (1 + sqrt(fma(a, a, 1)))));
+  const Pack result = log1p(select(is_huge, a - 1, a + a * a / (1 + sqrt(fma(a, a, 1)))));
   return copysign(select(is_huge, result + ln2, result), x);
 }
 

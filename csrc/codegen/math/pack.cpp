@@ -96,6 +96,10 @@ Pack copysign(Term magnitude, Pack sign) {
   return sign.with(sign.builder().CreateCopySign(magnitude.beside(sign).value(), sign.value()));
 }
 
+Pack times_sign(Pack x, Pack sign) {
+  return from_bits(bits(x) ^ (bits(sign) & bits(constant_like(x, -0.0))));
+}
+
 Pack sqrt(Pack x) { return unary(intrinsic::sqrt, x); }
 Pack floor(Pack x) { return unary(intrinsic::floor, x); }
 Pack ceil(Pack x) { return unary(intrinsic::ceil, x); }

@@ -95,6 +95,8 @@ Pack clamp(Pack x, Term low, Term high);
 Pack fma(Term a, Term b, Term c);
 Pack abs(Pack x);
 Pack copysign(Term magnitude, Pack sign);
+/// Negates `x` where the sign bit of `sign` is set.
+Pack times_sign(Pack x, Pack sign);
 Pack sqrt(Pack x);
 Pack floor(Pack x);
 Pack ceil(Pack x);

@@ -11,65 +11,78 @@ namespace {
 
 using std::numbers::pi;
 
-/// x - n pi, with pi in three parts. In float64 the first two have 32 bits, so that their products
-/// are exact; float32 has no bits to spare and relies on the fused multiply-add.
-Pack subtract_pi(Pack x, Pack n) {
+/// x - n pi / 2, with pi / 2 in three parts. In float64 the first two have 32 bits, so that their
+/// products are exact; float32 has no bits to spare and relies on the fused multiply-add.
+Pack subtract_quarter_turns(Pack x, Pack n) {
   if (x.width() == 32 && !instruction_set().has_fma) {
-    return to_float(subtract_pi(to_float(x, 64), to_float(n, 64)), 32);
+    return to_float(subtract_quarter_turns(to_float(x, 64), to_float(n, 64)), 32);
   }
-  using Parts = std::array<double, 3>;
-  for (const double part :
-       x.by_width(Parts{0x1.921fb6p1, -0x1.777a5cp-24, -0x1.ee59dap-49},
-                  Parts{0x1.921fb544p1, 0x1.0b4611a6p-33, 0x1.3198a2e037073p-68})) {
-    x = fma(n, -part, x);
-  }
+  constexpr std::array kFloat32Parts = {0x1.921fb6p0, -0x1.777a5cp-25, -0x1.ee59dap-50};
+  constexpr std::array kFloat64Parts = {0x1.921fb544p0, 0x1.0b4611a6p-34, 0x1.3198a2e037073p-69};
+  for (const double part : x.by_width(kFloat32Parts, kFloat64Parts)) x = fma(n, -part, x);
   return x;
 }
 
-/// The angle within pi / 2 of zero that has the sine of a + phase pi, for a moderate a.
-Pack reduce(Pack a, double phase) {
+/// Beyond this, those three parts are too few.
+Pack is_huge(Pack a) { return a > a.by_width(0x1p15, 0x1p20); }
+
+/// The n and r of a moderate a = n pi / 2 + r, where |r| <= pi / 4. Only n's low bits are right.
+Packs reduce(Pack a) {
   const double rounder = std::ldexp(1.5, a.mantissa_bits());
-  const double inverse = std::numbers::inv_pi;
-  const Pack sum = phase == 0 ? fma(a, inverse, rounder) : fma(a, inverse, phase) + rounder;
-  const Pack n = sum - rounder;
-  const Pack sign_if_odd = bits(sum) << (a.width() - 1);
-  return from_bits(bits(subtract_pi(a, phase == 0 ? n : n - phase)) ^ sign_if_odd);
+  const Pack sum = fma(a, 2 / pi, rounder);
+  return {bits(sum), subtract_quarter_turns(a, sum - rounder)};
 }
 
-/// The same for any float32, after Payne and Hanek: whole half turns are dropped from each exact
-/// piece of a / pi as it is added.
-Pack reduce_huge(Pack a, double phase) {
+/// The same for any float32, after Payne and Hanek: whole turns are dropped from each exact piece
+/// of a / (pi / 2) before it is added.
+Packs reduce_huge(Pack a) {
   const Pack wide = to_float(a, 64);
-  Pack fraction = constant_like(wide, phase);
-  Pack half_turns = constant_like(wide, 0);
-  for (const double piece : kInversePi) {
+  Pack fraction = constant_like(wide, 0);
+  Pack n = fraction;
+  for (const double piece : kTwoOverPi) {
     const Pack product = wide * piece;
-    fraction = fraction + fma(round(product * 0.5), -2, product);
-    half_turns = half_turns + round(fraction);
+    fraction = fraction + fma(round(product * 0.25), -4, product);
+    n = n + round(fraction);
     fraction = fraction - round(fraction);
   }
-  const Pack is_even = round(half_turns * 0.5) == half_turns * 0.5;
-  return to_float(select(is_even, fraction, -fraction) * pi, 32);
+  return {to_integer(select(is_nan(n), 0, n), 32), to_float(fraction * (pi / 2), 32)};
+}
+
+/// `usual`, except in the lanes where `a` is huge.
+Packs unless_huge(Pack a, const Packs& usual, llvm::function_ref<Packs()> for_huge) {
+  return rarely(is_huge(a), usual, [&] {
+    Packs mixed = for_huge();
+    for (size_t i = 0; i < mixed.size(); ++i) mixed[i] = select(is_huge(a), mixed[i], usual[i]);
+    return mixed;
+  });
 }
 
 Pack odd_series(const Polynomial& polynomial, Pack x, Pack square) {
   return fma(polynomial(square), square * x, x);
 }
 
-/// sin(a + phase pi) for a >= 0, where `phase` is 0 or 1/2.
-Pack shifted_sin(Pack a, double phase) {
-  const Pack is_huge = a > a.by_width(0x1p15, 0x1p20);
-  const auto near_zero = [](Pack r) { return odd_series(kSin, r, r * r); };
-  const auto unless_huge = [&](Pack usual, auto for_huge) {
-    return rarely(is_huge, {usual}, [&] { return Packs{select(is_huge, for_huge(), usual)}; })[0];
-  };
+/// sin(n pi / 2 + r)
+Pack sin_in_quadrant(Pack n, Pack r) {
+  const Pack square = r * r;
+  const Pack is_odd = (n << (n.width() - 1)) < 0;
+  const Pack y = select(is_odd, fma(kCos(square), square, 1), odd_series(kSin, r, square));
+  return times_sign(y, from_bits(n << (n.width() - 2)));
+}
+
+Pack cos_in_quadrant(Pack n, Pack r) { return sin_in_quadrant(n + 1, r); }
+Pack tan_in_quadrant(Pack n, Pack r) { return sin_in_quadrant(n, r) / cos_in_quadrant(n, r); }
+
+/// A function of a >= 0, given its formula in the reduced argument.
+Pack periodic(Pack a, const char* libm_name, Pack (*formula)(Pack n, Pack r)) {
+  Packs reduced = reduce(a);
   if (a.width() == 64) {
-    return unless_huge(near_zero(reduce(a, phase)),
-                       [&] { return call_libm(phase == 0 ? "sin" : "cos", {a}); });
+    const Pack usual = formula(reduced[0], reduced[1]);
+    return unless_huge(a, {usual}, [&] { return Packs{call_libm(libm_name, {a})}; })[0];
   }
-  return near_zero(unless_huge(reduce(a, phase), [&] {
-    return lane_by_lane({a}, [&](const Packs& lane) { return reduce_huge(lane[0], phase); });
-  }));
+  reduced = unless_huge(a, reduced, [&] {
+    return lane_by_lane({a}, reduced, [](const Packs& lane) { return reduce_huge(lane[0]); });
+  });
+  return formula(reduced[0], reduced[1]);
 }
 
 /// multiple * pi + y, with the part of pi that the precision drops added back.
@@ -95,9 +108,9 @@ Pack angle_of(Pack rise, Pack run) {
 
 }  // namespace
 
-Pack sin(Pack x) { return from_bits(bits(shifted_sin(abs(x), 0)) ^ bits(copysign(0, x))); }
-Pack cos(Pack x) { return shifted_sin(abs(x), 0.5); }
-Pack tan(Pack x) { return sin(x) / cos(x); }
+Pack sin(Pack x) { return times_sign(periodic(abs(x), "sin", sin_in_quadrant), x); }
+Pack cos(Pack x) { return periodic(abs(x), "cos", cos_in_quadrant); }
+Pack tan(Pack x) { return times_sign(periodic(abs(x), "tan", tan_in_quadrant), x); }
 
 Pack asin(Pack x) {
   const Pack folded = folded_asin(abs(x));
