@@ -1,7 +1,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "codegen/instruction_set.h"
 #include "codegen/math/coefficients.h"
 #include "codegen/math/functions.h"
 
@@ -102,7 +101,7 @@ Pack tanh(Pack x) {
   x = clamp(x, -limit, limit);
   const auto [n, twice_power_bits] = nearest_exponent(x, 2 * log2e, 1);
   // The rounding of ln(2) counts only for a large n, where tanh is flat.
-  const Pack y = instruction_set().has_fma ? fma(n, -ln2 / 2, x) : subtract_ln2(x, n, 0.5);
+  const Pack y = fma(n, -ln2 / 2, x);
   const Pack d = times_coth(y) - y;
   const Pack twice_power = from_bits(twice_power_bits);
   const Pack m = fma(-fma(twice_power, -0.5, 1), d, twice_power * y);

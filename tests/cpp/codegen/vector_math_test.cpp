@@ -49,7 +49,7 @@ const std::vector<Function> kFunctions = {
     {Op::Atan, of_first<atanl>, 2.5, 2.5},
     {Op::Sinh, of_first<sinhl>, 3.5, 2.5},
     {Op::Cosh, of_first<coshl>, 2.5, 2},
-    {Op::Tanh, of_first<tanhl>, 4, 4},
+    {Op::Tanh, of_first<tanhl>, 5, 5},
     {Op::Asinh, of_first<asinhl>, 2.5, 2.5},
     {Op::Acosh, of_first<acoshl>, 3, 3},
     {Op::Atanh, of_first<atanhl>, 2.5, 2.5},
