@@ -1,7 +1,6 @@
 #pragma once
 
 #include <concepts>
-#include <limits>
 #include <string>
 #include <variant>
 
@@ -55,6 +54,9 @@ class Argument {
   bool is_number() const { return is_bool() || is_integer() || is_real(); }
   bool is_variable() const { return variable_ != nullptr; }
 
+  /// Whether it is this very number on every call. Never ties the plan.
+  bool is_always(double number) const;
+
   const Tensor& tensor() const;
   /// None gives a Tensor that is false.
   Tensor optional_tensor() const { return is_none() ? Tensor() : tensor(); }
@@ -77,9 +79,10 @@ class Argument {
   DType dtype_or(DType otherwise) const { return is_none() ? otherwise : dtype(); }
   MemoryFormat memory_format_or(MemoryFormat otherwise) const;
 
-  /// A number as a 0-dim value. Like eager's Scalar conversions, refuses one that `type` cannot
-  /// hold.
+  /// A number or a 0-dim tensor as a 0-dim value. Like eager's Scalar conversions, refuses one that
+  /// `type` cannot hold.
   Value value(ir::Graph& graph, DType type) const;
+  Value like(Value x) const { return value(*x->graph, x->dtype); }
   /// A tensor, or a number as a wrapped one.
   Tensor operand(ir::Graph& graph) const;
 

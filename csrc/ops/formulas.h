@@ -1,11 +1,15 @@
 #pragma once
 
+#include <limits>
+
 #include "ops/tensor.h"
 
 // Formulas that several families share. Floating values are float32 or float64, and a reduction
 // keeps its axes with size 1.
 
 namespace braid::ops {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// How many elements a reduction over `axes` folds into each result.
 int64_t extent(Value x, const Axes& axes);
@@ -36,6 +40,7 @@ Normalized normalize(Value x, const Axes& axes, ir::Term eps);
 /// x * weight + bias, either of which may be absent.
 Value affine(Value x, Value weight, Value bias);
 
+Value clamp(Value x, ir::Term least, ir::Term greatest);
 Value relu(Value x);
 Value gelu(Value x);
 Value gelu_tanh(Value x);

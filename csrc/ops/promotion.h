@@ -10,6 +10,9 @@ namespace braid::ops {
 std::optional<DType> dtype_from_code(int64_t code);
 int64_t code_of(DType type);
 
+/// Of a floating type; that of float64 for any other.
+double greatest_finite(DType type);
+
 DType promote_types(DType a, DType b);
 
 /// The dtype of a result computed from `operands`: 0-dim tensors count only if they are of a higher

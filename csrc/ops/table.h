@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <functional>
 #include <map>
 #include <string>
@@ -41,12 +40,16 @@ class Table {
 
     /// Also defines `name_.overload`, which stores the result into its first argument.
     Definition& in_place();
+    /// The same, for in-place schemas whose names do not follow that rule.
+    Definition& in_place(std::string_view schemas);
     /// Also defines `name_.overload`, which gives its first argument the resulting view's geometry.
     Definition& in_place_view();
+    Definition& in_place_view(std::string_view schemas);
     Definition& only_if(const Condition& condition);
 
    private:
-    Definition& derive(Lowering (*adapt)(Lowering));
+    std::vector<std::string> in_place_names() const;
+    Definition& derive(Lowering (*adapt)(Lowering), const std::vector<std::string>& schemas);
 
     Table& table_;
     std::vector<std::string> schemas_;
@@ -64,6 +67,8 @@ class Table {
   const Entries& entries() const { return entries_; }
 
  private:
+  void add(const std::string& schema, Entry entry);
+
   Entries entries_;
   std::string_view family_;
 };

@@ -50,10 +50,11 @@ class Tensor {
  public:
   /// An optional tensor that was not given.
   Tensor() = default;
-  Tensor(std::shared_ptr<Storage> storage, Geometry geometry);
+  /// `source` is the caller's own number for the tensor, which its views inherit.
+  Tensor(std::shared_ptr<Storage> storage, Geometry geometry, int64_t source = -1);
 
-  /// A Python number, which yields to tensors in type promotion.
-  static Tensor wrapped_number(Value number);
+  /// Makes it a Python number, which yields to tensors in type promotion.
+  void mark_as_wrapped_number() const { state_->is_wrapped_number = true; }
 
   explicit operator bool() const { return state_ != nullptr; }
   bool is_same(const Tensor& other) const { return state_ == other.state_; }
@@ -70,6 +71,7 @@ class Tensor {
   DType dtype() const { return storage()->contents()->dtype; }
   bool is_wrapped_number() const { return state_->is_wrapped_number; }
   bool is_detached() const { return state_->is_detached; }
+  int64_t source() const { return state_->source; }
 
   /// The elements as they are now, with the tensor's shape.
   Value read() const;
@@ -93,6 +95,7 @@ class Tensor {
   struct State {
     std::shared_ptr<Storage> storage;
     Geometry geometry;
+    int64_t source;
     bool is_wrapped_number = false;
     bool is_detached = false;
   };
@@ -106,6 +109,13 @@ Tensor make_tensor(Value value, const Strides& strides);
 
 /// Whether writing one tensor may change the other.
 bool may_overlap(const Tensor& a, const Tensor& b);
+
+/// Refuses a source that shares only some memory with the tensor being written, which in eager is
+/// an error or depends on the order of the writes.
+void require_no_partial_overlap(const Tensor& written, const Tensor& source);
+
+/// Refuses negative sizes, and more elements than can be addressed.
+const Shape& checked_shape(const Shape& shape);
 
 /// An axis counted from either end, made non-negative. As in eager, rank 0 takes 0 and -1.
 int64_t wrap_axis(int64_t dim, int64_t rank);

@@ -1,0 +1,133 @@
+#include "ops/argument.h"
+
+#include <cmath>
+
+#include "ops/call.h"
+#include "ops/promotion.h"
+
+namespace braid::ops {
+namespace {
+
+double to_real(ir::Scalar number) {
+  return std::visit([](auto x) { return static_cast<double>(x); }, number);
+}
+
+/// The range check of eager's Scalar::to, which lets small negative integers wrap into uint8.
+bool fits(ir::Scalar number, DType type) {
+  const double real = to_real(number);
+  const bool is_real = std::holds_alternative<double>(number);
+  if (ir::is_float(type)) return !std::isfinite(real) || std::abs(real) <= greatest_finite(type);
+  if (type == DType::Bool) return true;
+  if (type == DType::Int64) return !is_real || std::abs(real) < 0x1p63;
+  const double greatest = to_real(ir::highest(type));
+  const double least = type == DType::UInt8 && !is_real ? -greatest : to_real(ir::lowest(type));
+  return real >= least && real <= greatest;
+}
+
+Value checked_literal(ir::Graph& graph, ir::Scalar number, DType type) {
+  require(fits(number, type), "{} overflows {}", to_real(number), ir::name_of(type));
+  return ir::full(graph, ir::convert(number, type), type);
+}
+
+/// A 0-dim tensor that stands for a number.
+Value checked_item(const Tensor& x, DType type) {
+  require(x.rank() == 0, "expected a 0-dim tensor, not rank {}", x.rank());
+  const Value item = x.read();
+  if (const auto number = ir::as_literal(item)) return checked_literal(*item->graph, *number, type);
+  const bool is_safe = x.dtype() == type || (promote_types(x.dtype(), type) == type &&
+                                             (type != DType::Float16 || x.dtype() <= DType::Int16));
+  require(is_safe, "a {} tensor may overflow {}", ir::name_of(x.dtype()), ir::name_of(type));
+  return ir::cast(item, type);
+}
+
+}  // namespace
+
+Argument::Argument(Tensor tensor) {
+  if (tensor) content_ = std::move(tensor);
+}
+
+template <typename T>
+const T& Argument::get(std::string_view expected) const {
+  require(holds<T>(), "an argument is not {}", expected);
+  return std::get<T>(content_);
+}
+
+bool Argument::is_always(double number) const {
+  return is_number() && !is_variable() && to_real(present_number()) == number;
+}
+
+const Tensor& Argument::tensor() const { return get<Tensor>("a tensor"); }
+const Argument::List& Argument::list() const { return get<List>("a list"); }
+const std::string& Argument::string() const { return get<std::string>("a string"); }
+Device Argument::device() const { return get<Device>("a device"); }
+
+std::vector<Tensor> Argument::tensors() const {
+  std::vector<Tensor> result;
+  for (const Argument& element : list()) result.push_back(element.optional_tensor());
+  return result;
+}
+
+ir::Scalar Argument::present_number() const {
+  if (is_bool()) return int64_t{std::get<bool>(content_)};
+  if (is_integer()) return std::get<int64_t>(content_);
+  return get<double>("a number");
+}
+
+ir::Scalar Argument::scalar() const {
+  if (variable_) variable_->pin();
+  return present_number();
+}
+
+bool Argument::boolean() const { return real() != 0; }
+double Argument::real() const { return to_real(scalar()); }
+
+int64_t Argument::integer() const {
+  require(!is_real(), "an argument is not an integer");
+  return std::get<int64_t>(scalar());
+}
+
+std::vector<int64_t> Argument::integers() const {
+  if (is_none()) return {};
+  if (!is_list()) return {integer()};
+  std::vector<int64_t> result;
+  for (const Argument& element : list()) result.push_back(element.integer());
+  return result;
+}
+
+std::vector<double> Argument::reals() const {
+  if (is_none()) return {};
+  std::vector<double> result;
+  for (const Argument& element : list()) result.push_back(element.real());
+  return result;
+}
+
+DType Argument::dtype() const {
+  const auto type = dtype_from_code(integer());
+  if (!type) unsupported("dtype number {} is not compiled", integer());
+  return *type;
+}
+
+MemoryFormat Argument::memory_format_or(MemoryFormat otherwise) const {
+  if (is_none()) return otherwise;
+  const int64_t code = integer();
+  require(code >= 0 && code <= 3, "{} is not a memory format", code);
+  return static_cast<MemoryFormat>(code);
+}
+
+Value Argument::value(ir::Graph& graph, DType type) const {
+  if (is_tensor()) return checked_item(tensor(), type);
+  const bool is_checked_each_call = ir::is_float(type) || (type == DType::Int64 && is_integer());
+  if (variable_ && !is_bool() && is_checked_each_call && fits(present_number(), type))
+    return ir::cast(variable_->load(greatest_finite(type)), type);
+  return checked_literal(graph, scalar(), type);
+}
+
+Tensor Argument::operand(ir::Graph& graph) const {
+  if (is_tensor()) return tensor();
+  const DType type = is_bool() ? DType::Bool : is_integer() ? DType::Int64 : DType::Float64;
+  Tensor number = make_tensor(value(graph, type));
+  number.mark_as_wrapped_number();
+  return number;
+}
+
+}  // namespace braid::ops

@@ -1,0 +1,219 @@
+#include "ops/families.h"
+#include "ops/pointwise.h"
+#include "ops/promotion.h"
+
+namespace braid::ops {
+namespace {
+
+using enum Domain;
+using ir::Op;
+
+/// a + alpha * b, or a - alpha * b.
+Tensor add_scaled(const Call& call, Op op, const Argument& a, const Argument& b) {
+  const std::vector<Tensor> tensors = {a.operand(call.graph), b.operand(call.graph)};
+  for (const Tensor& tensor : tensors)
+    require(op == Op::Add || tensor.dtype() != DType::Bool, "bools cannot be subtracted");
+  const Operands x(call, Any, tensors);
+  const Argument& alpha = call["alpha"];
+  require(alpha.is_bool() ? x.dtype() == DType::Bool : ir::is_float(x.dtype()) || !alpha.is_real(),
+          "alpha's type does not suit {}", ir::name_of(x.dtype()));
+  if (alpha.is_always(1)) return x.result(ir::apply(op, x[0], x[1]));
+
+  const Value scale = x.rounded(alpha.value(call.graph, x.dtype()));
+  if (ir::is_float(x.dtype())) return x.result(fma(x[1], op == Op::Add ? scale : -scale, x[0]));
+  if (op == Op::Sub) Argument(-alpha.integer()).value(call.graph, x.dtype());  // Eager negates it.
+  return x.result(ir::apply(op, x[0], x[1] * scale));
+}
+
+/// Whether a truncating division's remainder lies on the other side of zero from the divisor.
+Value needs_flooring(Value remainder, Value divisor) {
+  return not_equal(remainder, 0) & ((remainder < 0) ^ (divisor < 0));
+}
+
+Value floored_remainder(Value a, Value b) {
+  const Value remainder = rem(a, b);
+  return where(needs_flooring(remainder, b), remainder + b, remainder);
+}
+
+/// Python's `//`. `step` rounds each intermediate as eager does for this dtype.
+Value floored_quotient(Value a, Value b, const std::function<Value(Value)>& step) {
+  const Value remainder = rem(a, b);
+  const Value borrow = ir::cast(needs_flooring(remainder, b), a->dtype);
+  if (!ir::is_float(a->dtype)) return a / b - borrow;
+
+  // Dividing the exact multiple keeps the result in step with the remainder.
+  const Value quotient = step(step(step(a - remainder) / b) - borrow);
+  const Value whole = floor(quotient);
+  const Value nearest = where(quotient - whole > 0.5, whole + 1, whole);
+  return where(equal(b, 0), a / b, where(equal(quotient, 0), copysign(0, a / b), nearest));
+}
+
+Tensor divide(const Call& call, const Argument& mode) {
+  const Operands x(call, mode.is_none() ? AsFloats : Numbers, 2);
+  const Value a = x[0];
+  const Value b = x.unrounded(1);
+  if (mode.is_none()) return x.result(a / b);
+
+  const auto step = [&](Value value) { return b->numel() == 1 ? value : x.rounded(value); };
+  if (mode.string() == "floor") return x.result(floored_quotient(a, b, step));
+  require(mode.string() == "trunc", "rounding mode '{}' is unknown", mode.string());
+  return x.result(ir::is_float(x.dtype()) ? trunc(step(a / b)) : a / b);
+}
+
+/// Eager's shortcuts are part of its behaviour: sqrt(-inf) is NaN where pow(-inf, 0.5) is inf.
+Tensor power_of_number(const Call& call, const Argument& exponent) {
+  const Operands operands(call, Numbers, {call.self(), exponent.operand(call.graph)});
+  const double power = exponent.real();
+  require(ir::is_float(call.self().dtype()) || exponent.is_real() || power >= 0,
+          "an integer is raised to a negative power");
+  const DType type = operands.dtype();
+  const Value x = operands[0];
+  const auto formula = [&] {
+    if (power == 0) return ir::literal_like(x, int64_t{1});
+    if (power == 1) return x;
+    if (power == 2) return x * x;
+    if (power == 3) return x * x * x;
+    if (power == -1) return 1 / x;
+    if (power == -2 && !ir::is_half(type)) return 1 / (x * x);
+    if (power == 0.5 && type != DType::Float16) return sqrt(x);
+    if (power == -0.5 && type != DType::Float16) return 1 / sqrt(x);
+    return pow(x, operands.rounded(exponent.value(call.graph, type)));
+  };
+  return elementwise_result(ir::cast(formula(), type), std::array{geometry_as(call.self(), type)});
+}
+
+Argument power(const Call& call) {
+  if (call[1].is_number()) return power_of_number(call, call[1]);
+  const Operands x(call, Numbers, 2);
+  const Tensor result = x.result(pow(x[0], x[1]));
+  return call[0].is_number() ? make_tensor(result.read()) : result;
+}
+
+Argument clamp_between(const Call& call) {
+  std::vector<Tensor> tensors = {call.self()};
+  for (const std::string_view bound : {"min", "max"})
+    if (!call[bound].is_none()) tensors.push_back(call[bound].operand(call.graph));
+  require(tensors.size() > 1, "it has neither bound");
+  const Operands x(call, Numbers, tensors);
+
+  const auto bound = [&](const Argument& limit) {
+    return x.rounded(limit.is_tensor() ? limit.tensor().read()
+                                       : limit.value(call.graph, x.dtype()));
+  };
+  Value value = x[0];
+  if (!call["min"].is_none()) value = maximum(value, bound(call["min"]));
+  if (!call["max"].is_none()) value = minimum(value, bound(call["max"]));
+  if (call["min"].is_tensor() || call["max"].is_tensor()) return x.result(value);
+  return elementwise_result(ir::cast(value, x.dtype()),
+                            std::array{geometry_as(call.self(), x.dtype())});
+}
+
+Argument interpolate(const Call& call) {
+  const Argument& weight = call["weight"];
+  const DType type = call.self().dtype();
+  const bool has_weights = weight.is_tensor() && weight.tensor().rank() > 0;
+  require(call["end"].tensor().dtype() == type && (!has_weights || weight.tensor().dtype() == type),
+          "the operands' dtypes differ");
+  const Operands x(call, Floats, weight.is_tensor() ? 3 : 2);
+  require(x.dtype() == type, "the operands' dtypes differ");
+  // Starting from the nearer end makes both ends exact.
+  const Value w = weight.is_tensor() ? x[2] : weight.like(x[0]);
+  const Value is_near_start = abs(w) < 0.5;
+  return x.result(
+      fma(where(is_near_start, w, w - 1), x[1] - x[0], where(is_near_start, x[0], x[1])));
+}
+
+/// self + value * tensor1 `op` tensor2.
+Lowering add_combined(Op op) {
+  return [op](const Call& call) -> Argument {
+    const Operands x(call, Numbers, 3);
+    require(op == Op::Mul || ir::is_float(call[1].tensor().dtype()) ||
+                ir::is_float(call[2].tensor().dtype()),
+            "it does not divide integers");
+    return x.result(x[0] + ir::apply(op, call["value"].like(x[0]) * x[1], x[2]));
+  };
+}
+
+Value sign(Value x) {
+  if (x->dtype == DType::Bool) return x;
+  return ir::cast(x > 0, x->dtype) - ir::cast(x < 0, x->dtype);
+}
+
+/// Op::Min or Op::Max, in which a number beats a NaN.
+Lowering ignoring_nan(Op op) {
+  return binary(Any, [op](Value a, Value b) {
+    return where(is_nan(a), b, where(is_nan(b), a, ir::apply(op, a, b)));
+  });
+}
+
+void define_sums_and_products(Table& table) {
+  table
+      .define("add.Tensor add.Scalar",
+              [](const Call& call) { return add_scaled(call, Op::Add, call[0], call[1]); })
+      .in_place();
+  table
+      .define("sub.Tensor sub.Scalar subtract.Tensor subtract.Scalar",
+              [](const Call& call) { return add_scaled(call, Op::Sub, call[0], call[1]); })
+      .in_place();
+  table.define("rsub.Tensor rsub.Scalar",
+               [](const Call& call) { return add_scaled(call, Op::Sub, call[1], call[0]); });
+  table
+      .define("mul.Tensor mul.Scalar multiply.Tensor multiply.Scalar",
+              [](const Call& call) {
+                const Operands x(call, Any, 2);
+                return x.result(x[0] * x.unrounded(1));
+              })
+      .in_place();
+  table.define("addcmul", add_combined(Op::Mul)).in_place();
+  table.define("addcdiv", add_combined(Op::Div)).in_place();
+  table.define("lerp.Tensor lerp.Scalar", interpolate).in_place();
+  table.define("pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar", power)
+      .in_place("pow_.Tensor pow_.Scalar");
+  table.define("square", [](const Call& call) { return power_of_number(call, int64_t{2}); })
+      .in_place();
+}
+
+void define_quotients(Table& table) {
+  table
+      .define(
+          "div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode divide.Tensor divide.Scalar "
+          "divide.Tensor_mode divide.Scalar_mode true_divide.Tensor true_divide.Scalar",
+          [](const Call& call) { return divide(call, call["rounding_mode"]); })
+      .in_place();
+  table
+      .define("floor_divide floor_divide.Scalar",
+              [](const Call& call) { return divide(call, std::string("floor")); })
+      .in_place("floor_divide_.Tensor floor_divide_.Scalar");
+  table.define("remainder.Tensor remainder.Scalar", binary(Numbers, floored_remainder)).in_place();
+  table.define("remainder.Scalar_Tensor", binary(Numbers, floored_remainder));
+  table.define("fmod.Tensor fmod.Scalar", binary(Numbers, Op::Rem)).in_place();
+  table.define("reciprocal", unary(AsFloats, [](Value x) { return 1 / x; })).in_place();
+}
+
+void define_signs_and_bounds(Table& table) {
+  table.define("neg negative", unary(Numbers, Op::Neg)).in_place();
+  table.define("abs absolute", unary(Numbers, Op::Abs)).in_place();
+  table.define("sign sgn", unary(Any, sign)).in_place();
+  table.define("copysign.Tensor copysign.Scalar", binary(AsFloats, Op::CopySign)).in_place();
+  table.define("maximum max.other", binary(Any, Op::Max));
+  table.define("minimum min.other", binary(Any, Op::Min));
+  table.define("fmax", ignoring_nan(Op::Max));
+  table.define("fmin", ignoring_nan(Op::Min));
+  table
+      .define(
+          "clamp clamp.Tensor clip clip.Tensor clamp_min clamp_min.Tensor clamp_max "
+          "clamp_max.Tensor",
+          clamp_between)
+      .in_place();
+}
+
+}  // namespace
+
+void define_arithmetic(Table& table) {
+  table.begin_family("Arithmetic");
+  define_sums_and_products(table);
+  define_quotients(table);
+  define_signs_and_bounds(table);
+}
+
+}  // namespace braid::ops

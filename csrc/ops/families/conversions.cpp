@@ -1,0 +1,62 @@
+#include "ops/families.h"
+
+namespace braid::ops {
+namespace {
+
+Tensor converted_copy(const Tensor& x, DType type, MemoryFormat format) {
+  return make_tensor(x.read(type), strides_like(x, format));
+}
+
+Argument convert(const Call& call) {
+  const Tensor& x = call.self();
+  const DType type =
+      call.has("other") ? call["other"].tensor().dtype() : call["dtype"].dtype_or(x.dtype());
+  const MemoryFormat format = call["memory_format"].memory_format_or(MemoryFormat::Preserve);
+  const bool must_copy = call.has("copy") && call["copy"].boolean();
+  const bool has_format = format == MemoryFormat::Preserve || format == suggest_memory_format(x);
+  return type == x.dtype() && has_format && !must_copy ? x : converted_copy(x, type, format);
+}
+
+Tensor copy_into(const Tensor& target, const Tensor& source) {
+  require_no_partial_overlap(target, source);
+  target.write(source.read());
+  return target;
+}
+
+Tensor fill(const Tensor& target, const Argument& value) {
+  target.write(value.like(target.read()));
+  return target;
+}
+
+}  // namespace
+
+void define_conversions(Table& table) {
+  table.begin_family("Conversions and assignment");
+  table.define(
+      "to.dtype to.device to.other to.dtype_layout to.prim_Device to.prim_dtype "
+      "to.prim_other type_as",
+      convert);
+  table.define("_to_copy", [](const Call& call) {
+    return converted_copy(call.self(), call["dtype"].dtype_or(call.self().dtype()),
+                          call["memory_format"].memory_format_or(MemoryFormat::Preserve));
+  });
+  table.define("cpu resolve_conj resolve_neg conj lift_fresh",
+               [](const Call& call) { return call.self(); });
+  table.define("contiguous", [](const Call& call) {
+    return contiguous(call.self(),
+                      call["memory_format"].memory_format_or(MemoryFormat::Contiguous));
+  });
+  table.define("clone lift_fresh_copy", [](const Call& call) {
+    const MemoryFormat usual =
+        call.has("memory_format") ? MemoryFormat::Preserve : MemoryFormat::Contiguous;
+    return clone(call.self(), call["memory_format"].memory_format_or(usual));
+  });
+  table.define("copy_", [](const Call& call) { return copy_into(call.self(), call[1].tensor()); });
+  table.define("fill_.Scalar fill_.Tensor",
+               [](const Call& call) { return fill(call.self(), call[1]); });
+  table.define("fill.Scalar fill.Tensor",
+               [](const Call& call) { return fill(clone(call.self()), call[1]); });
+  table.define("zero_", [](const Call& call) { return fill(call.self(), int64_t{0}); });
+}
+
+}  // namespace braid::ops

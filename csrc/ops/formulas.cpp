@@ -1,0 +1,76 @@
+#include "ops/formulas.h"
+
+#include <limits>
+#include <numbers>
+
+namespace braid::ops {
+namespace {
+
+Value row_max(Value x, int64_t axis) { return ir::reduce(ir::Op::Max, x, {axis}); }
+
+}  // namespace
+
+int64_t extent(Value x, const Axes& axes) {
+  int64_t count = 1;
+  for (const int64_t axis : axes) count *= x->shape[axis];
+  return count;
+}
+
+Value sum(Value x, const Axes& axes) { return ir::reduce(ir::Op::Add, x, axes); }
+Value mean(Value x, const Axes& axes) { return sum(x, axes) / extent(x, axes); }
+
+Extreme find_extreme(ir::Op op, Value x, int64_t axis) {
+  const Value extreme = ir::reduce(op, x, {axis});
+  const Value matches = ir::is_float(x->dtype) ? equal(x, extreme) | is_nan(x) : equal(x, extreme);
+  // The narrower type doubles the lanes.
+  const int64_t length = x->shape[axis];
+  const DType type = length <= std::numeric_limits<int32_t>::max() ? DType::Int32 : DType::Int64;
+  const Value place = ir::cast(ir::coordinate(*x->graph, x->shape, axis), type);
+  const Value first = ir::reduce(ir::Op::Min, where(matches, place, length), {axis});
+  return {extreme, ir::cast(first, DType::Int64)};
+}
+
+Value softmax(Value x, int64_t axis) {
+  const Value weights = exp(x - row_max(x, axis));
+  return weights * (1 / sum(weights, {axis}));
+}
+
+Value safe_softmax(Value x, int64_t axis) {
+  const Value peak = row_max(x, axis);
+  const Value is_hidden = equal(peak, -kInfinity);
+  const Value weights = exp(x - where(is_hidden, 0, peak));
+  return weights * where(is_hidden, 0, 1 / sum(weights, {axis}));
+}
+
+Value log_softmax(Value x, int64_t axis) {
+  const Value shifted = x - row_max(x, axis);
+  return shifted - log(sum(exp(shifted), {axis}));
+}
+
+Normalized normalize(Value x, const Axes& axes, ir::Term eps) {
+  const Value center = mean(x, axes);
+  const Value deviation = x - center;
+  const Value inverse_deviation = 1 / sqrt(mean(deviation * deviation, axes) + eps);
+  return {deviation * inverse_deviation, center, inverse_deviation};
+}
+
+Value affine(Value x, Value weight, Value bias) {
+  if (weight && bias) return fma(x, weight, bias);
+  if (weight) return x * weight;
+  return bias ? x + bias : x;
+}
+
+Value clamp(Value x, ir::Term least, ir::Term greatest) {
+  return minimum(maximum(x, least), greatest);
+}
+
+Value relu(Value x) { return maximum(x, 0); }
+Value gelu(Value x) { return x * normal_cdf(x); }
+
+Value gelu_tanh(Value x) {
+  // (1 + tanh(u)) / 2 is sigmoid(2u), with u = sqrt(2 / pi) * (x + 0.044715 x^3).
+  constexpr double kScale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return x * sigmoid(x * fma(x * x, kScale * 0.044715, kScale));
+}
+
+}  // namespace braid::ops

@@ -1,0 +1,134 @@
+#include "ops/tensor.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/ranges.h>
+
+#include "ops/call.h"
+
+namespace braid::ops {
+namespace {
+
+/// `value`, rearranged so that its row-major order is that of the dense `window`.
+Value in_memory_order(Value value, const Geometry& window) {
+  if (window.numel() == 0 || window.is_contiguous()) return value;
+  return ir::permute(value, window.memory_order());
+}
+
+}  // namespace
+
+void Storage::write(const Geometry& window, Value value) {
+  if (kind_ == Kind::Fresh && window.numel() == contents_->numel() && window.is_dense()) {
+    contents_ = in_memory_order(value, window);
+    owns_contents_ = false;
+  } else {
+    contents_ = ir::update(writable_contents(), window, value);
+  }
+  is_written_ = true;
+}
+
+void Storage::scatter(const Geometry& window, Value value, std::vector<Value> indices,
+                      ir::Indexing indexing, bool accumulate) {
+  contents_ = ir::scatter(writable_contents(), window, value, std::move(indices),
+                          std::move(indexing), accumulate);
+  is_written_ = true;
+}
+
+Value Storage::writable_contents() {
+  require(kind_ != Kind::Constant, "writes to a constant of the graph");
+  if (kind_ == Kind::Input || std::exchange(owns_contents_, true)) return contents_;
+  return ir::owned_copy(contents_);
+}
+
+Tensor::Tensor(std::shared_ptr<Storage> storage, Geometry geometry, int64_t source)
+    : state_(std::make_shared<State>(State{std::move(storage), std::move(geometry), source})) {
+  checked_shape(sizes());
+}
+
+int64_t Tensor::size(int64_t dim) const {
+  require(rank() > 0, "a 0-dim tensor has no size along dim {}", dim);
+  return sizes()[wrap_axis(dim, rank())];
+}
+
+Value Tensor::read() const {
+  const Value contents = storage()->contents();
+  if (numel() == 0) return ir::full(*contents->graph, int64_t{0}, dtype(), sizes());
+  return ir::view(contents, geometry());
+}
+
+void Tensor::write(Value value) const {
+  require(ir::broadcast_shapes(sizes(), value->shape) == sizes(), "cannot store shape {} into {}",
+          value->shape, sizes());
+  if (numel() == 0) return;
+  require(!geometry().may_self_overlap(), "writes to a tensor whose elements share memory");
+  storage()->write(geometry(), ir::expand(ir::cast(value, dtype()), sizes()));
+}
+
+void Tensor::scatter(Value value, std::vector<Value> indices, ir::Indexing indexing,
+                     bool accumulate) const {
+  if (value->numel() == 0) return;
+  require(numel() > 0, "indexes an empty tensor");
+  require(!geometry().may_self_overlap(), "writes to a tensor whose elements share memory");
+  storage()->scatter(geometry(), value, std::move(indices), std::move(indexing), accumulate);
+}
+
+Tensor Tensor::view(Geometry geometry) const {
+  Tensor result(storage(), std::move(geometry), source());
+  result.state_->is_detached = is_detached();
+  return result;
+}
+
+Tensor Tensor::detach() const {
+  Tensor result = view(geometry());
+  result.state_->is_detached = true;
+  return result;
+}
+
+Tensor make_tensor(Value value) { return make_tensor(value, strides_for(value->shape)); }
+
+Tensor make_tensor(Value value, const Strides& strides) {
+  Geometry geometry{checked_shape(value->shape), strides};
+  invariant(geometry.numel() == 0 || geometry.is_dense(), "a new tensor has dense strides");
+  auto storage = std::make_shared<Storage>(Storage::Kind::Fresh, in_memory_order(value, geometry));
+  return {std::move(storage), std::move(geometry)};
+}
+
+bool may_overlap(const Tensor& a, const Tensor& b) {
+  return a.storage() == b.storage() && a.numel() > 0 && b.numel() > 0 &&
+         ir::may_overlap(a.geometry(), b.geometry());
+}
+
+void require_no_partial_overlap(const Tensor& written, const Tensor& source) {
+  require(!may_overlap(written, source) || written.geometry() == source.geometry(),
+          "the tensor being written overlaps another operand");
+}
+
+const Shape& checked_shape(const Shape& shape) {
+  constexpr int64_t kMostElements = int64_t{1} << 56;
+  int64_t elements = 1;
+  for (const int64_t size : shape) {
+    require(size >= 0, "shape {} has a negative size", shape);
+    require(size <= kMostElements / elements, "shape {} is too large", shape);
+    elements *= std::max<int64_t>(size, 1);
+  }
+  return shape;
+}
+
+int64_t wrap_axis(int64_t dim, int64_t rank) {
+  const int64_t count = std::max<int64_t>(rank, 1);
+  require(dim >= -count && dim < count, "dim {} is out of range for rank {}", dim, rank);
+  return dim < 0 ? dim + count : dim;
+}
+
+Axes wrap_axes(const std::vector<int64_t>& dims, int64_t rank) {
+  Axes axes;
+  for (const int64_t dim : dims) {
+    const int64_t axis = wrap_axis(dim, rank);
+    require(std::ranges::count(axes, axis) == 0, "dim {} is named twice", dim);
+    axes.push_back(axis);
+  }
+  return axes;
+}
+
+}  // namespace braid::ops
