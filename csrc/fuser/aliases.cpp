@@ -1,0 +1,300 @@
+#include "fuser/aliases.h"
+
+#include <numeric>
+
+#include <torch/csrc/jit/ir/constants.h>
+#include <torch/csrc/jit/runtime/operator.h>
+
+namespace braid::fuser {
+namespace {
+
+constexpr Resource kEffects = 0;
+constexpr Resource kExternalTensors = 1;
+constexpr Resource kExternalContainers = 2;
+constexpr Resource kFirstClassResource = 3;
+
+bool is_mutable(const Value* value) {
+  return holds_tensors(value->type()) || holds_containers(value->type());
+}
+
+/// Whether the node runs code that may keep, or write to, anything that it can reach.
+bool is_unknown_code(const Node* node) {
+  if (is_one_of(node, {prim::PythonOp, prim::CallFunction, prim::CallMethod, prim::Enter,
+                       prim::Exit, aten::wait, prim::awaitable_wait}) ||
+      node->hasAttribute(attr::Subgraph)) {
+    return true;
+  }
+  const torch::jit::Operator* op = node->maybeOperator();
+  return op != nullptr && op->aliasAnalysisKind() == c10::AliasAnalysisKind::CONSERVATIVE &&
+         !is_one_of(node, {aten::format, aten::warn, prim::Print}) &&
+         std::ranges::any_of(node->inputs(), is_mutable);
+}
+
+bool has_effects(const Node* node) {
+  if (node->kind() == aten::format) return false;
+  // Attention is tagged as random for the sake of its dropout.
+  if (node->kind() == aten::scaled_dot_product_attention) {
+    return torch::jit::constant_as<double>(node->namedInput("dropout_p")) != 0.0;
+  }
+  if (is_named(node, {"lstm", "gru", "rnn_tanh", "rnn_relu", "dropout", "dropout_"})) {
+    return torch::jit::constant_as<bool>(node->namedInput("train")) != false;
+  }
+  return node->hasSideEffects() || node->isNondeterministic();
+}
+
+/// Ops that may return an input, or a view of it, although their schemas promise new tensors.
+bool hides_an_alias(const Node* node) {
+  return is_named(node, {"dropout",
+                         "feature_dropout",
+                         "alpha_dropout",
+                         "feature_alpha_dropout",
+                         "type_as",
+                         "einsum",
+                         "atleast_1d",
+                         "atleast_2d",
+                         "atleast_3d",
+                         "broadcast_tensors",
+                         "meshgrid",
+                         "cartesian_prod",
+                         "sum_to_size",
+                         "_unsafe_view",
+                         "unsafe_chunk",
+                         "unsafe_split",
+                         "unsafe_split_with_sizes",
+                         "to_dense",
+                         "dequantize",
+                         "conj_physical",
+                         "lift",
+                         "set_",
+                         "set_data",
+                         "flatten_dense_tensors",
+                         "unflatten_dense_tensors"});
+}
+
+/// Norms update their running statistics although their schemas show no write.
+bool updates_statistics(const Node* node) {
+  if (!node->kind().is_aten() || !node->hasNamedInput("running_mean")) return false;
+  for (const char* flag : {"training", "use_input_stats"}) {
+    if (node->hasNamedInput(flag)) {
+      return torch::jit::constant_as<bool>(node->namedInput(flag)) != false;
+    }
+  }
+  return node->hasNamedInput("momentum");
+}
+
+bool only_reads(const torch::jit::Use& use) {
+  const Node* user = use.user;
+  if (user == user->owningGraph()->return_node()) return true;
+  const torch::jit::Operator* op = user->maybeOperator();
+  return op != nullptr && op->isC10Op() && !hides_an_alias(user) && !is_unknown_code(user) &&
+         op->schema().arguments().at(use.offset).alias_info() == nullptr;
+}
+
+/// A list or tuple that only carries its elements to their readers, such as the operand of a cat.
+/// Its elements keep their own classes.
+bool is_bundle(const Node* node) {
+  return is_one_of(node, {prim::ListConstruct, prim::TupleConstruct}) &&
+         std::ranges::all_of(node->output()->uses(), only_reads);
+}
+
+bool writes_elements(const c10::AliasInfo& info) {
+  return std::ranges::any_of(info.containedTypes(), &c10::AliasInfo::isWrite);
+}
+
+}  // namespace
+
+Aliases::Aliases(Graph& graph) {
+  size_t count = 0;
+  const auto cover = [&](at::ArrayRef<Value*> values) {
+    for (const Value* value : values) count = std::max(count, value->unique() + 1);
+  };
+  cover(graph.inputs());
+  walk(graph.block(), [&](Node* node) {
+    cover(node->outputs());
+    for (Block* block : node->blocks()) cover(block->inputs());
+  });
+  parents_.resize(count);
+  std::iota(parents_.begin(), parents_.end(), 0);
+  traits_.resize(count);
+
+  for (const Value* input : graph.inputs()) mark(input, kExternal);
+  walk(graph.block(), [&](Node* node) { analyse(node); });
+  for (const Value* output : graph.outputs()) mark(output, kEscapes);
+  for (const uint8_t traits : traits_) {
+    if ((traits & kExternal) != 0)
+      external_changes_ |= traits & (kTensorWritten | kContainerEdited);
+  }
+}
+
+void Aliases::analyse(Node* node) {
+  if (node->kind() == prim::Constant) return share_storage(node->output());
+  if (is_one_of(node, {prim::If, prim::Loop})) return analyse_control_flow(node);
+  if (node->kind() == prim::GetAttr) return mark(node->output(), kExternal);
+  if (node->kind() == prim::SetAttr) {
+    assigned_attributes_.insert(node->s(attr::name));
+    return mark(node->input(1), kExternal | kEscapes);
+  }
+  if (is_unknown_code(node)) {
+    calls_unknown_code_ = true;
+    external_changes_ = kTensorWritten | kContainerEdited;
+    for (const Value* input : node->inputs()) mark(input, kExternal | kEscapes | external_changes_);
+    for (const Value* output : node->outputs()) mark(output, kExternal);
+    return;
+  }
+  if (is_bundle(node)) {
+    bundles_.insert(node->output());
+    return;
+  }
+  const torch::jit::Operator* op = node->maybeOperator();
+  // The interpreter's own ops move elements between containers, and rarely say so.
+  if (op == nullptr || !op->isC10Op() || hides_an_alias(node)) merge_all(node);
+  if (op != nullptr) analyse_schema(node, op->schema());
+}
+
+void Aliases::analyse_control_flow(Node* node) {
+  const size_t count = node->outputs().size();
+  const auto merge_last = [&](at::ArrayRef<Value*> values) {
+    for (size_t i = 0; i < count; ++i) merge(node->output(i), values[values.size() - count + i]);
+  };
+  for (Block* block : node->blocks()) merge_last(block->outputs());
+  if (node->kind() == prim::Loop) {
+    merge_last(node->inputs());
+    merge_last(node->blocks()[0]->inputs());
+  }
+}
+
+void Aliases::analyse_schema(Node* node, const c10::FunctionSchema& schema) {
+  for (size_t i = 0; i < schema.arguments().size(); ++i) {
+    const c10::AliasInfo* info = schema.arguments()[i].alias_info();
+    if (info == nullptr) continue;
+    const Value* input = node->input(i);
+    if (info->isWrite() || writes_elements(*info)) {
+      const bool edits = holds_containers(input->type()) && !writes_elements(*info);
+      write(node, input, edits ? kContainerEdited : kTensorWritten);
+    }
+    for (size_t j = 0; j < std::min(schema.returns().size(), node->outputs().size()); ++j) {
+      if (schema.returns()[j].alias_info() != nullptr) merge(input, node->output(j));
+    }
+  }
+  if (updates_statistics(node)) {
+    write(node, node->namedInput("running_mean"), kTensorWritten);
+    write(node, node->namedInput("running_var"), kTensorWritten);
+  }
+}
+
+void Aliases::share_storage(const Value* constant) {
+  if (!is_tensor(constant) || !constant->node()->hasAttribute(attr::value)) return;
+  const at::Tensor& tensor = constant->node()->t(attr::value);
+  if (!tensor.defined() || !tensor.has_storage()) return;
+  const void* storage = tensor.storage().unsafeGetStorageImpl();
+  merge(constant, constant_storages_.try_emplace(storage, constant).first->second);
+}
+
+void Aliases::merge(const Value* a, const Value* b) {
+  const bool alike = (holds_tensors(a->type()) && holds_tensors(b->type())) ||
+                     (holds_containers(a->type()) && holds_containers(b->type()));
+  if (!alike) return;
+  const auto [root, child] = std::minmax({class_of(a), class_of(b)});
+  parents_[child] = root;
+  traits_[root] |= traits_[child];
+}
+
+void Aliases::merge_all(Node* node) {
+  const Value* tensors = nullptr;
+  const Value* containers = nullptr;
+  for (const auto values : {node->inputs(), node->outputs()}) {
+    for (const Value* value : values) {
+      if (holds_tensors(value->type())) merge(value, tensors ? tensors : tensors = value);
+      if (holds_containers(value->type()))
+        merge(value, containers ? containers : containers = value);
+    }
+  }
+}
+
+void Aliases::mark(const Value* value, uint8_t traits) {
+  if (is_mutable(value)) traits_[class_of(value)] |= traits;
+  if (!bundles_.contains(value)) return;
+  for (const Value* element : value->node()->inputs()) mark(element, traits);
+}
+
+void Aliases::write(const Node* node, const Value* value, Trait trait) {
+  if (!is_mutable(value)) return;
+  mark(value, trait);
+  writes_[node].push_back({value, trait});
+}
+
+size_t Aliases::class_of(const Value* value) const {
+  size_t id = value->unique();
+  while (parents_[id] != id) id = parents_[id] = parents_[parents_[id]];
+  return id;
+}
+
+uint8_t Aliases::traits_of(const Value* value) const { return traits_[class_of(value)]; }
+
+uint8_t Aliases::changes_to(const Value* value) const {
+  const int possible = (holds_tensors(value->type()) ? kTensorWritten : 0) |
+                       (holds_containers(value->type()) ? kContainerEdited : 0);
+  return (is_external(value) ? external_changes_ : traits_of(value)) & possible;
+}
+
+bool Aliases::is_written(const Value* value) const {
+  return (traits_of(value) & changes_to(value)) != 0;
+}
+
+bool Aliases::may_change(const Value* value) const { return changes_to(value) != 0; }
+
+bool Aliases::is_edited(const Value* value) const {
+  return (changes_to(value) & kContainerEdited) != 0;
+}
+
+bool Aliases::escapes(const Value* value) const { return (traits_of(value) & kEscapes) != 0; }
+
+bool Aliases::is_external(const Value* value) const { return (traits_of(value) & kExternal) != 0; }
+
+bool Aliases::is_fixed_attribute(const Node* node) const {
+  if (node->kind() != prim::GetAttr || calls_unknown_code_) return false;
+  const Node* owner = node->input()->node();
+  return !assigned_attributes_.contains(node->s(attr::name)) &&
+         (owner == node->owningGraph()->param_node() || is_fixed_attribute(owner));
+}
+
+Resource Aliases::resource(const Value* value, Trait trait) const {
+  if (is_external(value)) return trait == kTensorWritten ? kExternalTensors : kExternalContainers;
+  return kFirstClassResource + 2 * class_of(value) + (trait == kTensorWritten ? 0 : 1);
+}
+
+void Aliases::add_reads(const Value* value, std::vector<Access>& accesses) const {
+  if (bundles_.contains(value)) {
+    for (const Value* element : value->node()->inputs()) add_reads(element, accesses);
+    return;
+  }
+  for (const Trait trait : {kTensorWritten, kContainerEdited}) {
+    if ((changes_to(value) & trait) != 0) accesses.push_back({resource(value, trait), false});
+  }
+}
+
+std::vector<Access> Aliases::accesses(Node* node) const {
+  if (node->kind() == prim::GetAttr) {
+    if (is_fixed_attribute(node)) return {};
+    return {{kExternalContainers, false}};
+  }
+  if (node->kind() == prim::SetAttr) return {{kExternalContainers, true}};
+  if (is_unknown_code(node)) {
+    return {{kEffects, true}, {kExternalTensors, true}, {kExternalContainers, true}};
+  }
+  std::vector<Access> accesses;
+  if (has_effects(node)) accesses.push_back({kEffects, true});
+  if (node->kind() == prim::RaiseException) {
+    // The caller sees the writes made before it.
+    accesses.insert(accesses.end(), {{kExternalTensors, false}, {kExternalContainers, false}});
+  }
+  for (const Value* input : node->inputs()) add_reads(input, accesses);
+  if (const auto found = writes_.find(node); found != writes_.end()) {
+    for (const auto& [value, trait] : found->second) {
+      accesses.push_back({resource(value, trait), true});
+    }
+  }
+  return accesses;
+}
+
+}  // namespace braid::fuser

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "fuser/aliases.h"
+
+namespace braid::fuser {
+
+/// The nodes of one block, in program order, and the edges that every new order must keep: data,
+/// writes against reads and writes, effects against effects, and checks against what they guard.
+/// There are about as many edges as operands.
+struct Dependencies {
+  Dependencies(Block* block, const Aliases& aliases);
+
+  /// The place in `nodes` of the one that makes `value` or holds its maker.
+  std::optional<size_t> maker_of(Value* value) const;
+
+  Block* block;
+  std::vector<Node*> nodes;
+  std::vector<std::vector<size_t>> predecessors;
+
+ private:
+  std::unordered_map<const Node*, size_t> places_;
+};
+
+}  // namespace braid::fuser

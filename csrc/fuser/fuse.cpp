@@ -1,0 +1,73 @@
+#include "fuser/fuse.h"
+
+#include <torch/csrc/jit/passes/autocast.h>
+#include <torch/csrc/jit/passes/normalize_ops.h>
+
+#include "fuser/form_groups.h"
+#include "fuser/group_node.h"
+#include "fuser/normalize.h"
+#include "support/log.h"
+
+namespace braid::fuser {
+namespace {
+
+void log_graph(std::string_view title, const Graph& graph) {
+  if (logging(Log::Graph)) log_section(title, graph.toString());
+}
+
+// A scripted `with autocast():` does nothing until torch's pass has turned it into casts.
+void apply_autocast_blocks(const GraphPtr& graph) {
+  bool found = false;
+  walk(graph->block(), [&](Node* node) {
+    found |= node->kind() == prim::Enter &&
+             node->input()->type()->annotation_str().ends_with(".autocast");
+  });
+  if (found) torch::jit::Autocast(graph);
+}
+
+// Lets a branch that reads a weight join a group, which then takes the weight as an input.
+void hoist_attributes(Graph& graph, const Aliases& aliases) {
+  std::vector<Node*> reads;
+  walk(graph.block(), [&](Node* node) {
+    if (node->owningBlock() != graph.block() && aliases.is_fixed_attribute(node)) {
+      reads.push_back(node);
+    }
+  });
+  for (Node* read : reads) read->moveBefore(ancestor_in(graph.block(), read));
+}
+
+}  // namespace
+
+GraphPtr fused_copy(Graph& source, const Settings& settings) {
+  NodeSet out_of_range;
+  const auto note_index = [&](const Node*, Node* copy, int64_t index) {
+    if (index < settings.start_index || index >= settings.end_index.value_or(index + 1)) {
+      out_of_range.insert(copy);
+    }
+  };
+  const GraphPtr graph = normalize(source, {.copied = note_index});
+  // Gives `absolute` and the like their usual names. It replaces nodes, which would lose their
+  // index.
+  if (out_of_range.empty()) torch::jit::NormalizeOps(graph);
+  apply_autocast_blocks(graph);
+  const Aliases aliases(*graph);
+  hoist_attributes(*graph, aliases);
+  log_graph("graph before fusion", *graph);
+
+  const Placements placements(*graph, aliases, settings, out_of_range);
+  GraphPtr fused = form_groups(*graph, aliases, placements, settings);
+  log_graph("graph after fusion", *fused);
+  return fused;
+}
+
+GraphPtr saveable_fused_copy(Graph& source, const Settings& settings) {
+  GraphPtr fused = fused_copy(source, settings);
+  make_groups_saveable(*fused);
+  return fused;
+}
+
+void fuse_in_place(Graph& graph, const Settings& settings) {
+  replace_body(graph, *fused_copy(graph, settings));
+}
+
+}  // namespace braid::fuser

@@ -1,0 +1,101 @@
+#include "fuser/graphs.h"
+
+#include <unordered_map>
+
+#include <fmt/format.h>
+
+namespace braid::fuser {
+namespace {
+
+using c10::TypeKind;
+
+bool is_open(const TypePtr& type) {
+  return type->kind() == TypeKind::AnyType || type->kind() == TypeKind::ClassType ||
+         type->kind() == TypeKind::InterfaceType;
+}
+
+// Torch searches and shifts a value's list of uses for each use that it drops, which is quadratic
+// for a constant that every node shares. These lists are about to be empty, so each is cut down to
+// the one use being dropped.
+void drop_inputs(Node* node) {
+  for (size_t i = node->inputs().size(); i-- > 0;) {
+    const_cast<torch::jit::use_list&>(node->input(i)->uses()) = {torch::jit::Use(node, i)};
+    node->removeInput(i);
+  }
+}
+
+void clear_body(Graph& graph) {
+  walk(graph.block(), [](Node* node) {
+    drop_inputs(node);
+    for (Block* block : node->blocks()) drop_inputs(block->return_node());
+  });
+  drop_inputs(graph.return_node());
+  graph.setInsertPoint(graph.block());
+  for (auto node = graph.nodes().begin(); node != graph.nodes().end(); ++node) {
+    node.destroyCurrent();
+  }
+}
+
+}  // namespace
+
+bool is_named(const Node* node, std::initializer_list<std::string_view> names) {
+  return node->kind().is_aten() &&
+         std::ranges::find(names, std::string_view(node->kind().toUnqualString())) != names.end();
+}
+
+Node* ancestor_in(const Block* block, Node* node) {
+  while (node != nullptr && node->owningBlock() != block) node = node->owningBlock()->owningNode();
+  return node;
+}
+
+bool is_tensor(const Value* value) { return value->type()->kind() == TypeKind::TensorType; }
+
+bool holds_tensors(const TypePtr& type) {
+  return type->kind() == TypeKind::TensorType || is_open(type) ||
+         std::ranges::any_of(type->containedTypes(), holds_tensors);
+}
+
+bool holds_containers(const TypePtr& type) {
+  return type->kind() == TypeKind::ListType || type->kind() == TypeKind::DictType ||
+         is_open(type) || std::ranges::any_of(type->containedTypes(), holds_containers);
+}
+
+bool is_plain(const TypePtr& type) {
+  switch (type->kind()) {
+    case TypeKind::TensorType:
+    case TypeKind::IntType:
+    case TypeKind::FloatType:
+    case TypeKind::BoolType:
+    case TypeKind::NumberType:
+    case TypeKind::NoneType:
+    case TypeKind::StringType:
+    case TypeKind::DeviceObjType: return true;
+    case TypeKind::TupleType:
+      if (type->expectRef<c10::TupleType>().name()) return false;
+      [[fallthrough]];
+    case TypeKind::ListType:
+    case TypeKind::OptionalType: return std::ranges::all_of(type->containedTypes(), is_plain);
+    default: return false;
+  }
+}
+
+std::string source_line(const Node* node) {
+  const auto place = node->sourceRange().file_line_col();
+  return place ? fmt::format("{}:{}", std::get<0>(*place), std::get<1>(*place)) : "";
+}
+
+void replace_body(Graph& target, Graph& source) {
+  clear_body(target);
+  std::unordered_map<Value*, Value*> copies;
+  const auto copy_of = [&](Value* value) { return copies.at(value); };
+  for (size_t i = 0; i < source.inputs().size(); ++i) {
+    copies[source.inputs()[i]] = target.inputs()[i];
+  }
+  for (Node* node : source.nodes()) {
+    Node* copy = target.appendNode(target.createClone(node, copy_of));
+    for (Value* output : node->outputs()) copies[output] = copy->output(output->offset());
+  }
+  for (Value* output : source.outputs()) target.registerOutput(copy_of(output));
+}
+
+}  // namespace braid::fuser

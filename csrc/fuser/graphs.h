@@ -1,0 +1,77 @@
+#pragma once
+
+#include <algorithm>
+#include <initializer_list>
+#include <memory>
+#include <string>
+
+#include <torch/csrc/jit/ir/ir.h>
+
+// Small tools for TorchScript graphs that every pass of the fuser uses.
+namespace braid::fuser {
+
+namespace aten = c10::aten;
+namespace attr = c10::attr;
+namespace prim = c10::prim;
+using c10::IValue;
+using c10::Symbol;
+using c10::TypePtr;
+using torch::jit::Block;
+using torch::jit::Graph;
+using torch::jit::Node;
+using torch::jit::Value;
+using GraphPtr = std::shared_ptr<Graph>;
+
+/// Visits `node`, then the nodes of its blocks at any depth, in program order.
+template <typename Visit>
+void walk(Node* node, const Visit& visit) {
+  visit(node);
+  for (Block* block : node->blocks()) {
+    for (Node* nested : block->nodes()) walk(nested, visit);
+  }
+}
+
+template <typename Visit>
+void walk(Block* block, const Visit& visit) {
+  for (Node* node : block->nodes()) walk(node, visit);
+}
+
+/// Visits every value that `node` or its blocks use, their own values included.
+template <typename Visit>
+void walk_operands(Node* node, const Visit& visit) {
+  walk(node, [&](Node* nested) {
+    for (Value* input : nested->inputs()) visit(input);
+    for (Block* block : nested->blocks()) {
+      for (Value* output : block->outputs()) visit(output);
+    }
+  });
+}
+
+inline bool is_one_of(const Node* node, std::initializer_list<Symbol> kinds) {
+  return std::ranges::find(kinds, node->kind()) != kinds.end();
+}
+
+/// For the aten kinds that have no constant in c10 in some version of torch.
+bool is_named(const Node* node, std::initializer_list<std::string_view> names);
+
+/// The node of `block` that is `node` or holds it; null if there is none.
+Node* ancestor_in(const Block* block, Node* node);
+
+bool is_tensor(const Value* value);
+
+/// Whether a value of the type can be, or hold, a tensor.
+bool holds_tensors(const TypePtr& type);
+
+/// Whether a value of the type can be, or hold, a list, dict or object.
+bool holds_containers(const TypePtr& type);
+
+/// Tensors, numbers, strings and devices, and optionals, lists and unnamed tuples of those.
+bool is_plain(const TypePtr& type);
+
+/// "model.py:12", or nothing if the node has no source.
+std::string source_line(const Node* node);
+
+/// Gives `target` a copy of the nodes and outputs of `source`, which has the same inputs.
+void replace_body(Graph& target, Graph& source);
+
+}  // namespace braid::fuser

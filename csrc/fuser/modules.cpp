@@ -1,0 +1,125 @@
+#include "fuser/modules.h"
+
+#include <torch/csrc/jit/runtime/graph_executor.h>
+
+#include "fuser/fuse.h"
+
+namespace braid::fuser {
+namespace {
+
+using torch::jit::CompilationUnit;
+using torch::jit::Function;
+using torch::jit::toGraphFunction;
+
+// The default executor profiles the first call, and runs passes that change results (`* 1` goes)
+// and compare every weight with every other. The simple one does neither. Making it now, with
+// optimisation off, also keeps those passes from the graph that it starts from.
+Function* create_function(CompilationUnit& unit, const c10::QualifiedName& name, GraphPtr graph,
+                          c10::FunctionSchema schema) {
+  auto& function = toGraphFunction(*unit.create_function(name, std::move(graph)));
+  function.setSchema(std::move(schema));
+  function._set_initial_executor_execution_mode(torch::jit::ExecutorExecutionMode::SIMPLE);
+  function._set_ignore_amp(true);  // ATen's own autocast still applies, as in eager
+  const torch::jit::GraphOptimizerEnabledGuard optimize(false);
+  function.get_executor();
+  return &function;
+}
+
+void add_properties(const c10::ClassType& source, c10::ClassType& target) {
+  const auto counterpart = [&](const Function* function) {
+    return function != nullptr ? target.findMethod(function->name()) : nullptr;
+  };
+  for (const auto& property : const_cast<c10::ClassType&>(source).properties()) {
+    target.addProperty(property.name, counterpart(property.getter), counterpart(property.setter));
+  }
+}
+
+}  // namespace
+
+std::vector<Method> methods_of(const Module& module) {
+  std::vector<Method> methods;
+  const auto add = [&](Method::Role role, const std::vector<Function*>& functions) {
+    for (Function* function : functions) {
+      function->ensure_defined();
+      c10::FunctionSchema schema = function->getSchema().cloneWithName(function->name(), "");
+      methods.push_back({role, std::move(schema), toGraphFunction(*function).graph()});
+    }
+  };
+  add(Method::Role::Method, module.type()->methods());
+  add(Method::Role::Hook, module.type()->getForwardHooks());
+  add(Method::Role::PreHook, module.type()->getForwardPreHooks());
+  return methods;
+}
+
+Module copy_attributes(const Module& source, const std::shared_ptr<CompilationUnit>& unit,
+                       const std::function<std::optional<IValue>(const std::string&)>& value_for) {
+  const c10::ClassTypePtr type = source.type();
+  Module module(*type->name(), unit, /*shouldMangle=*/true);
+  for (size_t slot = 0; slot < type->numAttributes(); ++slot) {
+    const std::string& name = type->getAttributeName(slot);
+    const std::optional<IValue> value = value_for(name);
+    if (!value) continue;
+    const TypePtr& declared = type->getAttribute(slot);
+    module.register_attribute(name, declared->cast<c10::ClassType>() ? value->type() : declared,
+                              *value, type->is_parameter(slot), type->is_buffer(slot));
+  }
+  for (size_t slot = 0; slot < type->numConstants(); ++slot) {
+    module.type()->addConstant(type->getConstantName(slot), type->getConstant(slot));
+  }
+  return module;
+}
+
+void add_method(Module& module, const Method& method) {
+  const c10::ClassTypePtr type = module.type();
+  const TypePtr old_type = method.schema.arguments().at(0).type();
+  const auto renew = [&](TypePtr t) { return t == old_type ? TypePtr(type) : t; };
+  method.graph->remapTypes(renew);
+
+  CompilationUnit& unit = *module._ivalue()->compilation_unit();
+  const c10::QualifiedName name(*type->name(), method.schema.name());
+  Function* function = unit.find_function(name);  // a hook may be registered twice
+  if (function == nullptr) {
+    function =
+        create_function(unit, name, method.graph, method.schema.cloneWithRemappedTypes(renew));
+  }
+  switch (method.role) {
+    case Method::Role::Method: return type->addMethod(function);
+    case Method::Role::Hook: return type->addForwardHook(function);
+    case Method::Role::PreHook: return type->addForwardPreHook(function);
+  }
+}
+
+StrongFunctionPtr fused_function(Function& function, const Settings& settings) {
+  function.ensure_defined();
+  GraphPtr graph = saveable_fused_copy(*toGraphFunction(function).graph(), settings);
+  const auto unit = std::make_shared<CompilationUnit>();
+  return {unit,
+          create_function(*unit, function.qualname(), std::move(graph), function.getSchema())};
+}
+
+Module fused_module(const Module& module, const Settings& settings) {
+  Module fused = copy_attributes(module, std::make_shared<CompilationUnit>(),
+                                 [&](const std::string& name) { return module.attr(name); });
+  for (Method& method : methods_of(module)) {
+    method.graph = saveable_fused_copy(*method.graph, settings);
+    add_method(fused, method);
+  }
+  add_properties(*module.type(), *fused.type());
+  return fused;
+}
+
+Module module_around(Graph& graph, const std::string& name,
+                     std::optional<c10::FunctionSchema> schema) {
+  Module module(c10::QualifiedName("__torch__", name), std::make_shared<CompilationUnit>());
+  module.register_attribute("training", c10::BoolType::get(), false);
+  const GraphPtr forward = graph.copy();
+  if (!schema) schema = torch::jit::GraphFunction("forward", forward, nullptr).getSchema();
+  forward->insertInput(0, "self")->setType(module.type());
+  std::vector<c10::Argument> arguments = schema->arguments();
+  arguments.insert(arguments.begin(), c10::Argument("self", module.type()));
+  add_method(module, {Method::Role::Method,
+                      c10::FunctionSchema("forward", "", arguments, schema->returns()), forward});
+  return module;
+}
+
+}  // namespace braid::fuser

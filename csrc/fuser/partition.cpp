@@ -1,0 +1,208 @@
+// Every node gets a stage. Stage 2k+1 is the group of level k, and stage 2k is what runs outside
+// just before it:
+//
+//   stage      0         1         2         3
+//           outside -> group -> outside -> group -> ...
+//
+// A node takes the first stage of its own parity that is no earlier than any predecessor's. Edges
+// then never point backwards, so no group is part of a cycle. Nor can fewer groups do: a node in
+// stage 2k+1 ends a path that leaves the groups and re-enters them k times.
+
+#include "fuser/partition.h"
+
+#include <limits>
+#include <numeric>
+
+#include "fuser/dependencies.h"
+
+namespace braid::fuser {
+namespace {
+
+using Stage = int64_t;
+
+constexpr Stage kNoLimit = std::numeric_limits<Stage>::max();
+// Results that wait one level are bounded by a layer's width. Two or more can grow with depth.
+constexpr Stage kStagesWorthSinking = 4;
+// After this many rounds every edited list leaves the groups, which keeps the time linear.
+constexpr int kMostListRounds = 4;
+
+bool is_group_stage(Stage stage) { return stage % 2 == 1; }
+
+bool is_view(const Node* node) {
+  const c10::FunctionSchema* schema = node->maybeSchema();
+  if (node->kind() == prim::ConstantChunk) return true;
+  if (schema == nullptr || schema->returns().size() != 1 || schema->is_mutable()) return false;
+  return schema->returns()[0].alias_info() != nullptr &&
+         !is_named(node, {"reshape", "reshape_as", "flatten", "ravel", "contiguous", "to"});
+}
+
+class Partitioner {
+ public:
+  Partitioner(Block* block, const Aliases& aliases, const Placements& placements,
+              const Settings& settings)
+      : aliases_(aliases), settings_(settings), graph_(block, aliases) {
+    for (const Node* node : graph_.nodes) placements_.push_back(placements[node].placement);
+  }
+
+  std::vector<Segment> run() {
+    for (int round = 1;; ++round) {
+      assign_earliest_stages();
+      sink();
+      std::vector<Piece> pieces = cut();
+      if (!evict_split_lists(pieces, round >= kMostListRounds)) return segments(pieces);
+    }
+  }
+
+ private:
+  struct Piece {
+    std::vector<size_t> nodes;
+    bool is_group;
+  };
+
+  size_t size() const { return graph_.nodes.size(); }
+
+  bool fits(size_t node, Stage stage) const {
+    if (placements_[node] == Placement::Inside) return is_group_stage(stage);
+    return placements_[node] != Placement::Outside || !is_group_stage(stage);
+  }
+
+  void assign_earliest_stages() {
+    stages_.assign(size(), 0);
+    last_group_ = -1;
+    for (size_t node = 0; node < size(); ++node) {
+      Stage& stage = stages_[node];
+      for (const size_t before : graph_.predecessors[node])
+        stage = std::max(stage, stages_[before]);
+      if (!fits(node, stage)) ++stage;
+      if (is_group_stage(stage)) last_group_ = std::max(last_group_, stage);
+    }
+  }
+
+  /// Moves nodes towards their consumers, which never adds a stage.
+  void sink() {
+    // How far the original program had got when it ran each node.
+    std::vector<Stage> progress(size());
+    std::inclusive_scan(stages_.begin(), stages_.end(), progress.begin(),
+                        [](Stage a, Stage b) { return std::max(a, b); });
+
+    std::vector<Stage> limits(size(), kNoLimit);
+    for (Value* output : graph_.block->outputs()) {
+      if (const auto maker = graph_.maker_of(output)) limits[*maker] = last_group_ + 1;
+    }
+    for (size_t node = size(); node-- > 0;) {
+      stages_[node] = sunk_stage(node, limits[node], progress[node]);
+      for (const size_t before : graph_.predecessors[node]) {
+        limits[before] = std::min(limits[before], stages_[node]);
+      }
+    }
+  }
+
+  Stage sunk_stage(size_t node, Stage limit, Stage progress) const {
+    const Stage earliest = stages_[node];
+    switch (placements_[node]) {
+      case Placement::Copied: return limit;
+      case Placement::Either:
+        // Beside the tensor whose size it takes, which then need not leave its group.
+        if (is_group_stage(earliest)) return earliest;
+        [[fallthrough]];
+      case Placement::Builder:
+        return limit != kNoLimit ? limit : std::min(earliest | 1, last_group_ + 1);
+      case Placement::Inside:
+      case Placement::Outside: break;
+    }
+    // Where the original program ran it, its result lives no longer than it did there.
+    Stage stage = progress + (fits(node, progress) ? 0 : 1);
+    stage = std::min({stage, limit, last_group_ + 1});
+    if (!fits(node, stage)) --stage;
+    return stage - earliest >= kStagesWorthSinking ? stage : earliest;
+  }
+
+  /// Turns stages into pieces, applying the size options.
+  std::vector<Piece> cut() const {
+    std::vector<std::vector<size_t>> members(last_group_ + 2);
+    bool outside_work = graph_.block->owningNode() != nullptr;
+    for (size_t node = 0; node < size(); ++node) {
+      if (placements_[node] != Placement::Copied) members[stages_[node]].push_back(node);
+      outside_work |= placements_[node] == Placement::Outside &&
+                      !is_one_of(graph_.nodes[node], {prim::GetAttr, prim::Constant});
+    }
+    std::vector<Piece> pieces;
+    for (Stage stage = 0; stage < std::ssize(members); ++stage) {
+      const std::vector<size_t>& nodes = members[stage];
+      const int64_t most = settings_.max_group_size.value_or(std::ssize(nodes));
+      for (auto first = nodes.begin(); first != nodes.end();) {
+        const auto last = first + std::min(most, nodes.end() - first);
+        Piece piece{{first, last}, is_group_stage(stage)};
+        piece.is_group &= is_worth_a_group(piece, outside_work);
+        pieces.push_back(std::move(piece));
+        first = last;
+      }
+    }
+    return pieces;
+  }
+
+  // Between ops that run outside, a group of views would only add the cost of its call.
+  bool is_worth_a_group(const Piece& piece, bool outside_work) const {
+    int64_t count = 0;
+    bool has_work = false;
+    for (const size_t node : piece.nodes) {
+      walk(graph_.nodes[node], [&](Node* nested) { count += nested->kind() != prim::Constant; });
+      has_work |= placements_[node] == Placement::Inside &&
+                  (settings_.glow || !outside_work || !is_view(graph_.nodes[node]));
+    }
+    return has_work && count >= settings_.min_group_size;
+  }
+
+  /// A group can edit only the lists that it makes itself, and a list that grows outside would cost
+  /// it a plan for each length. Moves the host nodes that break this outside, and says if any did.
+  bool evict_split_lists(const std::vector<Piece>& pieces, bool evict_all) {
+    std::vector<const Piece*> homes(size());
+    for (const Piece& piece : pieces) {
+      for (const size_t node : piece.nodes) homes[node] = &piece;
+    }
+    bool evicted = false;
+    for (size_t node = 0; node < size(); ++node) {
+      if (homes[node] == nullptr || !homes[node]->is_group) continue;
+      walk(graph_.nodes[node], [&](Node* nested) {
+        if (!touches_edited_list(nested)) return;
+        const auto maker = graph_.maker_of(nested->input(0));
+        if (!evict_all && maker && homes[*maker] == homes[node] &&
+            !aliases_.is_external(nested->input(0))) {
+          return;
+        }
+        placements_[node] = Placement::Outside;
+        evicted = true;
+      });
+    }
+    return evicted;
+  }
+
+  bool touches_edited_list(const Node* node) const {
+    const torch::jit::Operator* op = node->maybeOperator();
+    return op != nullptr && !op->isC10Op() && !node->inputs().empty() &&
+           aliases_.is_edited(node->input(0));
+  }
+
+  std::vector<Segment> segments(const std::vector<Piece>& pieces) const {
+    return c10::fmap(pieces, [&](const Piece& piece) {
+      return Segment{c10::fmap(piece.nodes, [&](size_t node) { return graph_.nodes[node]; }),
+                     piece.is_group};
+    });
+  }
+
+  const Aliases& aliases_;
+  const Settings& settings_;
+  Dependencies graph_;
+  std::vector<Placement> placements_;
+  std::vector<Stage> stages_;
+  Stage last_group_ = -1;
+};
+
+}  // namespace
+
+std::vector<Segment> partition(Block* block, const Aliases& aliases, const Placements& placements,
+                               const Settings& settings) {
+  return Partitioner(block, aliases, placements, settings).run();
+}
+
+}  // namespace braid::fuser
