@@ -1,1 +1,34 @@
+# Everything is built straight into the Python package, so a checkout needs no install step.
+set(package ${PROJECT_SOURCE_DIR}/python/torch_braid)
+
 # libbraid.so holds every layer and needs no Python.
+add_library(braid SHARED library.cpp)
+target_link_libraries(braid PRIVATE braid_fuser)
+target_compile_definitions(braid PRIVATE BRAID_LLVM_VERSION="${LLVM_PACKAGE_VERSION}")
+# The disk cache tells builds apart by their ids. Kernels and operators outlive any dlclose.
+target_link_options(braid PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+  LINKER:--build-id LINKER:--gc-sections LINKER:--no-undefined LINKER:-z,nodelete)
+set_target_properties(braid PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+braid_precompile(braid torch)
+
+# torch_braid._C uses the pybind11 that comes with torch, so that the two share their types.
+Python_add_library(_C MODULE WITH_SOABI python.cpp)
+target_include_directories(_C PRIVATE ${PROJECT_SOURCE_DIR}/csrc)
+target_link_libraries(_C PRIVATE braid braid_torch fmt::fmt-header-only)
+braid_precompile(_C torch)
+
+set_target_properties(braid _C PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${package}
+  BUILD_RPATH_USE_ORIGIN ON
+  INSTALL_RPATH "$ORIGIN;$ORIGIN/../torch/lib")
+
+file(STRINGS ${TORCH_ROOT}/version.py version_line REGEX "^__version__")
+string(REGEX MATCH "[0-9]+\\.[0-9]+" TORCH_MINOR_VERSION "${version_line}")
+file(CONFIGURE OUTPUT ${package}/torch_version.txt CONTENT "${TORCH_MINOR_VERSION}\n")
+configure_file(${PROJECT_SOURCE_DIR}/csrc/fuser/braid.h ${package}/include/braid/braid.h COPYONLY)
+configure_file(BraidConfig.cmake.in ${package}/cmake/BraidConfig.cmake @ONLY)
+
+install(TARGETS braid _C LIBRARY DESTINATION .)
+install(FILES ${package}/torch_version.txt DESTINATION .)
+install(DIRECTORY ${package}/include ${package}/cmake DESTINATION .)

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "fuser/braid.h"
+
+// What the Python module asks of the layers that libbraid.so hides.
+namespace braid {
+
+struct BRAID_API HostInfo {
+  std::string cpu;
+  std::string target;
+  bool native;  ///< whether the target's vectors fit the CPU's registers
+  std::string llvm_version;
+};
+
+struct BRAID_API CacheInfo {
+  std::string directory;
+  std::string problem;  ///< why the disk cache is not used, or empty
+  int64_t entries;
+  int64_t bytes;
+  int64_t capacity_bytes;
+};
+
+BRAID_API HostInfo host_info();
+
+BRAID_API CacheInfo cache_info();
+
+BRAID_API std::vector<std::string> supported_kinds();
+
+}  // namespace braid

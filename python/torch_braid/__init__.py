@@ -1,0 +1,18 @@
+"""Braid: a TorchScript fuser with its own compiled CPU back end."""
+
+from torch_braid._native import cmake_prefix_path, library_path
+from torch_braid.compiling import compile, fuse_
+from torch_braid.state import disable, enable, enabled, reset_stats, stats, supported_kinds
+
+__all__ = [
+    "cmake_prefix_path",
+    "compile",
+    "disable",
+    "enable",
+    "enabled",
+    "fuse_",
+    "library_path",
+    "reset_stats",
+    "stats",
+    "supported_kinds",
+]

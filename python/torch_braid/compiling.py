@@ -1,0 +1,53 @@
+"""Fusing ahead of time: `fuse_` and `compile`."""
+
+from typing import Any, TypeVar
+
+from typing_extensions import Unpack
+
+from torch_braid import torchscript
+from torch_braid._native import _C
+from torch_braid.options import Options, settings_from
+from torch_braid.tracing import private_script_module
+
+Target = TypeVar("Target")
+
+
+def fuse_(target: Target, **options: Unpack[Options]) -> Target:
+    """Forms groups in place in a graph, a script function or a script module, and returns it.
+
+    Later calls of a function, or of any method of a module, run the kernels. A module keeps its
+    parameters, and sees changes to them. Other instances of its class are unaffected.
+    """
+    settings = settings_from(options)
+    if isinstance(target, torchscript.Graph):
+        _C.fuse_graph(target, settings)
+    elif isinstance(target, torchscript.ScriptFunction):
+        _C.fuse_function(target, settings)
+    elif isinstance(target, torchscript.ScriptModule):
+        _C.fuse_module(target._c, settings)
+        torchscript.refresh(target)
+    else:
+        raise TypeError(
+            f"fuse_ takes a Graph, a ScriptFunction or a ScriptModule, not a "
+            f"{type(target).__name__}; torch_braid.compile takes models that are not TorchScript"
+        )
+    return target
+
+
+def compile(
+    model: Any, example_inputs: Any = (), **options: Unpack[Options]
+) -> torchscript.ScriptModule:
+    """A frozen, fused and saveable copy of a module or function.
+
+    A model that is not TorchScript is traced, in its present mode, on `example_inputs`: a tensor, a
+    tuple or list of arguments, or a dict of keyword arguments. Neither it nor they are changed.
+    Kernels are compiled at the first call with each new kind of input.
+    """
+    return compile_with(model, example_inputs, settings_from(options))
+
+
+def compile_with(
+    model: Any, example_inputs: Any, settings: _C.Settings
+) -> torchscript.ScriptModule:
+    module = private_script_module(model, example_inputs)
+    return torchscript.wrap(_C.freeze_and_fuse(module, settings))

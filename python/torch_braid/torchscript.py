@@ -1,0 +1,63 @@
+"""TorchScript's entry points, without their deprecation warnings.
+
+They come from the private modules that define them, which outlive the public names.
+"""
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.jit import _freeze, _recursive, _script, _serialization, _trace
+
+Graph = torch._C.Graph
+ScriptFunction = torch._C.ScriptFunction
+ScriptModule = _script.ScriptModule
+
+
+def _quiet(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", r"`torch\.jit\.\w+` is (deprecated|not supported)")
+            return function(*args, **kwargs)
+
+    return call
+
+
+def _script_here(target: Any) -> Any:
+    """Torch looks for a class's names in its caller's frame, which would be this module's."""
+    return _script.script(target, _frames_up=2)
+
+
+trace = _quiet(_trace.trace)
+trace_module = _quiet(_trace.trace_module)
+script = _quiet(_script_here)
+freeze = _quiet(_freeze.freeze)
+save = _quiet(_serialization.save)
+load = _quiet(_serialization.load)
+
+
+def wrap(module: torch._C.ScriptModule) -> ScriptModule:
+    """The Python module around a C++ one."""
+    wrapped: ScriptModule = _recursive.wrap_cpp_module(module)  # type: ignore[no-untyped-call]
+    return wrapped
+
+
+def refresh(module: Any) -> None:
+    """Makes a Python module forget the methods and hooks that its C++ module used to have."""
+    for wrapper in (module, vars(module).get("_actual_script_module", module)):
+        for name, value in list(vars(wrapper).items()):
+            if isinstance(value, torch._C.ScriptMethod):
+                del vars(wrapper)[name]
+        for hooks, functions in (
+            (wrapper._forward_hooks, module._c._get_forward_hooks()),
+            (wrapper._forward_pre_hooks, module._c._get_forward_pre_hooks()),
+        ):
+            compiled = [key for key, hook in hooks.items() if isinstance(hook, ScriptFunction)]
+            hooks.update(zip(compiled, functions, strict=False))
+    inner = vars(module).get("_actual_script_module", module)
+    for name in ("_parameters", "_buffers", "_modules"):
+        table = vars(inner)[name]
+        table._c = type(table._c)(module._c)
