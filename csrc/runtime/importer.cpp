@@ -1,0 +1,126 @@
+#include "runtime/importer.h"
+
+#include <map>
+
+#include <c10/core/GradMode.h>
+
+#include "ops/call.h"
+
+namespace braid::runtime {
+namespace {
+
+using ops::require;
+using ops::Storage;
+
+void require_usable(const at::Tensor& tensor) {
+  require_plain(tensor);
+  require(!tensor.requires_grad() || !c10::GradMode::is_enabled(), "a tensor requires a gradient");
+}
+
+}  // namespace
+
+Importer::Importer(const Signature& signature, Plan& plan, ir::Graph& graph, StandIns& stand_ins,
+                   Variables& variables)
+    : leaves_(signature.leaves()),
+      plan_(plan),
+      graph_(graph),
+      stand_ins_(stand_ins),
+      variables_(variables) {}
+
+void Importer::place_overlapping_leaves() {
+  std::map<size_t, int64_t> lengths;
+  for (const auto& [leaf, anchor, bytes] : *plan_.overlaps) {
+    require(leaves_[leaf]->isTensor() && leaves_[anchor]->isTensor(), "one list is passed twice");
+    const at::Tensor& tensor = leaves_[leaf]->toTensor();
+    const at::Tensor& first = leaves_[anchor]->toTensor();
+    require(tensor.dtype() == first.dtype() && bytes % tensor.element_size() == 0,
+            "inputs share memory as different dtypes");
+    placements_[leaf].offset = bytes / tensor.element_size();
+    lengths[anchor] =
+        std::max({lengths[anchor], span_of(first), placements_[leaf].offset + span_of(tensor)});
+  }
+  for (const auto& [anchor, length] : lengths)
+    placements_[anchor].storage = input_storage(anchor, length);
+  for (const Overlap& overlap : *plan_.overlaps)
+    placements_[overlap.leaf].storage = placements_[overlap.anchor].storage;
+}
+
+Traced Importer::next_root(bool feeds_read) {
+  if (next_leaf_ == 0 && plan_.overlaps) place_overlapping_leaves();
+  return next_leaf(feeds_read);
+}
+
+Traced Importer::next_leaf(bool feeds_read) {
+  const size_t leaf = next_leaf_++;
+  const c10::IValue& value = *leaves_[leaf];
+  if (value.isInt() || value.isDouble()) return variables_.from_leaf(leaf, value);
+  if (is_container(value))
+    return container({value, leaf}, [&](const c10::IValue&) { return next_leaf(false); });
+  if (!value.isTensor()) return other({value, leaf});
+
+  const at::Tensor& real = value.toTensor();
+  require_usable(real);
+  const auto shared = placements_.find(leaf);
+  return tensor(
+      {value, leaf},
+      shared != placements_.end() ? shared->second : Placement{input_storage(leaf, span_of(real))},
+      feeds_read && real.dim() == 0 ? std::optional(item_of(real)) : std::nullopt);
+}
+
+Traced Importer::constant(const c10::IValue& value) {
+  if (value.isInt() || value.isDouble()) return {value};
+  if (is_container(value))
+    return container({value}, [&](const c10::IValue& element) { return constant(element); });
+  if (!value.isTensor()) return other({value});
+
+  const at::Tensor& real = value.toTensor();
+  if (!real.defined()) return {};  // Old traces spell an absent optional tensor this way.
+  require_usable(real);
+  const ir::DType type = dtype_of(real.scalar_type());
+  const ir::Value contents = real.numel() == 1
+                                 ? ir::full(graph_, item_of(real), type)
+                                 : ir::weight(graph_, real.const_data_ptr(), type, span_of(real));
+  return tensor({value}, {std::make_shared<Storage>(Storage::Kind::Constant, contents)},
+                std::nullopt);
+}
+
+Traced Importer::container(StandIns::Original original,
+                           const std::function<Traced(const c10::IValue&)>& import_element) {
+  std::vector<c10::IValue> elements;
+  std::vector<Variable*> variables;
+  for (const c10::IValue& element : elements_of(original.value)) {
+    Traced traced = import_element(element);
+    elements.push_back(std::move(traced.value));
+    variables.push_back(traced.variable);
+  }
+  c10::IValue copy = original.value.isList()
+                         ? list_of(original.value.toList().elementType(), std::move(elements))
+                         : tuple_of(nullptr, std::move(elements));
+  return {stand_ins_.add_import({std::move(original), std::move(copy), std::move(variables)})};
+}
+
+Traced Importer::other(StandIns::Original original) {
+  const c10::IValue& value = original.value;
+  if (value.isNone() || value.isBool() || value.isString() || value.isDevice()) return {value};
+  c10::IValue capsule = c10::IValue::make_capsule(c10::make_intrusive<torch::CustomClassHolder>());
+  return {stand_ins_.add_import({std::move(original), std::move(capsule)})};
+}
+
+Traced Importer::tensor(StandIns::Original original, Placement placement,
+                        std::optional<ir::Scalar> number) {
+  const at::Tensor real = original.value.toTensor();
+  const ir::Geometry geometry{real.sizes().vec(), real.strides().vec(), placement.offset};
+  const ops::Tensor traced(std::move(placement.storage), geometry,
+                           std::ssize(stand_ins_.sources()));
+  if (real.unsafeGetTensorImpl()->is_wrapped_number()) traced.mark_as_wrapped_number();
+  return {stand_ins_.add_source({std::move(original), traced, geometry, number})};
+}
+
+std::shared_ptr<Storage> Importer::input_storage(size_t leaf, int64_t length) {
+  const ir::DType type = dtype_of(leaves_[leaf]->toTensor().scalar_type());
+  const ir::Value contents = ir::input(graph_, std::ssize(plan_.slots), type, length);
+  plan_.slots.push_back({Plan::Slot::Kind::Leaf, leaf});
+  return std::make_shared<Storage>(Storage::Kind::Input, contents);
+}
+
+}  // namespace braid::runtime

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include <ATen/core/ivalue.h>
+#include <ATen/core/jit_type.h>
+
+#include "ir/geometry.h"
+
+namespace braid::runtime {
+
+/// How a plan assembles the group's outputs once its kernels have run: a list of pieces, each made
+/// from the call and from earlier pieces. An object that is reached twice is one piece, so outputs
+/// keep their identity as well as their aliasing.
+struct Results {
+  struct Constant {
+    c10::IValue value;
+  };
+  struct Leaf {
+    size_t index;
+  };
+  struct Number {
+    size_t scalar_register;
+  };
+  struct NewTensor {
+    size_t buffer;
+    ir::Geometry geometry;
+    caffe2::TypeMeta dtype;
+    std::optional<size_t> sibling;  ///< an earlier piece on the buffer, whose version it shares
+  };
+  struct View {
+    size_t base;
+    ir::Geometry geometry;  ///< the offset counts from the base's
+    bool is_detached;
+  };
+  struct List {
+    std::vector<size_t> elements;
+    c10::TypePtr element_type;
+  };
+  struct Tuple {
+    std::vector<size_t> elements;
+    c10::TupleTypePtr named_type;  ///< null for a plain tuple
+  };
+  using Piece = std::variant<Constant, Leaf, Number, NewTensor, View, List, Tuple>;
+
+  /// One of the caller's lists takes on the elements of another piece.
+  struct Assignment {
+    size_t list;
+    size_t contents;
+  };
+
+  struct Ingredients {
+    const std::vector<const c10::IValue*>& leaves;
+    const std::vector<c10::IValue>& registers;
+    const std::vector<c10::Storage>& buffers;
+  };
+
+  /// Appends each piece's value to `values`, which starts empty.
+  void assemble(const Ingredients& from, std::vector<c10::IValue>& values) const;
+
+  std::vector<Piece> pieces;
+  std::vector<Assignment> assignments;
+  std::vector<size_t> outputs;
+};
+
+c10::IValue list_of(const c10::TypePtr& element_type, std::vector<c10::IValue> elements);
+
+/// `type` matters only if it is a named tuple's, and may be null.
+c10::IValue tuple_of(const c10::TupleTypePtr& type, std::vector<c10::IValue> elements);
+
+}  // namespace braid::runtime

@@ -1,0 +1,109 @@
+#include "runtime/stand_ins.h"
+
+#include <ATen/ops/scalar_tensor.h>
+
+#include "ops/promotion.h"
+#include "runtime/nodes.h"
+
+namespace braid::runtime {
+
+c10::IValue StandIns::add_source(Source source) {
+  return stand_in_for(sources_.emplace_back(std::move(source)).tensor);
+}
+
+c10::IValue StandIns::add_import(Import import) {
+  Import& added = imports_.emplace_back(std::move(import));
+  import_by_address_.emplace(added.stand_in.internalToPointer(), &added);
+  return added.stand_in;
+}
+
+c10::IValue StandIns::stand_in_for(const ops::Tensor& tensor) {
+  at::Tensor& stand_in = stand_in_by_identity_[tensor.identity()];
+  if (!stand_in.defined()) {
+    stand_in = at::detail::make_tensor<c10::TensorImpl>(
+        c10::DispatchKeySet(c10::DispatchKey::CPU),
+        c10::scalarTypeToTypeMeta(scalar_type_of(tensor.dtype())), c10::Device(c10::kCPU));
+    tensor_by_stand_in_.emplace(stand_in.unsafeGetTensorImpl(), tensor);
+    // Even without grad mode, a view of a parameter says that it requires a gradient.
+    if (tensor.source() >= 0 && !tensor.is_detached() &&
+        sources_[tensor.source()].original.value.toTensor().requires_grad())
+      stand_in.set_requires_grad(true);
+  }
+  stand_in.unsafeGetTensorImpl()->set_sizes_and_strides(c10::IntArrayRef(tensor.sizes()),
+                                                        c10::IntArrayRef(tensor.strides()));
+  return stand_in;
+}
+
+const ops::Tensor& StandIns::tensor_behind(const c10::IValue& stand_in) const {
+  const auto found = tensor_by_stand_in_.find(stand_in.unsafeToTensorImpl());
+  invariant(found != tensor_by_stand_in_.end(), "every traced tensor is a stand-in");
+  return found->second;
+}
+
+StandIns::Import* StandIns::import_behind(const c10::IValue& stand_in) {
+  if (!is_container(stand_in) && !stand_in.isCapsule()) return nullptr;
+  const auto found = import_by_address_.find(stand_in.internalToPointer());
+  return found != import_by_address_.end() ? found->second : nullptr;
+}
+
+Traced StandIns::element(const c10::IValue& container, size_t index) {
+  const Import* import = import_behind(container);
+  const bool has_variables = import != nullptr && !import->is_written;
+  return {elements_of(container)[index], has_variables ? import->variables[index] : nullptr};
+}
+
+const c10::IValue& StandIns::pin(const Traced& traced) {
+  if (is_container(traced.value))
+    for (size_t index = 0; index < elements_of(traced.value).size(); ++index)
+      pin(element(traced.value, index));
+  return traced.pinned();
+}
+
+ops::Argument StandIns::to_argument(const Traced& traced) {
+  if (traced.value.isTensor()) return tensor_behind(traced.value);
+  if (!traced.value.isList()) return plain_argument(traced.value, traced.variable);
+  ops::Argument::List list;
+  for (size_t index = 0; index < elements_of(traced.value).size(); ++index)
+    list.push_back(to_argument(element(traced.value, index)));
+  return list;
+}
+
+c10::IValue StandIns::from_argument(const ops::Argument& argument, const c10::TypePtr& type) {
+  if (argument.is_none()) return {};
+  if (!argument.is_list()) return stand_in_for(argument.tensor());
+  const c10::TypePtr element_type = type->expectRef<c10::ListType>().getElementType();
+  std::vector<c10::IValue> elements;
+  for (const ops::Argument& element : argument.list())
+    elements.push_back(from_argument(element, element_type));
+  return list_of(element_type, std::move(elements));
+}
+
+std::optional<at::Tensor> StandIns::known_tensor(const c10::IValue& stand_in) const {
+  const ops::Tensor& tensor = tensor_behind(stand_in);
+  if (tensor.rank() > 0) return std::nullopt;
+  std::optional<ir::Scalar> number = ir::as_literal(tensor.read());
+  if (!number && tensor.source() >= 0 && !tensor.storage()->is_written())
+    number = sources_[tensor.source()].number;
+  if (!number) return std::nullopt;
+
+  const at::Scalar scalar = std::visit([](auto x) { return at::Scalar(x); }, *number);
+  at::Tensor real = at::scalar_tensor(scalar, scalar_type_of(tensor.dtype()));
+  real.unsafeGetTensorImpl()->set_wrapped_number(tensor.is_wrapped_number());
+  return real;
+}
+
+c10::ArrayRef<c10::IValue> elements_of(const c10::IValue& container) {
+  return container.isList() ? container.toListRef()
+                            : container.toTupleRef().elements().asArrayRef();
+}
+
+c10::ScalarType scalar_type_of(ir::DType type) {
+  return static_cast<c10::ScalarType>(ops::code_of(type));
+}
+
+ir::Scalar item_of(const at::Tensor& tensor) {
+  const at::Scalar item = tensor.item();
+  return item.isFloatingPoint() ? ir::Scalar(item.toDouble()) : ir::Scalar(item.toLong());
+}
+
+}  // namespace braid::runtime

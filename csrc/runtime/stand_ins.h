@@ -1,0 +1,78 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/variables.h"
+
+namespace braid::runtime {
+
+/// Tracing works on IValues, so that torch's own operators can run on them, but never on the real
+/// ones. A tensor's stand-in has its metadata and no data, a container's is a copy that holds
+/// stand-ins, and any other object's is an empty capsule. This class knows what each stands for.
+class StandIns {
+ public:
+  /// A value that exists outside the group.
+  struct Original {
+    c10::IValue value;
+    std::optional<size_t> leaf;  ///< none for a constant of the graph
+  };
+
+  /// A tensor from outside. Its index is the `source` of its traced tensor and all views of that.
+  struct Source {
+    Original original;
+    ops::Tensor tensor;
+    ir::Geometry geometry;             ///< as it arrived
+    std::optional<ir::Scalar> number;  ///< its only element, if the signature holds that
+  };
+
+  /// A list, tuple or opaque object from outside.
+  struct Import {
+    Original original;
+    c10::IValue stand_in;
+    std::vector<Variable*> variables;  ///< for each element; null where it is not a variable
+    bool is_written = false;
+  };
+
+  c10::IValue add_source(Source source);
+  c10::IValue add_import(Import import);
+
+  /// The same stand-in each time, brought up to date with the tensor's geometry.
+  c10::IValue stand_in_for(const ops::Tensor& tensor);
+  const ops::Tensor& tensor_behind(const c10::IValue& stand_in) const;
+  Import* import_behind(const c10::IValue& stand_in);
+
+  const std::vector<Source>& sources() const { return sources_; }
+  const std::deque<Import>& imports() const { return imports_; }
+
+  Traced element(const c10::IValue& container, size_t index);
+  /// Ties the plan to the value and to every number inside it.
+  const c10::IValue& pin(const Traced& traced);
+
+  ops::Argument to_argument(const Traced& traced);
+  c10::IValue from_argument(const ops::Argument& argument, const c10::TypePtr& type);
+
+  /// The real tensor that a stand-in equals on every call, if it is 0-dim and its number is known.
+  std::optional<at::Tensor> known_tensor(const c10::IValue& stand_in) const;
+
+ private:
+  std::vector<Source> sources_;
+  std::deque<Import> imports_;
+  std::unordered_map<const void*, Import*> import_by_address_;
+  std::unordered_map<const void*, at::Tensor> stand_in_by_identity_;
+  std::unordered_map<const c10::TensorImpl*, ops::Tensor> tensor_by_stand_in_;
+};
+
+inline bool is_container(const c10::IValue& value) { return value.isList() || value.isTuple(); }
+
+/// Of a list or a tuple.
+c10::ArrayRef<c10::IValue> elements_of(const c10::IValue& container);
+
+c10::ScalarType scalar_type_of(ir::DType type);
+
+/// A 0-dim tensor's element.
+ir::Scalar item_of(const at::Tensor& tensor);
+
+}  // namespace braid::runtime

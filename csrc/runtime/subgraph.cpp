@@ -1,0 +1,84 @@
+#include "runtime/subgraph.h"
+
+#include <map>
+#include <unordered_set>
+
+#include "runtime/nodes.h"
+
+namespace braid::runtime {
+namespace {
+
+using torch::jit::Block;
+using torch::jit::Value;
+
+void collect_nodes(const Block* block, std::vector<const Node*>& nodes) {
+  for (const Node* node : block->nodes()) {
+    if (node->kind() != c10::prim::Constant) nodes.push_back(node);
+    for (const Block* inner : node->blocks()) collect_nodes(inner, nodes);
+  }
+}
+
+void add_attribute_roots(Subgraph& subgraph, const std::vector<const Node*>& nodes) {
+  std::map<std::pair<size_t, size_t>, size_t> known;
+  for (const Node* node : nodes) {
+    if (node->kind() != c10::prim::GetAttr) continue;
+    const auto owner = subgraph.root_of.find(node->input());
+    const auto type = node->input()->type()->cast<c10::ClassType>();
+    if (owner == subgraph.root_of.end() || !type) continue;
+    const size_t slot = type->getAttributeSlot(node->s(c10::attr::name));
+    const auto [place, is_new] = known.try_emplace({owner->second, slot}, subgraph.roots.size());
+    if (is_new) subgraph.roots.push_back({owner->second, slot});
+    subgraph.root_of.emplace(node->output(), place->second);
+  }
+}
+
+/// Walks back from the reads through tensors. A size, being a number, ends the walk.
+void mark_roots_that_feed_reads(Subgraph& subgraph, const std::vector<const Node*>& nodes) {
+  std::vector<const Value*> pending;
+  for (const Node* node : nodes)
+    if (is_read(node)) pending.push_back(node->input(0));
+
+  std::unordered_set<const Value*> seen;
+  while (!pending.empty()) {
+    const Value* value = pending.back();
+    pending.pop_back();
+    if (!value->type()->cast<c10::TensorType>() || !seen.insert(value).second) continue;
+    if (const auto root = subgraph.root_of.find(value); root != subgraph.root_of.end()) {
+      subgraph.roots[root->second].feeds_read = true;
+      continue;
+    }
+    const Node* maker = value->node();
+    if (maker->kind() == c10::prim::Param) maker = maker->owningBlock()->owningNode();
+    pending.insert(pending.end(), maker->inputs().begin(), maker->inputs().end());
+    for (const Block* block : maker->blocks())
+      pending.insert(pending.end(), block->outputs().begin(), block->outputs().end());
+  }
+}
+
+/// "add" for aten::add_, "convolution" for aten::_convolution.
+std::string short_name(const Node* node) {
+  const std::string name = node->kind().toUnqualString();
+  const size_t first = name.find_first_not_of('_');
+  return name.substr(first, name.find_last_not_of('_') + 1 - first);
+}
+
+}  // namespace
+
+Subgraph::Subgraph(std::shared_ptr<torch::jit::Graph> source)
+    : graph(std::move(source)), input_count(graph->inputs().size()), roots(input_count) {
+  for (const Value* input : graph->inputs()) root_of.emplace(input, input->offset());
+
+  std::vector<const Node*> nodes;
+  collect_nodes(graph->block(), nodes);
+  op_count = std::ssize(nodes);
+  add_attribute_roots(*this, nodes);
+  mark_roots_that_feed_reads(*this, nodes);
+  for (const Node* node : nodes) {
+    if (entry_of(node) == nullptr) continue;
+    origin_of.emplace(node, origins.size());
+    origins.push_back(node);
+    origin_names.push_back(short_name(node));
+  }
+}
+
+}  // namespace braid::runtime

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include <torch/csrc/jit/ir/ir.h>
+
+namespace braid::runtime {
+
+/// What is known of a group's graph before any call.
+struct Subgraph {
+  explicit Subgraph(std::shared_ptr<torch::jit::Graph> graph);
+
+  /// A value that each call supplies: an input of the graph, or an attribute of an earlier root.
+  struct Root {
+    size_t owner = 0;
+    size_t slot = 0;
+    bool feeds_read = false;  ///< a 0-dim tensor here may be turned into a number
+  };
+
+  std::shared_ptr<torch::jit::Graph> graph;
+  size_t input_count;
+  std::vector<Root> roots;  ///< the inputs come first
+  std::unordered_map<const torch::jit::Value*, size_t> root_of;
+
+  /// The nodes that are lowered. A node's place here is its origin number in the IR.
+  std::vector<const torch::jit::Node*> origins;
+  std::vector<std::string> origin_names;
+  std::unordered_map<const torch::jit::Node*, int32_t> origin_of;
+
+  int64_t op_count = 0;  ///< nodes at any depth, other than constants
+};
+
+}  // namespace braid::runtime

@@ -1,0 +1,257 @@
+#include "runtime/tracer.h"
+
+#include <c10/core/DefaultDtype.h>
+#include <c10/core/GradMode.h>
+#include <torch/csrc/jit/ir/constants.h>
+
+#include "runtime/exporter.h"
+#include "runtime/host_ops.h"
+#include "runtime/importer.h"
+#include "runtime/nodes.h"
+
+namespace braid::runtime {
+namespace {
+
+using ops::require;
+using torch::jit::Block;
+using Values = c10::ArrayRef<const torch::jit::Value*>;
+namespace prim = c10::prim;
+
+/// Unrolling makes a plan as long as the loop, so past this many nodes interpreting is the better
+/// deal.
+constexpr int64_t kMostUnrolledNodes = 200'000;
+
+c10::Warning warning_from(const Node* node, const std::string& message) {
+  const auto place = node->sourceRange().file_line_col();
+  // The warning keeps only a pointer to the file's name, and a symbol's text lives for ever.
+  const char* file = place ? c10::Symbol::scope(std::get<0>(*place)).toUnqualString() : "";
+  const auto line = static_cast<uint32_t>(place ? std::get<1>(*place) : 0);
+  return {c10::Warning::UserWarning(), {"", file, line}, message, /*verbatim=*/true};
+}
+
+class Tracer {
+ public:
+  Tracer(const Subgraph& subgraph, const Signature& signature, const GroupOptions& options,
+         Plan& plan, ir::Graph& graph)
+      : subgraph_(subgraph),
+        options_(options),
+        plan_(plan),
+        graph_(graph),
+        variables_(plan, graph),
+        importer_(signature, plan, graph, stand_ins_, variables_) {}
+
+  void trace() {
+    require_plain_modes();
+    modes_ = {dtype_of(c10::get_default_dtype_as_scalartype()), c10::GradMode::is_enabled(),
+              options_.half_precision, options_.clip_half};
+    for (const Subgraph::Root& root : subgraph_.roots)
+      roots_.push_back(importer_.next_root(root.feeds_read));
+    const std::vector<Traced> outputs =
+        run(subgraph_.graph->block(), std::span(roots_).first(subgraph_.input_count));
+    current_ = nullptr;
+    export_results(outputs, stand_ins_, plan_, graph_);
+  }
+
+  /// The node being traced, which is to blame if tracing throws.
+  const Node* current() const { return current_; }
+
+ private:
+  std::vector<Traced> run(const Block* block, std::span<const Traced> inputs) {
+    bind(block->inputs(), inputs);
+    for (const Node* node : block->nodes()) {
+      if (node->kind() == prim::Constant) continue;
+      current_ = node;
+      unrolled_nodes_ += loop_depth_ > 0;
+      bind(node->outputs(), evaluate(node));
+    }
+    return look_up(block->outputs());
+  }
+
+  std::vector<Traced> evaluate(const Node* node) {
+    if (node->kind() == prim::GetAttr)
+      if (const auto root = subgraph_.root_of.find(node->output()); root != subgraph_.root_of.end())
+        return {roots_[root->second]};
+
+    const std::vector<Traced> inputs = look_up(node->inputs());
+    switch (node->kind()) {
+      case prim::If: return run(node->blocks()[inputs[0].pinned().toBool() ? 0 : 1], {});
+      case prim::Loop: return unroll(node, inputs);
+      case prim::ConstantChunk: return chunk(node, inputs[0]);
+      case c10::aten::warn:
+        plan_.warnings.push_back(warning_from(node, inputs[0].value.toStringRef()));
+        return {};
+      default:
+        if (const auto origin = subgraph_.origin_of.find(node); origin != subgraph_.origin_of.end())
+          return lower(node, origin->second, inputs);
+        return evaluate_on_host(node, inputs, stand_ins_, variables_);
+    }
+  }
+
+  /// A loop takes (trip count, condition, carried...), and its body maps (iteration, carried...) to
+  /// (condition, carried...).
+  std::vector<Traced> unroll(const Node* loop, const std::vector<Traced>& inputs) {
+    const int64_t trips = inputs[0].pinned().toInt();
+    std::vector<Traced> state(inputs.begin() + 1, inputs.end());
+    ++loop_depth_;
+    for (int64_t trip = 0; trip < trips && state[0].pinned().toBool(); ++trip) {
+      current_ = loop;
+      require(++unrolled_nodes_ <= kMostUnrolledNodes, "it unrolls to more than {} nodes",
+              kMostUnrolledNodes);
+      state[0] = {trip};
+      state = run(loop->blocks()[0], state);
+    }
+    --loop_depth_;
+    state.erase(state.begin());
+    return state;
+  }
+
+  std::vector<Traced> chunk(const Node* node, const Traced& input) {
+    const ops::Call call{
+        graph_,
+        modes_,
+        {stand_ins_.to_argument(input), node->i(c10::attr::chunks), node->i(c10::attr::dim)},
+        {"self", "chunks", "dim"}};
+    std::vector<Traced> pieces;
+    for (const ops::Tensor& piece : ops::op_table().find("aten::chunk")->lower(call).tensors())
+      pieces.push_back({stand_ins_.stand_in_for(piece)});
+    require(pieces.size() == node->outputs().size(), "there are only {} chunks", pieces.size());
+    return pieces;
+  }
+
+  std::vector<Traced> lower(const Node* node, int32_t origin, const std::vector<Traced>& inputs) {
+    const c10::FunctionSchema& schema = node->schema();
+    ops::Call call{graph_, modes_};
+    for (const c10::Argument& parameter : schema.arguments())
+      call.names.push_back(parameter.name());
+    for (const Traced& input : inputs) call.arguments.push_back(stand_ins_.to_argument(input));
+
+    std::optional<torch::jit::Stack> known = known_operands(inputs);
+    graph_.set_origins({origin});
+    const ops::Argument result = entry_of(node)->lower(call);
+    if (writes_first_argument(node) && call[0].is_tensor()) note_write(call.self());
+
+    std::vector<Traced> outputs;
+    for (size_t index = 0; const c10::Argument& returned : schema.returns())
+      outputs.push_back({stand_ins_.from_argument(
+          schema.returns().size() == 1 ? result : result.list().at(index++), returned.type())});
+    if (known && result.is_tensor() && result.tensor().rank() == 0 &&
+        !stand_ins_.known_tensor(outputs[0].value))
+      fold(node, *std::move(known), result.tensor());
+    return outputs;
+  }
+
+  /// The node's real operands, if it works on 0-dim tensors whose numbers are known.
+  std::optional<torch::jit::Stack> known_operands(const std::vector<Traced>& inputs) const {
+    if (inputs.empty() || !inputs[0].value.isTensor()) return std::nullopt;
+    torch::jit::Stack stack;
+    for (const auto& [value, variable] : inputs) {
+      if (variable != nullptr || value.isList()) return std::nullopt;
+      if (!value.isTensor()) {
+        stack.push_back(value);
+      } else if (std::optional<at::Tensor> known = stand_ins_.known_tensor(value)) {
+        stack.emplace_back(*std::move(known));
+      } else {
+        return std::nullopt;
+      }
+    }
+    return stack;
+  }
+
+  /// Traced size arithmetic runs on 0-dim tensors, and later nodes need its results as numbers.
+  void fold(const Node* node, torch::jit::Stack operands, const ops::Tensor& result) {
+    if (ir::is_half(result.dtype()) || (result.source() >= 0 && !writes_first_argument(node)))
+      return;
+    result.write(ir::full(graph_, item_of(run_operator(node, std::move(operands))[0].toTensor()),
+                          result.dtype()));
+  }
+
+  void note_write(const ops::Tensor& tensor) {
+    if (tensor.source() < 0) return;
+    const StandIns::Original& original = stand_ins_.sources()[tensor.source()].original;
+    if (!original.leaf) return;
+    require(c10::InferenceMode::is_enabled() || !original.value.toTensor().is_inference(),
+            "it writes to an inference tensor outside inference mode");
+    plan_.written_leaves.push_back(*original.leaf);
+  }
+
+  void bind(Values values, std::span<const Traced> traced) {
+    invariant(values.size() == traced.size(), "a node gives as many values as it has outputs");
+    for (size_t index = 0; index < values.size(); ++index)
+      environment_[values[index]] = traced[index];
+  }
+
+  /// A constant is imported at its first use, so one in a branch not taken can be of any kind.
+  std::vector<Traced> look_up(Values values) {
+    std::vector<Traced> found;
+    found.reserve(values.size());
+    for (const torch::jit::Value* value : values) {
+      auto place = environment_.find(value);
+      if (place == environment_.end()) {
+        const std::optional<c10::IValue> constant = torch::jit::toIValue(value);
+        require(constant.has_value(), "it takes a function");
+        place = environment_.emplace(value, importer_.constant(*constant)).first;
+      }
+      found.push_back(place->second);
+    }
+    return found;
+  }
+
+  const Subgraph& subgraph_;
+  const GroupOptions& options_;
+  Plan& plan_;
+  ir::Graph& graph_;
+  StandIns stand_ins_;
+  Variables variables_;
+  Importer importer_;
+  ops::Modes modes_;
+  std::vector<Traced> roots_;
+  std::unordered_map<const torch::jit::Value*, Traced> environment_;
+  const Node* current_ = nullptr;
+  int loop_depth_ = 0;
+  int64_t unrolled_nodes_ = 0;
+};
+
+std::unique_ptr<Plan> trace(const Subgraph& subgraph, const Signature& signature,
+                            const GroupOptions& options,
+                            std::optional<std::vector<Overlap>> overlaps, ir::Graph& graph) {
+  auto plan = std::make_unique<Plan>();
+  plan->signature = signature.words();
+  plan->overlaps = std::move(overlaps);
+  Tracer tracer(subgraph, signature, options, *plan, graph);
+  try {
+    tracer.trace();
+  } catch (const Unsupported& refusal) {
+    const Node* node = tracer.current();
+    plan->refusal = {node != nullptr
+                         ? fmt::format("{}: {}", node->kind().toUnqualString(), refusal.what())
+                         : refusal.what(),
+                     node};
+  }
+  return plan;
+}
+
+}  // namespace
+
+std::unique_ptr<Plan> make_plan(const Subgraph& subgraph, Signature& signature,
+                                const GroupOptions& options, engine::ConstantPool& constants) {
+  // Whether inputs share memory matters only if they are written to, which a first trace finds out.
+  std::optional<ir::Graph> graph(std::in_place);
+  std::unique_ptr<Plan> plan = trace(subgraph, signature, options, std::nullopt, *graph);
+  if (!plan->refusal && plan->writes_inputs()) {
+    plan->overlaps = signature.overlaps();
+    if (!plan->overlaps->empty())
+      plan = trace(subgraph, signature, options, plan->overlaps, graph.emplace());
+  }
+  if (plan->refusal || (graph->outputs().empty() && graph->effects().empty())) return plan;
+
+  try {
+    const engine::Settings settings{.threads = available_threads(), .winograd = options.winograd};
+    plan->executable =
+        std::make_unique<engine::Executable>(*graph, subgraph.origin_names, settings, constants);
+  } catch (const Unsupported& refusal) {
+    plan->refusal = {refusal.what()};
+  }
+  return plan;
+}
+
+}  // namespace braid::runtime

@@ -1,0 +1,59 @@
+#include "runtime/variables.h"
+
+#include <algorithm>
+
+namespace braid::runtime {
+namespace {
+
+bool is_number(const c10::IValue& value) {
+  return value.isInt() || value.isDouble() || value.isBool();
+}
+
+/// An op that returns a Scalar may give an integer on one call and a float on the next.
+bool has_fixed_type(const torch::jit::Node* node) {
+  return node->schema().returns()[0].type()->kind() != c10::TypeKind::NumberType;
+}
+
+}  // namespace
+
+const c10::IValue& Traced::pinned() const {
+  if (variable != nullptr) variable->pin();
+  return value;
+}
+
+ir::Value Variable::load(double limit) {
+  plan_.scalars.bound(place_, limit);
+  if (!loaded_) {
+    const auto type = present_.isInt() ? ir::DType::Int64 : ir::DType::Float64;
+    loaded_ = ir::reshape(ir::input(graph_, std::ssize(plan_.slots), type, 1), {});
+    plan_.slots.push_back({Plan::Slot::Kind::Register, place_});
+  }
+  return loaded_;
+}
+
+Traced Variables::from_leaf(size_t leaf, const c10::IValue& number) {
+  return add(plan_.scalars.add_leaf(leaf), number);
+}
+
+Traced Variables::from_operation(const torch::jit::Node* node, std::span<const Traced> operands,
+                                 c10::IValue result) {
+  if (std::ranges::none_of(operands, &Traced::variable)) return {std::move(result)};
+  const auto is_simple = [](const Traced& x) { return is_number(x.value) || x.value.isNone(); };
+  if (!is_number(result) || !has_fixed_type(node) || !std::ranges::all_of(operands, is_simple)) {
+    for (const Traced& operand : operands) operand.pinned();
+    return {std::move(result)};
+  }
+  std::vector<ScalarProgram::Register> places;
+  for (const Traced& x : operands)
+    places.push_back(x.variable != nullptr ? x.variable->place()
+                                           : plan_.scalars.add_constant(x.value));
+  return add(plan_.scalars.add_operation(node->getOperation(), std::move(places)),
+             std::move(result));
+}
+
+Traced Variables::add(ScalarProgram::Register place, c10::IValue number) {
+  Variable& variable = variables_.emplace_back(plan_, graph_, place, number);
+  return {std::move(number), &variable};
+}
+
+}  // namespace braid::runtime

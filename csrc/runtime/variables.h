@@ -1,0 +1,61 @@
+#pragma once
+
+#include <deque>
+#include <span>
+
+#include "ops/argument.h"
+#include "runtime/plan.h"
+
+namespace braid::runtime {
+
+class Variable;
+
+/// What tracing knows of a TorchScript value: what it is in this call, with stand-ins for tensors.
+struct Traced {
+  c10::IValue value;
+  Variable* variable = nullptr;  ///< for a number that depends on the call's scalar inputs
+
+  /// The value, on which the plan now depends.
+  const c10::IValue& pinned() const;
+};
+
+/// A register of the plan's ScalarProgram, as tracing sees it.
+class Variable final : public ops::Variable {
+ public:
+  Variable(Plan& plan, ir::Graph& graph, ScalarProgram::Register place, c10::IValue present)
+      : plan_(plan), graph_(graph), place_(place), present_(std::move(present)) {}
+
+  void pin() override { plan_.scalars.expect(place_, present_); }
+  ir::Value load(double limit) override;
+
+  ScalarProgram::Register place() const { return place_; }
+
+ private:
+  Plan& plan_;
+  ir::Graph& graph_;
+  ScalarProgram::Register place_;
+  c10::IValue present_;
+  ir::Value loaded_;
+};
+
+/// Makes a plan's variables, recording how each call computes them.
+class Variables {
+ public:
+  Variables(Plan& plan, ir::Graph& graph) : plan_(plan), graph_(graph) {}
+
+  Traced from_leaf(size_t leaf, const c10::IValue& number);
+
+  /// `result` is what `operation` gave for the operands. It is a variable if the call can be
+  /// replayed and some operand is one; if it cannot be replayed, the operands are pinned.
+  Traced from_operation(const torch::jit::Node* node, std::span<const Traced> operands,
+                        c10::IValue result);
+
+ private:
+  Traced add(ScalarProgram::Register place, c10::IValue number);
+
+  Plan& plan_;
+  ir::Graph& graph_;
+  std::deque<Variable> variables_;
+};
+
+}  // namespace braid::runtime
