@@ -130,4 +130,14 @@ Tensor Argument::operand(ir::Graph& graph) const {
   return number;
 }
 
+std::vector<Tensor> tensors_in(std::span<const Argument> arguments) {
+  std::vector<Tensor> found;
+  for (const Argument& argument : arguments) {
+    if (argument.is_tensor()) found.push_back(argument.tensor());
+    if (argument.is_list())
+      std::ranges::move(tensors_in(argument.list()), std::back_inserter(found));
+  }
+  return found;
+}
+
 }  // namespace braid::ops

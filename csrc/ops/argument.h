@@ -47,6 +47,7 @@ class Argument {
   bool is_none() const { return holds<std::monostate>(); }
   bool is_tensor() const { return holds<Tensor>(); }
   bool is_list() const { return holds<List>(); }
+  bool is_string() const { return holds<std::string>(); }
   bool is_device() const { return holds<Device>(); }
   bool is_bool() const { return holds<bool>(); }
   bool is_integer() const { return holds<int64_t>(); }
@@ -98,5 +99,8 @@ class Argument {
   std::variant<std::monostate, bool, int64_t, double, std::string, Device, Tensor, List> content_;
   Variable* variable_ = nullptr;
 };
+
+/// Every tensor among the arguments, those in lists included.
+std::vector<Tensor> tensors_in(std::span<const Argument> arguments);
 
 }  // namespace braid::ops

@@ -18,6 +18,18 @@ Table build_table() {
   define_reductions(table);
   define_statistics(table);
   define_row_norms(table);
+  define_channel_norms(table);
+  define_products(table);
+  define_einsum(table);
+  define_attention(table);
+  define_gathers(table);
+  define_scatters(table);
+  define_embedding_bag(table);
+  define_sorting(table);
+  define_convolutions(table);
+  define_pools(table);
+  define_resizes(table);
+  define_recurrent(table);
   return table;
 }
 

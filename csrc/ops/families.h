@@ -19,5 +19,17 @@ void define_padding(Table& table);
 void define_reductions(Table& table);
 void define_statistics(Table& table);
 void define_row_norms(Table& table);
+void define_channel_norms(Table& table);
+void define_products(Table& table);
+void define_einsum(Table& table);
+void define_attention(Table& table);
+void define_gathers(Table& table);
+void define_scatters(Table& table);
+void define_embedding_bag(Table& table);
+void define_sorting(Table& table);
+void define_convolutions(Table& table);
+void define_pools(Table& table);
+void define_resizes(Table& table);
+void define_recurrent(Table& table);
 
 }  // namespace braid::ops

@@ -11,6 +11,9 @@ namespace braid::ops {
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
+/// Makes a half float32, and leaves anything else, an absent value included.
+inline Value widened(Value x) { return x ? ir::cast(x, ir::compute_type(x->dtype)) : x; }
+
 /// How many elements a reduction over `axes` folds into each result.
 int64_t extent(Value x, const Axes& axes);
 

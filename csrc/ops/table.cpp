@@ -23,16 +23,6 @@ std::string in_place_name(std::string schema) {
   return schema.insert(std::min(schema.find('.'), schema.size()), "_");
 }
 
-std::vector<Tensor> tensors_in(std::span<const Argument> arguments) {
-  std::vector<Tensor> found;
-  for (const Argument& argument : arguments) {
-    if (argument.is_tensor()) found.push_back(argument.tensor());
-    if (argument.is_list())
-      std::ranges::move(tensors_in(argument.list()), std::back_inserter(found));
-  }
-  return found;
-}
-
 Lowering storing_result(Lowering lowering) {
   return [lowering = std::move(lowering)](const Call& call) -> Argument {
     const Tensor& self = call.self();

@@ -1,0 +1,166 @@
+#include <fmt/ranges.h>
+
+#include "ops/families.h"
+#include "ops/formulas.h"
+#include "ops/spatial.h"
+
+namespace braid::ops {
+namespace {
+
+/// The input of a norm, [batch, channels, others...], and its optional parameters by channel.
+class Channels {
+ public:
+  explicit Channels(const Call& call) : call_(call), x_(call.self()), parameter_type_(x_.dtype()) {
+    require_float(x_.dtype());
+    require(x_.rank() >= 2 && x_.numel() > 0, "shape {} has no channels or no elements",
+            x_.sizes());
+    // A half input may have float32 parameters.
+    for (const std::string_view name : {"weight", "bias", "running_mean"}) {
+      const Tensor parameter = call[name].optional_tensor();
+      if (parameter && parameter.dtype() == ir::compute_type(x_.dtype()))
+        parameter_type_ = parameter.dtype();
+    }
+  }
+
+  Value input() const { return x_.read_widened(); }
+  Value eps() const { return call_["eps"].like(input()); }
+
+  /// Shaped to broadcast against the input; no value if it was not given.
+  Value operator[](std::string_view name) const {
+    const Tensor parameter = call_[name].optional_tensor();
+    if (!parameter) return {};
+    require(parameter.sizes() == Shape{x_.size(1)} && parameter.dtype() == parameter_type_,
+            "{} has the wrong shape or dtype", name);
+    return before_axes(parameter.read_widened(), x_.rank() - 2);
+  }
+
+  Tensor result(Value value, MemoryFormat format) const {
+    return make_tensor(ir::cast(value, x_.dtype()), format);
+  }
+  Tensor statistic(Value value, const Shape& shape) const {
+    return make_tensor(ir::reshape(ir::cast(value, parameter_type_), shape));
+  }
+
+ private:
+  const Call& call_;
+  Tensor x_;
+  DType parameter_type_;
+};
+
+Axes axes_from(int64_t first, int64_t rank) {
+  const Axes axes = ir::all_axes(rank);
+  return {axes.begin() + first, axes.end()};
+}
+
+/// One multiply-add by channel, which the scheduler can fold into a convolution.
+Value with_running_statistics(const Channels& x) {
+  require(x["running_mean"] && x["running_var"], "there are no running statistics");
+  const Value scale = affine(1 / sqrt(x["running_var"] + x.eps()), x["weight"], {});
+  return x.input() * scale + affine(-x["running_mean"], scale, x["bias"]);
+}
+
+/// Normalises over `axes`, and moves the running statistics, if any, towards the batch's.
+Normalized with_own_statistics(const Call& call, const Channels& x, const Axes& axes) {
+  Normalized result = normalize(x.input(), axes, x.eps());
+  result.value = affine(result.value, x["weight"], x["bias"]);
+  require(bool(x["running_mean"]) == bool(x["running_var"]), "one running statistic is missing");
+  if (!x["running_mean"]) return result;
+
+  const double momentum = call["momentum"].real();
+  const auto update = [&](std::string_view name, Value observed) {
+    const Tensor& running = call[name].tensor();
+    running.write(
+        ir::reshape(mean(observed, {0}) * momentum + x[name] * (1 - momentum), running.sizes()));
+  };
+  const Value deviation = x.input() - result.mean;
+  update("running_mean", result.mean);
+  update("running_var", sum(deviation * deviation, axes) / (extent(deviation, axes) - 1));
+  return result;
+}
+
+/// The result and, in training, the batch's mean and inverse deviation.
+Argument::List batch_norm(const Call& call) {
+  const Channels x(call);
+  const Tensor& input = call.self();
+  const MemoryFormat format =
+      is_contiguous(input) ? MemoryFormat::Contiguous : suggest_memory_format(input);
+  if (!call.has("training") || !call["training"].boolean()) {
+    const Value nothing = ir::full(call.graph, 0.0, DType::Float32, {0});
+    return {x.result(with_running_statistics(x), format), x.statistic(nothing, {0}),
+            x.statistic(nothing, {0})};
+  }
+  Axes axes = ir::all_axes(input.rank());
+  axes.erase(axes.begin() + 1);
+  const Normalized batch = with_own_statistics(call, x, axes);
+  return {x.result(batch.value, format), x.statistic(batch.mean, {input.size(1)}),
+          x.statistic(batch.inverse_deviation, {input.size(1)})};
+}
+
+Argument instance_norm(const Call& call) {
+  const Channels x(call);
+  return x.result(call["use_input_stats"].boolean()
+                      ? with_own_statistics(call, x, axes_from(2, call.self().rank())).value
+                      : with_running_statistics(x),
+                  MemoryFormat::Contiguous);
+}
+
+/// The result, and each group's mean and inverse deviation.
+Argument::List group_norm(const Call& call) {
+  const Channels x(call);
+  const Tensor& input = call.self();
+  const int64_t groups = call[call.has("group") ? "group" : "num_groups"].integer();
+  require(groups > 0 && input.size(1) % groups == 0, "{} groups do not divide {} channels", groups,
+          input.size(1));
+  require(!call.has("N") ||
+              (call["N"].integer() == input.size(0) && call["C"].integer() == input.size(1) &&
+               call["HxW"].integer() == input.numel() / input.size(0) / input.size(1)),
+          "N, C and HxW do not describe shape {}", input.sizes());
+
+  Shape shape = input.sizes();
+  shape[1] /= groups;
+  shape.insert(shape.begin() + 1, groups);
+  const Normalized grouped =
+      normalize(ir::reshape(x.input(), shape), axes_from(2, input.rank() + 1), x.eps());
+  const Value result = affine(ir::reshape(grouped.value, input.sizes()), x["weight"], x["bias"]);
+  return {x.result(result, suggest_memory_format(input)),
+          x.statistic(grouped.mean, {shape[0], groups}),
+          x.statistic(grouped.inverse_deviation, {shape[0], groups})};
+}
+
+/// v * g / |v|, and |v|, which is taken over every axis but "dim". A dim of -1 spares none.
+Argument::List weight_norm(const Call& call) {
+  const Tensor& v = call.self();
+  const Tensor& g = call["g"].tensor();
+  require_float(v.dtype());
+  require(v.rank() > 0 && g.dtype() == v.dtype(), "v is 0-dim, or g has another dtype");
+  Axes axes = ir::all_axes(v.rank());
+  if (const int64_t dim = call["dim"].integer(); dim != -1)
+    std::erase(axes, wrap_axis(dim, v.rank()));
+  const Value direction = v.read_widened();
+  const Value norm = sqrt(sum(direction * direction, axes));
+  require(g.sizes() == norm->shape || (g.rank() == 0 && norm->numel() == 1), "g is not of shape {}",
+          norm->shape);
+  return {make_tensor(ir::cast(direction * (g.read_widened() / norm), v.dtype())),
+          make_tensor(ir::reshape(norm, g.sizes()))};
+}
+
+Lowering first_of(Argument::List (*results)(const Call&)) {
+  return [results](const Call& call) { return results(call)[0]; };
+}
+
+}  // namespace
+
+void define_channel_norms(Table& table) {
+  table.begin_family("Softmax and normalisation");
+  table.define("batch_norm", first_of(batch_norm));
+  table.define("native_batch_norm _native_batch_norm_legit _native_batch_norm_legit.no_stats",
+               batch_norm);
+  table.define("_native_batch_norm_legit_no_training", batch_norm);
+  table.define("instance_norm", instance_norm);
+  table.define("group_norm", first_of(group_norm));
+  table.define("native_group_norm", group_norm);
+  table.define("_weight_norm", first_of(weight_norm));
+  table.define("_weight_norm_interface", weight_norm);
+}
+
+}  // namespace braid::ops

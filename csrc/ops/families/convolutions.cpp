@@ -1,0 +1,123 @@
+#include <algorithm>
+
+#include <fmt/ranges.h>
+
+#include "ops/families.h"
+#include "ops/spatial.h"
+#include "ops/windows.h"
+
+namespace braid::ops {
+namespace {
+
+/// Eager's 3-d convolutions keep channels last only where it hands them to oneDNN.
+bool uses_onednn(const Tensor& x, const Tensor& weight, int64_t groups) {
+  return x.dtype() == DType::Float32 &&
+         (groups > 1 || (weight.size(-1) > 3 && weight.size(-2) > 3) || x.size(0) > 1 ||
+          x.numel() > 20480 * x.size(-1));
+}
+
+Strides result_strides(Shape shape, const Tensor& x, const Tensor& weight, int64_t groups) {
+  if (x.rank() == 3) {
+    // Eager makes the input contiguous and convolves it as an image of one row.
+    shape.insert(shape.begin() + 2, 1);
+    Strides strides = strides_for(shape, suggest_memory_format(unsqueeze(weight, 2)));
+    strides.erase(strides.begin() + 2);
+    return strides;
+  }
+  if (x.rank() == 5 && !uses_onednn(x, weight, groups)) return strides_for(shape);
+  return strides_for(shape, std::max(suggest_memory_format(x), suggest_memory_format(weight)));
+}
+
+/// A transposed convolution's [in, out / groups, taps...] as [out, in / groups, taps...].
+Value outputs_first(Value weight, int64_t groups) {
+  Shape shape = weight->shape;
+  shape[0] /= groups;
+  shape.insert(shape.begin(), groups);
+  const Value swapped = ir::transpose(ir::reshape(weight, shape), 1, 2);
+  shape = Shape(swapped->shape.begin() + 1, swapped->shape.end());
+  shape[0] *= groups;
+  return ir::reshape(swapped, shape);
+}
+
+/// Fills in the window's padding, and gives the spatial sizes of the result.
+Shape place_window(const Call& call, const Tensor& x, const Tensor& weight, ir::Window& window) {
+  const int64_t axes = x.rank() - 2;
+  const bool is_named = call["padding"].is_string();
+  const bool is_same = is_named && call["padding"].string() == "same";
+  require(!is_named || is_same || call["padding"].string() == "valid", "the padding is unknown");
+  window.padding = is_named ? Shape(axes) : per_axis(call, "padding", axes, 0);
+  const Shape extra =
+      call.has("output_padding") ? per_axis(call, "output_padding", axes, 0) : Shape(axes);
+
+  Shape sizes;
+  for (int64_t d = 0; d < axes; ++d) {
+    const int64_t size = x.size(d + 2);
+    const int64_t stride = window.stride[d];
+    const int64_t reach = (weight.size(d + 2) - 1) * window.dilation[d];
+    const int64_t margins = is_same ? reach : 2 * window.padding[d];
+    window.padding[d] = margins / 2;
+    require(!is_same || stride == 1, "'same' padding is strided");
+    if (window.transposed) {
+      require(extra[d] < std::max(stride, window.dilation[d]), "output_padding is too large");
+      sizes.push_back((size - 1) * stride - margins + reach + extra[d] + 1);
+    } else {
+      sizes.push_back(size + margins > reach ? (size + margins - reach - 1) / stride + 1 : 0);
+    }
+    require(size > 0 && sizes.back() > 0, "a kernel of shape {} does not fit shape {}",
+            weight.sizes(), x.sizes());
+  }
+  return sizes;
+}
+
+Tensor convolve(const Call& call, const Tensor& x, bool transposed) {
+  const Tensor& weight = call["weight"].tensor();
+  const int64_t axes = weight.rank() - 2;
+  const int64_t groups = call["groups"].integer();
+  require_float(x.dtype());
+  require(weight.dtype() == x.dtype(), "the weight is not {}", ir::name_of(x.dtype()));
+  require(axes >= 1 && axes <= 3 && x.rank() == weight.rank() && weight.numel() > 0 && groups > 0 &&
+              weight.size(0) % groups == 0,
+          "cannot convolve {} with {} in {} groups", x.sizes(), weight.sizes(), groups);
+
+  ir::Window window{.stride = per_axis(call, "stride", axes, 1),
+                    .dilation = per_axis(call, "dilation", axes, 1),
+                    .groups = groups,
+                    .transposed = transposed};
+  const Shape sizes = checked_shape(place_window(call, x, weight, window));
+  const Value taps =
+      transposed ? outputs_first(weight.read_widened(), groups) : weight.read_widened();
+  Value result = ir::convolution(x.read_widened(), taps, window, sizes);
+  if (const Tensor bias = call["bias"].optional_tensor()) {
+    require(bias.sizes() == Shape{result->shape[1]} && bias.dtype() == x.dtype(),
+            "the bias has the wrong shape or dtype");
+    result = result + before_axes(bias.read_widened(), axes);
+  }
+  return make_tensor(ir::cast(result, x.dtype()), result_strides(result->shape, x, weight, groups));
+}
+
+/// The ops of one rank also take an input without a batch axis.
+Lowering of_rank(int64_t axes, bool transposed) {
+  return [=](const Call& call) {
+    const Tensor& x = call.self();
+    require(call["weight"].tensor().rank() == axes + 2, "the weight is not of rank {}", axes + 2);
+    if (x.rank() != axes + 1) return convolve(call, x, transposed);
+    return select(convolve(call, unsqueeze(x, 0), transposed), 0, 0);
+  };
+}
+
+}  // namespace
+
+void define_convolutions(Table& table) {
+  table.begin_family("Convolutions");
+  for (const int64_t axes : {1, 2, 3}) {
+    table.define(fmt::format("conv{0}d conv{0}d.padding", axes), of_rank(axes, false));
+    table.define(fmt::format("conv_transpose{}d{}", axes, axes > 1 ? ".input" : ""),
+                 of_rank(axes, true));
+  }
+  table.define(
+      "convolution _convolution _convolution.deprecated _convolution_mode", [](const Call& call) {
+        return convolve(call, call.self(), call.has("transposed") && call["transposed"].boolean());
+      });
+}
+
+}  // namespace braid::ops

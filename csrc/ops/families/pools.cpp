@@ -1,0 +1,232 @@
+#include <algorithm>
+#include <numeric>
+
+#include <fmt/ranges.h>
+
+#include "ops/families.h"
+#include "ops/formulas.h"
+#include "ops/spatial.h"
+#include "ops/windows.h"
+#include "support/arithmetic.h"
+
+// A pool views its input as [leading..., windows..., taps...] and folds the taps. A tap that falls
+// outside its window reads the nearest one inside, which changes no maximum; a sum masks it.
+
+namespace braid::ops {
+namespace {
+
+/// The windows along one spatial axis. The values have one element for each window.
+struct Windows {
+  int64_t count;
+  int64_t taps;
+  int64_t dilation;
+  std::optional<int64_t> stride;  ///< if the windows are evenly spaced and every tap is inside
+  Value start;
+  Value first;  ///< the first and last tap inside the window
+  Value last;
+  Value padded_size;
+};
+
+Windows sliding_windows(ir::Graph& graph, int64_t size, int64_t taps, int64_t stride,
+                        int64_t padding, int64_t dilation, bool rounds_up) {
+  const int64_t reach = (taps - 1) * dilation;
+  const int64_t room = size + 2 * padding - reach - 1 + (rounds_up ? stride - 1 : 0);
+  require(room >= 0 && padding <= taps / 2 && (padding == 0 || dilation <= size),
+          "{} taps padded by {} do not fit size {}", taps, padding, size);
+  int64_t count = room / stride + 1;
+  if (rounds_up && (count - 1) * stride >= size + padding) --count;
+
+  const Value start = ir::iota(graph, {count}) * stride - padding;
+  const auto whole_steps = [&](Value excess) {
+    return (relu(excess) + (dilation - 1)) / dilation * dilation;
+  };
+  const bool is_inside = padding == 0 && (count - 1) * stride + reach < size;
+  return {.count = count,
+          .taps = taps,
+          .dilation = dilation,
+          .stride = is_inside ? std::optional(stride) : std::nullopt,
+          .start = start,
+          .first = start + whole_steps(-start),
+          .last = start + reach - whole_steps(start + (reach - size + 1)),
+          .padded_size = minimum(size + padding - start, taps)};
+}
+
+Windows adaptive_windows(ir::Graph& graph, int64_t size, int64_t count) {
+  if (size % count == 0)
+    return sliding_windows(graph, size, size / count, size / count, 0, 1, false);
+  const Value scaled = ir::iota(graph, {count}) * size;
+  const Value first = scaled / count;
+  const Value last = (scaled + (size - 1)) / count;
+  const int64_t longest = ceil_div(size + count - std::gcd(size, count), count);
+  return {count, longest, 1, std::nullopt, first, first, last, last - first + 1};
+}
+
+class Pool {
+ public:
+  Pool(const Call& call, int64_t axes) : call_(call), x_(call.self()), leading_(x_.rank() - axes) {
+    require((leading_ == 1 || leading_ == 2) &&
+                ir::numel(std::span(x_.sizes()).subspan(leading_ - 1)) > 0,
+            "shape {} does not have channels and {} spatial axes", x_.sizes(), axes);
+    call.has("output_size") ? place_adaptive(axes) : place_sliding(axes);
+  }
+
+  Value maximum() const { return fold(ir::Op::Max, taps()); }
+
+  /// The flat spatial position of the first maximum, or of the last NaN.
+  Value place_of_maximum() const {
+    Value place = ir::full(call_.graph, int64_t{0}, DType::Int64);
+    for (int64_t d = 0; d < axes(); ++d) place = place * x_.size(leading_ + d) + clamped(d);
+    const Value values = taps();
+    const Value peak = ir::reduce(ir::Op::Max, values, tap_axes());
+    const Value first = fold(ir::Op::Min, where(equal(values, peak), place, INT64_MAX));
+    return where(is_nan(maximum()), fold(ir::Op::Max, where(is_nan(values), place, 0)), first);
+  }
+
+  Value average() const {
+    const bool counts_padding =
+        call_.has("count_include_pad") && call_["count_include_pad"].boolean();
+    Value values = taps();
+    Value divisor = ir::full(call_.graph, int64_t{1}, DType::Int64);
+    for (int64_t d = 0; d < axes(); ++d) {
+      const Windows& along = windows_[d];
+      if (along.stride) {
+        divisor = divisor * along.taps;
+        continue;
+      }
+      values = where(equal(position(d), clamped(d)), values, 0);
+      const Value size = counts_padding ? along.padded_size : along.last - along.first + 1;
+      divisor = divisor * before_axes(size, axes() - 1 - d);
+    }
+    if (const Argument& fixed = call_["divisor_override"]; !fixed.is_none()) {
+      require(fixed.integer() != 0, "the divisor is zero");
+      divisor = ir::literal_like(divisor, fixed.integer());
+    }
+    return fold(ir::Op::Add, values) / ir::cast(divisor, values->dtype);
+  }
+
+  /// A new tensor, which is channels-last if the input is and eager's kernel `keeps_format`.
+  Tensor result(Value value, DType type, bool keeps_format) const {
+    value = ir::cast(value, type);
+    if (!keeps_format || leading_ == 1) return make_tensor(value);
+    if (axes() > 1) return make_tensor(value, suggest_memory_format(x_));
+    // Eager pools a sequence as an image of one row.
+    return select(make_tensor(ir::unsqueeze(value, 2), suggest_memory_format(unsqueeze(x_, 2))), 2,
+                  0);
+  }
+
+ private:
+  int64_t axes() const { return std::ssize(windows_); }
+
+  void place_adaptive(int64_t axes) {
+    require(std::ssize(call_["output_size"].integers()) == axes,
+            "output_size has the wrong length");
+    for (const int64_t count : per_axis(call_, "output_size", axes, 1)) {
+      windows_.push_back(adaptive_windows(call_.graph, x_.size(leading_ + this->axes()), count));
+    }
+  }
+
+  void place_sliding(int64_t axes) {
+    const Shape taps = per_axis(call_, "kernel_size", axes, 1);
+    const Shape strides =
+        call_["stride"].integers().empty() ? taps : per_axis(call_, "stride", axes, 1);
+    const Shape padding = per_axis(call_, "padding", axes, 0);
+    const Shape dilation =
+        call_.has("dilation") ? per_axis(call_, "dilation", axes, 1) : Shape(axes, 1);
+    for (int64_t d = 0; d < axes; ++d) {
+      windows_.push_back(sliding_windows(call_.graph, x_.size(leading_ + d), taps[d], strides[d],
+                                         padding[d], dilation[d], call_["ceil_mode"].boolean()));
+    }
+  }
+
+  Value by_window(Value x, int64_t d) const { return before_axes(x, 2 * axes() - 1 - d); }
+
+  Value position(int64_t d) const {
+    const Value steps = ir::iota(call_.graph, {windows_[d].taps}) * windows_[d].dilation;
+    return by_window(windows_[d].start, d) + before_axes(steps, axes() - 1 - d);
+  }
+
+  Value clamped(int64_t d) const {
+    if (windows_[d].stride) return position(d);
+    return clamp(position(d), by_window(windows_[d].first, d), by_window(windows_[d].last, d));
+  }
+
+  Value taps() const {
+    const Value x = x_.read_widened();
+    Geometry view = Geometry::contiguous(x->shape);
+    std::vector<Value> indices;
+    for (int64_t d = 0; d < axes(); ++d) {
+      const Windows& along = windows_[d];
+      view.sizes.push_back(along.taps);
+      view.strides.push_back(view.strides[leading_ + d] * along.dilation);
+      view.sizes[leading_ + d] = along.count;
+      view.strides[leading_ + d] *= along.stride.value_or(0);
+      indices.push_back(clamped(d));
+    }
+    checked_shape(view.sizes);
+    if (std::ranges::all_of(windows_, [](const Windows& w) { return w.stride.has_value(); })) {
+      return ir::view(x, view);
+    }
+    return gather_trailing(x, indices, {view.sizes.begin() + leading_, view.sizes.end()});
+  }
+
+  Axes tap_axes() const {
+    Axes taps(axes());
+    std::iota(taps.begin(), taps.end(), x_.rank());
+    return taps;
+  }
+
+  Value fold(ir::Op op, Value taps) const {
+    return ir::reshape(ir::reduce(op, taps, tap_axes()),
+                       {taps->shape.begin(), taps->shape.end() - axes()});
+  }
+
+  const Call& call_;
+  Tensor x_;
+  int64_t leading_;
+  std::vector<Windows> windows_;
+};
+
+Lowering max_pool(int64_t axes, bool with_indices) {
+  return [=](const Call& call) -> Argument {
+    const DType type = call.self().dtype();
+    const bool is_adaptive = call.has("output_size");
+    require(type != DType::Bool, "the tensor is bool");
+    if (is_adaptive || (axes == 1 && !with_indices)) require_float(type);
+    const Pool pool(call, axes);
+    const bool keeps_format = axes == 1 ? with_indices : axes == 2 || !is_adaptive;
+    const Tensor values = pool.result(pool.maximum(), type, keeps_format);
+    if (!with_indices) return values;
+    return Argument::List{values, pool.result(pool.place_of_maximum(), DType::Int64, keeps_format)};
+  };
+}
+
+Lowering average_pool(int64_t axes) {
+  return [=](const Call& call) {
+    const Tensor& x = call.self();
+    require_float(x.dtype());
+    const Pool pool(call, axes);
+    if (axes == 3 && call.has("kernel_size")) {
+      const Shape taps = per_axis(call, "kernel_size", axes, 1);
+      require(!ir::is_half(x.dtype()) &&
+                  std::ranges::equal(taps, std::span(x.sizes()).last(3), std::less_equal()),
+              "the tensor is half-precision, or smaller than the kernel");
+    }
+    const bool is_global = call["output_size"].integers() == Shape(axes, 1);
+    return pool.result(pool.average(), x.dtype(), /*keeps_format=*/axes < 3 || is_global);
+  };
+}
+
+}  // namespace
+
+void define_pools(Table& table) {
+  table.begin_family("Pooling");
+  for (const int64_t axes : {1, 2, 3}) {
+    table.define(fmt::format("max_pool{}d", axes), max_pool(axes, false));
+    table.define(fmt::format("max_pool{0}d_with_indices adaptive_max_pool{0}d", axes),
+                 max_pool(axes, true));
+    table.define(fmt::format("avg_pool{0}d adaptive_avg_pool{0}d", axes), average_pool(axes));
+    if (axes > 1) table.define(fmt::format("_adaptive_avg_pool{}d", axes), average_pool(axes));
+  }
+}
+
+}  // namespace braid::ops

@@ -1,0 +1,184 @@
+#include <algorithm>
+
+#include <fmt/ranges.h>
+
+#include "ops/families.h"
+#include "ops/formulas.h"
+#include "ops/pointwise.h"
+#include "ops/product.h"
+
+namespace braid::ops {
+namespace {
+
+Tensor rounded_like(Value result, const Tensor& x) {
+  return make_tensor(ir::cast(result, x.dtype()));
+}
+
+Argument linear(const Call& call) {
+  const Tensor& x = call.self();
+  const Value bias = read_optional(call["bias"].optional_tensor());
+  return rounded_like(project(x.read(), call["weight"].tensor().read(), bias), x);
+}
+
+Argument matmul(const Call& call) {
+  return rounded_like(product(call.self().read(), call[1].tensor().read()), call.self());
+}
+
+struct Ranks {
+  int64_t left;
+  int64_t right;
+};
+
+/// The product for the ops that take fixed ranks and do not broadcast.
+Value strict_product(const Tensor& a, const Tensor& b, Ranks ranks) {
+  require(a.rank() == ranks.left && b.rank() == ranks.right &&
+              (ranks.left < 3 || a.size(0) == b.size(0)),
+          "cannot multiply {} by {}", a.sizes(), b.sizes());
+  return product(a.read(), b.read());
+}
+
+Lowering multiplying(Ranks ranks) {
+  return [ranks](const Call& call) {
+    return rounded_like(strict_product(call.self(), call[1].tensor(), ranks), call.self());
+  };
+}
+
+/// beta * self + alpha * `term`. A zero factor hides even NaN.
+Tensor accumulate(const Call& call, Value term) {
+  const Tensor& self = call.self();
+  require(self.dtype() == call[1].tensor().dtype(), "the operands differ in dtype");
+  const auto scaled = [&](Value x, const Argument& factor) {
+    require(ir::is_float(x->dtype) || !factor.is_real(), "integers are scaled by a float");
+    return factor.real() == 0 ? ir::full(call.graph, int64_t{0}, x->dtype, x->shape)
+                              : x * factor.value(call.graph, x->dtype);
+  };
+  const Value start = scaled(ir::expand(self.read_widened(), term->shape), call["beta"]);
+  return rounded_like(scaled(term, call["alpha"]) + start, self);
+}
+
+Lowering accumulating(Ranks ranks) {
+  return [ranks](const Call& call) {
+    return accumulate(call, strict_product(call[1].tensor(), call[2].tensor(), ranks));
+  };
+}
+
+Argument addbmm(const Call& call) {
+  const Value products = strict_product(call[1].tensor(), call[2].tensor(), {3, 3});
+  return accumulate(call, ir::select_index(sum(products, {0}), 0, 0));
+}
+
+Argument outer(const Call& call) {
+  const Tensor& a = call.self();
+  const Tensor& b = call[1].tensor();
+  require(a.rank() == 1 && b.rank() == 1, "the operands are not vectors");
+  const Operands x(call, Domain::Any, {reshape(a, {a.numel(), 1}), b});
+  return x.result(x[0] * x[1]);
+}
+
+/// x as a matrix whose columns are the `summed` axes. The sizes of the others join `kept`.
+Value as_matrix(Value x, const Axes& summed, Shape& kept) {
+  Axes order = ir::all_axes(x->rank());
+  std::erase_if(order, [&](int64_t axis) { return std::ranges::count(summed, axis) > 0; });
+  const Shape shape = {extent(x, order), extent(x, summed)};
+  for (const int64_t axis : order) kept.push_back(x->shape[axis]);
+  order.insert(order.end(), summed.begin(), summed.end());
+  return ir::reshape(ir::permute(x, order), shape);
+}
+
+Tensor contract(const Tensor& a, const Tensor& b, const Axes& a_dims, const Axes& b_dims) {
+  require(std::ranges::equal(a_dims, b_dims,
+                             [&](int64_t i, int64_t j) { return a.size(i) == b.size(j); }),
+          "cannot contract {} of {} with {} of {}", a_dims, a.sizes(), b_dims, b.sizes());
+  Shape shape;
+  const Value left = as_matrix(a.read(), wrap_axes(a_dims, a.rank()), shape);
+  const Value right = as_matrix(b.read(), wrap_axes(b_dims, b.rank()), shape);
+  return rounded_like(ir::reshape(project(left, right), shape), a);
+}
+
+Argument tensordot(const Call& call) {
+  return contract(call.self(), call[1].tensor(), call[2].integers(), call[3].integers());
+}
+
+Argument inner(const Call& call) {
+  if (call.self().rank() > 0 && call[1].tensor().rank() > 0) {
+    return contract(call.self(), call[1].tensor(), {-1}, {-1});
+  }
+  return binary(Domain::Any, ir::Op::Mul)(call);
+}
+
+Argument bilinear(const Call& call) {
+  const Tensor& x = call.self();
+  const Tensor& y = call[1].tensor();
+  const Tensor& weight = call["weight"].tensor();
+  const Tensor bias = call["bias"].optional_tensor();
+  require(weight.rank() == 3 && x.rank() == y.rank() && x.size(-1) == weight.size(1) &&
+              std::equal(x.sizes().begin(), x.sizes().end() - 1, y.sizes().begin()) &&
+              (!bias || bias.sizes() == Shape{weight.size(0)}),
+          "the shapes do not suit a weight of shape {}", weight.sizes());
+  require(x.dtype() == y.dtype() && (!bias || bias.dtype() == x.dtype()), "the dtypes differ");
+
+  Shape shape;
+  const Value rows = as_matrix(y.read(), {y.rank() - 1}, shape);
+  shape.insert(shape.end(), {weight.size(0), weight.size(1)});
+  Shape unused;
+  const Value halfway = ir::reshape(project(rows, as_matrix(weight.read(), {2}, unused)), shape);
+  const Value terms = halfway * ir::unsqueeze(x.read_widened(), x.rank() - 1);
+  const Value result = ir::select_index(sum(terms, {x.rank()}), x.rank(), 0);
+  return rounded_like(bias ? result + bias.read_widened() : result, x);
+}
+
+/// The p-norm along the last axis, which is dropped.
+Value norm_of_rows(Value x, double p) {
+  const Axes last = {x->rank() - 1};
+  const Value norm = p == 0           ? sum(ir::cast(not_equal(x, 0), x->dtype), last)
+                     : p == 1         ? sum(abs(x), last)
+                     : p == 2         ? sqrt(sum(x * x, last))
+                     : p == kInfinity ? ir::reduce(ir::Op::Max, abs(x), last)
+                                      : pow(sum(pow(abs(x), p), last), 1 / p);
+  return ir::select_index(norm, last[0], 0);
+}
+
+Argument cdist(const Call& call) {
+  const Value a = call.self().read();
+  const Value b = call[1].tensor().read();
+  const double p = call["p"].real();
+  const int64_t mode = call["compute_mode"].integer_or(0);
+  require(a->rank() >= 2 && b->rank() >= 2 && a->shape.back() == b->shape.back() && a->numel() > 0,
+          "cannot measure between {} and {}", a->shape, b->shape);
+  require(a->dtype == b->dtype && a->dtype >= DType::Float32, "the points are not float32 or 64");
+  require(p >= 0 && mode >= 0 && mode <= 2, "p or compute_mode is out of range");
+
+  // Expanding the square is faster in many dimensions, but cancels. Eager allows it for many
+  // points.
+  const bool has_many_points = std::max(call.self().size(-2), call[1].tensor().size(-2)) > 25;
+  if (p == 2 && a->shape.back() > 16 && (mode == 1 || (mode == 0 && has_many_points))) {
+    const Value columns = ir::transpose(b, b->rank() - 2, b->rank() - 1);
+    const Value squares = sum(a * a, {a->rank() - 1}) + sum(columns * columns, {b->rank() - 2});
+    return make_tensor(sqrt(relu(fma(product(a, columns), -2, squares))));
+  }
+  return make_tensor(
+      norm_of_rows(ir::unsqueeze(a, a->rank() - 1) - ir::unsqueeze(b, b->rank() - 2), p));
+}
+
+}  // namespace
+
+void define_products(Table& table) {
+  table.begin_family("Products");
+  table.define("linear", linear);
+  table.define("matmul linalg_matmul", matmul);
+  table.define("dot vdot", multiplying({1, 1}));
+  table.define("mv", multiplying({2, 1}));
+  table.define("mm", multiplying({2, 2}));
+  table.define("bmm", multiplying({3, 3}));
+  table.define("addmv", accumulating({2, 1})).in_place();
+  table.define("addmm", accumulating({2, 2})).in_place();
+  table.define("baddbmm", accumulating({3, 3})).in_place();
+  table.define("addbmm", addbmm).in_place();
+  table.define("outer ger", outer);
+  table.define("inner", inner);
+  table.define("tensordot", tensordot);
+  table.define("bilinear", bilinear);
+  table.define("cdist _cdist_forward", cdist);
+}
+
+}  // namespace braid::ops

@@ -1,0 +1,150 @@
+#include <fmt/ranges.h>
+
+#include "ops/families.h"
+#include "ops/formulas.h"
+#include "ops/spatial.h"
+
+// Along each spatial axis, a result is a weighted sum of a few source elements. Source coordinates
+// are worked out in eager's precision and order, since a last bit can pick another element.
+
+namespace braid::ops {
+namespace {
+
+enum class Method : uint8_t { Nearest, NearestExact, Linear, Cubic };
+
+struct Axis {
+  int64_t source_size;
+  int64_t size;
+  double factor;  ///< as the caller gave it, or 0
+};
+
+/// One source element for each place along an axis. Without a weight it is copied.
+struct Tap {
+  Value index;
+  Value weight;
+};
+
+std::vector<Axis> resized_axes(const Call& call, int64_t count) {
+  const Tensor& x = call.self();
+  require(x.rank() == count + 2 && ir::numel(std::span(x.sizes()).subspan(1)) > 0,
+          "shape {} does not have a batch, channels and {} spatial axes", x.sizes(), count);
+  const Shape sizes = call["output_size"].integers();
+  std::vector<double> factors = call["scale_factors"].reals();
+  require(sizes.empty() != factors.empty() && std::ssize(sizes) + std::ssize(factors) == count,
+          "it needs either {0} sizes or {0} factors", count);
+  factors.resize(count);
+
+  std::vector<Axis> axes;
+  for (int64_t d = 0; d < count; ++d) {
+    const Argument& given = call[static_cast<int>(std::ssize(call.arguments) - count + d)];
+    if (!call.has("scale_factors") && !given.is_none()) factors[d] = given.real();
+    const int64_t source_size = x.size(d + 2);
+    const double size = sizes.empty() ? static_cast<double>(source_size) * factors[d]
+                                      : static_cast<double>(sizes[d]);
+    require(size >= 1 && size <= INT32_MAX, "a size of {} is out of range", size);
+    axes.push_back({source_size, static_cast<int64_t>(size), factors[d]});
+  }
+  return axes;
+}
+
+/// The distance in the source between neighbours in the result, as a 0-dim value like `place`.
+Value step_of(const Axis& axis, Value place, bool aligns_corners) {
+  if (!aligns_corners && axis.factor > 0) return ir::literal_like(place, 1 / axis.factor);
+  const int64_t ends = aligns_corners ? 1 : 0;
+  return ir::literal_like(place, static_cast<double>(axis.source_size - ends) /
+                                     static_cast<double>(std::max<int64_t>(axis.size - ends, 1)));
+}
+
+Value index_below(Value coordinate, const Axis& axis) {
+  return minimum(ir::cast(floor(ir::cast(coordinate, DType::Float32)), DType::Int64),
+                 axis.source_size - 1);
+}
+
+/// Keys's kernel with a = -3/4, at distances up to 1 and from 1 to 2.
+Value cubic_near(Value t) { return fma(fma(t, 1.25, -2.25) * t, t, 1); }
+Value cubic_far(Value t) { return fma(fma(fma(t, -0.75, 3.75), t, -6), t, 3); }
+
+std::vector<Tap> taps_along(const Call& call, const Axis& axis, Method method) {
+  const DType type = call.self().dtype() == DType::Float64 ? DType::Float64 : DType::Float32;
+  const Value index = ir::iota(call.graph, {axis.size});
+  const Value place = ir::cast(index, type);
+  const bool aligns_corners = call.has("align_corners") && call["align_corners"].boolean();
+  const Value step = step_of(axis, place, aligns_corners);
+  if (method == Method::Nearest) return {{index_below(place * step, axis)}};
+  if (method == Method::NearestExact) return {{index_below((place + 0.5) * step, axis)}};
+  if (method == Method::Linear && axis.size == axis.source_size) return {{index}};
+
+  Value source = aligns_corners ? place * step : fma(place + 0.5, step, -0.5);
+  if (method == Method::Linear) source = relu(source);
+  const Value below = index_below(source, axis);
+  const Value t = clamp(source - ir::cast(below, type), 0, 1);
+  const auto at = [&](int64_t offset) { return clamp(below + offset, 0, axis.source_size - 1); };
+  if (method == Method::Linear) return {{at(0), 1 - t}, {at(1), t}};
+  return {{at(-1), cubic_far(t + 1)},
+          {at(0), cubic_near(t)},
+          {at(1), cubic_near(1 - t)},
+          {at(2), cubic_far(1 - t + 1)}};
+}
+
+/// Sums over the taps of the axes for which no index has been `chosen` yet.
+Value blend(Value x, const std::vector<std::vector<Tap>>& taps, const Shape& sizes,
+            const std::vector<Value>& chosen) {
+  if (chosen.size() == taps.size()) return gather_trailing(x, chosen, sizes);
+  const int64_t axes_after = std::ssize(taps) - std::ssize(chosen) - 1;
+  Value total;
+  for (const Tap& tap : taps[chosen.size()]) {
+    std::vector<Value> indices = chosen;
+    indices.push_back(before_axes(tap.index, axes_after));
+    const Value term = blend(x, taps, sizes, indices);
+    if (!tap.weight) return term;
+    total = affine(widened(term), before_axes(tap.weight, axes_after), total);
+  }
+  return total;
+}
+
+/// Eager's kernel for small or channels-last images takes a size that is kept or doubled at its
+/// word, whatever factor led to it.
+bool ignores_inexact_factors(const Tensor& x, const std::vector<Axis>& axes) {
+  if (axes.size() == 1) return false;
+  const auto format = axes.size() == 2 ? MemoryFormat::ChannelsLast : MemoryFormat::ChannelsLast3d;
+  return (is_contiguous(x, format) && x.size(1) > 3) ||
+         (axes.size() == 2 && axes[0].size + axes[1].size <= 128);
+}
+
+Lowering resize(int64_t count, Method method) {
+  return [=](const Call& call) {
+    const Tensor& x = call.self();
+    if (method >= Method::Linear || x.dtype() != DType::UInt8) require_float(x.dtype());
+    const std::vector<Axis> axes = resized_axes(call, count);
+    std::vector<std::vector<Tap>> taps;
+    Shape sizes;
+    for (Axis axis : axes) {
+      const bool is_whole = axis.size == axis.source_size || axis.size == 2 * axis.source_size;
+      if (method == Method::Nearest && is_whole && ignores_inexact_factors(x, axes))
+        axis.factor = 0;
+      taps.push_back(taps_along(call, axis, method));
+      sizes.push_back(axis.size);
+    }
+    return make_tensor(ir::cast(blend(x.read(), taps, sizes, {}), x.dtype()),
+                       suggest_memory_format(x));
+  };
+}
+
+}  // namespace
+
+void define_resizes(Table& table) {
+  table.begin_family("Resizing");
+  const auto define = [&](const std::string& name, int64_t axes, Method method) {
+    table.define(fmt::format("{0}{1}d {0}{1}d.vec", name, axes), resize(axes, method));
+  };
+  for (const int64_t axes : {1, 2, 3}) {
+    define("upsample_nearest", axes, Method::Nearest);
+    define("_upsample_nearest_exact", axes, Method::NearestExact);
+  }
+  define("upsample_linear", 1, Method::Linear);
+  define("upsample_bilinear", 2, Method::Linear);
+  define("upsample_trilinear", 3, Method::Linear);
+  define("upsample_bicubic", 2, Method::Cubic);
+}
+
+}  // namespace braid::ops

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "ops/tensor.h"
+
+namespace braid::ops {
+
+/// The elements of an int32 or int64 tensor, as int64.
+Value read_index(const Tensor& index);
+
+/// Indices into an axis of that size. One out of range makes the kernel report a fault.
+Value checked_index(const Tensor& index, int64_t size);
+/// The same, except that a negative index counts from the end.
+Value wrapped_index(const Tensor& index, int64_t size);
+
+/// An index of `gather` or `scatter` may be no larger than `shape`, except along `free_axis`.
+void require_fits(const Shape& index, const Shape& shape, int64_t free_axis = -1);
+
+/// Addresses `axis` by an index tensor, and walks every other axis of a table of that rank.
+ir::Indexing along_axis(int64_t axis, int64_t rank);
+
+/// `x[indices]`, as the arguments of ir::gather or ir::scatter.
+struct AdvancedIndex {
+  /// Reads a `Tensor?[]` of integer indices. Masks are refused: their result's shape is data.
+  AdvancedIndex(const Tensor& x, const std::vector<Tensor>& tensors);
+
+  std::vector<Value> indices;
+  ir::Indexing indexing;
+  Shape shape;
+  Strides strides;  ///< that eager gives the result
+};
+
+}  // namespace braid::ops
