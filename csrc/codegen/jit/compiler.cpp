@@ -2,7 +2,6 @@
 
 #include <atomic>
 
-#include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
@@ -53,22 +52,32 @@ void verify(const llvm::Module& module) {
   if (llvm::verifyModule(module, &stream)) broken_invariant(problems + print(module));
 }
 
-/// The emitters vectorise, unroll and hoist by themselves, which leaves LLVM's optimiser two jobs.
-void simplify(llvm::Module& module) {
-  llvm::legacy::PassManager passes;
-  passes.add(llvm::createSROAPass());
-  passes.add(llvm::createEarlyCSEPass());
-  passes.run(module);
+std::unique_ptr<llvm::TargetMachine> make_machine() {
+  // The default options fuse a multiplication and an addition only where the IR asks for it.
+  return std::unique_ptr<llvm::TargetMachine>(native_target().createTargetMachine(
+      llvm::sys::getProcessTriple(), instruction_set().cpu, instruction_set().features,
+      llvm::TargetOptions(), llvm::Reloc::PIC_, llvm::CodeModel::Small,
+      llvm::CodeGenOptLevel::Default));
 }
 
 }  // namespace
 
-Compiler::Compiler() {
-  // The default options fuse a multiplication and an addition only where the IR asks for it.
-  machine_.reset(native_target().createTargetMachine(
-      llvm::sys::getProcessTriple(), instruction_set().cpu, instruction_set().features,
-      llvm::TargetOptions(), llvm::Reloc::PIC_, llvm::CodeModel::Small,
-      llvm::CodeGenOptLevel::Default));
+Compiler::Generator::Generator(llvm::TargetMachine& machine, llvm::CodeGenFileType type) {
+  const bool failed = machine.addPassesToEmitFile(passes_, stream_, nullptr, type);
+  invariant(!failed, "LLVM cannot generate code for this CPU");
+}
+
+std::string Compiler::Generator::run(llvm::Module& module) {
+  bytes_.clear();
+  passes_.run(module);
+  return std::string(bytes_);
+}
+
+Compiler::Compiler()
+    : machine_(make_machine()), objects_(*machine_, llvm::CodeGenFileType::ObjectFile) {
+  // The emitters vectorise, unroll and hoist by themselves, which leaves the optimiser two jobs.
+  simplifier_.add(llvm::createSROAPass());
+  simplifier_.add(llvm::createEarlyCSEPass());
 }
 
 std::string Compiler::object_file(const Source& source) {
@@ -84,25 +93,14 @@ std::string Compiler::object_file(const Source& source) {
     if (!function.isDeclaration()) stamp_attributes(function);
   }
   if (is_logged || always_verify) verify(module);
-  simplify(module);
+  simplifier_.run(module);
 
   if (logging(Log::Llvm)) log_section("llvm", print(module));
   if (logging(Log::Asm)) {
-    log_section("asm", generate(*llvm::CloneModule(module), llvm::CodeGenFileType::AssemblyFile));
+    Generator listing(*machine_, llvm::CodeGenFileType::AssemblyFile);
+    log_section("asm", listing.run(*llvm::CloneModule(module)));
   }
-  return generate(module, llvm::CodeGenFileType::ObjectFile);
-}
-
-std::string Compiler::generate(llvm::Module& module, llvm::CodeGenFileType type) {
-  llvm::SmallString<0> bytes;
-  {
-    llvm::raw_svector_ostream stream(bytes);
-    llvm::legacy::PassManager passes;
-    const bool failed = machine_->addPassesToEmitFile(passes, stream, nullptr, type);
-    invariant(!failed, "LLVM cannot generate code for this CPU");
-    passes.run(module);
-  }
-  return std::string(bytes);
+  return objects_.run(module);
 }
 
 void verify_modules() { always_verify = true; }

@@ -12,7 +12,9 @@
 #include <unistd.h>
 
 #include "codegen/disk_cache.h"
+#include "codegen/jit/compiler.h"
 #include "codegen/jit/memory_cache.h"
+#include "codegen/primitive.h"
 #include "support/counters.h"
 
 namespace braid::codegen {
@@ -75,6 +77,14 @@ TEST(Jit, WorksInAChildForkedDuringACompile) {
   });
   for (int i = 0; i < 5; ++i)
     EXPECT_TRUE(holds_in_child([] { return compile_and_call(20) == 20; }));
+}
+
+TEST(Compiler, KeepsNothingFromOneKernelToTheNext) {
+  Compiler used;
+  for (const ir::Op op : {ir::Op::Sin, ir::Op::Exp, ir::Op::Log, ir::Op::Neg, ir::Op::Cos}) {
+    const Source source = primitive_source(op, ir::DType::Float64, {ir::DType::Float64}, 8);
+    EXPECT_TRUE(used.object_file(source) == Compiler().object_file(source));
+  }
 }
 
 TEST(MemoryCache, KeepsRecentCodeAndFindsCodeInUse) {
