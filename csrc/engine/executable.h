@@ -45,8 +45,8 @@ class Executable {
   int64_t arena_bytes() const;
 
  private:
-  struct Program;
-  std::unique_ptr<const Program> program_;
+  struct Parts;
+  std::unique_ptr<const Parts> parts_;
 };
 
 }  // namespace braid::engine

@@ -140,7 +140,7 @@ int64_t Geometry::last() const {
 
 Axes Geometry::memory_order() const {
   Axes order = all_axes(rank());
-  std::ranges::stable_sort(order, std::greater{}, [&](int64_t d) { return std::abs(strides[d]); });
+  std::ranges::sort(order, {}, [&](int64_t d) { return std::pair(-std::abs(strides[d]), d); });
   return order;
 }
 
@@ -169,6 +169,11 @@ Geometry Geometry::selected(int64_t axis, int64_t index) const {
   result.sizes.erase(result.sizes.begin() + axis);
   result.strides.erase(result.strides.begin() + axis);
   return result;
+}
+
+Geometry Geometry::axes(int64_t begin, int64_t end) const {
+  return {{sizes.begin() + begin, sizes.begin() + end},
+          {strides.begin() + begin, strides.begin() + end}};
 }
 
 Geometry Geometry::expanded(const Shape& shape) const {

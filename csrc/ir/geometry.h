@@ -53,6 +53,8 @@ struct Geometry {
   Geometry permuted(const Axes& order) const;
   Geometry sliced(int64_t axis, int64_t start, int64_t length, int64_t step = 1) const;
   Geometry selected(int64_t axis, int64_t index) const;
+  /// The axes in [begin, end), with no offset.
+  Geometry axes(int64_t begin, int64_t end) const;
   Geometry expanded(const Shape& shape) const;
   /// The same elements in the same order, in as few axes as possible.
   Geometry coalesced() const;

@@ -37,6 +37,9 @@ Fingerprint fingerprint_of(const Node& node) {
           },
           [&](const ArgSort& k) { key.add(k.descending); },
           [&](const MatMul&) {},
+          [&](const Product& k) {
+            key.add(k.form, k.batch_rank, k.row_rank, k.width, k.winograd_tile);
+          },
           [&](const Convolution& k) {
             const Window& w = k.window;
             key.add(w.stride, w.padding, w.dilation, w.groups, w.transposed);

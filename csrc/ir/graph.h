@@ -100,7 +100,8 @@ struct ArgSort {
   bool descending;
 };
 
-/// (a[batch..., m, k], b[batch..., k, n]) In float32 or float64; with float32, b may be half.
+/// (a[batch..., m, k], b[batch..., k, n], optional bias[n]) In float32 or float64; with float32, b
+/// may be half.
 struct MatMul {};
 
 /// Geometry of a convolution, with one entry for each spatial axis.
@@ -113,15 +114,31 @@ struct Window {
   bool transposed = false;
 };
 
-/// (x[n, c, spatial...], w[out, c / groups, taps...]) In float32 or float64. Output position `o`
-/// and tap `t` meet input position `i` where i = o * stride + t * dilation - padding; when
-/// transposed, `i` and `o` trade places, while `w` keeps this shape.
+/// (x[n, c, spatial...], w[out, c / groups, taps...], optional bias[out]) In float32 or float64.
+/// Output position `o` and tap `t` meet input position `i` where i = o * stride + t * dilation -
+/// padding; when transposed, `i` and `o` trade places, while `w` keeps this shape.
 struct Convolution {
   Window window;
 };
 
+/// What the scheduler makes of MatMul and Convolution: operands laid out as a micro-kernel reads
+/// them. (a, b, optional bias[groups, panels * width], optional Winograd transform of b) The result
+/// is [batch..., rows..., groups * n].
+struct Product {
+  enum class Form : uint8_t {
+    Outer,  ///< a[batch..., rows..., groups, depth...], b[batch..., groups, panels, depth, width]
+    Dot,    ///< the same a, and b[batch..., groups, n, depth]; a panel is `width` of the n rows
+    Depthwise,  ///< a[rows..., 1, depth..., n], and b as for Outer
+  };
+  Form form;
+  int64_t batch_rank;
+  int64_t row_rank;
+  int64_t width;
+  int64_t winograd_tile = 0;  ///< the side of an output tile
+};
+
 using Kind = std::variant<Input, Weight, Literal, Iota, Elementwise, View, Reduce, Scan, Concat,
-                          Gather, Copy, Update, Scatter, ArgSort, MatMul, Convolution>;
+                          Gather, Copy, Update, Scatter, ArgSort, MatMul, Convolution, Product>;
 
 class Graph;
 struct Node;
@@ -183,8 +200,10 @@ class Graph {
 
   /// The run stores `value`, contiguously, in the caller's next output buffer.
   void add_output(Value value) { outputs_.push_back(value); }
+  void set_outputs(std::vector<Value> values) { outputs_ = std::move(values); }
   /// Keeps alive the last write to an Input.
   void add_effect(Value write) { effects_.push_back(write); }
+  void clear_effects() { effects_.clear(); }
 
   /// Nodes added from now on stand for these source ops.
   void set_origins(Origins origins) { origins_ = std::move(origins); }

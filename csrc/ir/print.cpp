@@ -43,6 +43,11 @@ std::string attributes(const Kind& kind) {
             return fmt::format("stride={} padding={} dilation={} groups={}{}", w.stride, w.padding,
                                w.dilation, w.groups, w.transposed ? " transposed" : "");
           },
+          [](const Product& k) {
+            constexpr std::array kForms = {"outer", "dot", "depthwise"};
+            return fmt::format("{} width={} winograd={}", kForms[static_cast<size_t>(k.form)],
+                               k.width, k.winograd_tile);
+          },
           [](const auto&) { return std::string(); },
       },
       kind);
@@ -59,8 +64,9 @@ std::string names(const std::vector<Value>& values) {
 
 std::string_view kind_name(const Node& node) {
   static constexpr std::array<std::string_view, std::variant_size_v<Kind>> kNames = {
-      "input",  "weight", "literal", "iota",   "",        "view",    "reduce", "scan",
-      "concat", "gather", "copy",    "update", "scatter", "argsort", "matmul", "convolution"};
+      "input",   "weight",  "literal", "iota",        "",       "view",
+      "reduce",  "scan",    "concat",  "gather",      "copy",   "update",
+      "scatter", "argsort", "matmul",  "convolution", "product"};
   const auto* elementwise = node.as<Elementwise>();
   return elementwise != nullptr ? traits(elementwise->op).name : kNames[node.kind.index()];
 }

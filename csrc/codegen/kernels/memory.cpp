@@ -1,0 +1,179 @@
+#include "codegen/kernels/memory.h"
+
+#include <llvm/Analysis/VectorUtils.h>
+
+namespace braid::codegen {
+namespace {
+
+using ir::DType;
+
+llvm::Align alignment(DType dtype) { return llvm::Align(ir::size_of(dtype)); }
+
+llvm::VectorType* vector_type(Builder& b, DType dtype, unsigned lanes) {
+  return llvm::FixedVectorType::get(b.memory_type(dtype), lanes);
+}
+
+Vec from_memory(Builder& b, llvm::Value* bits, DType dtype) {
+  return {dtype == DType::Bool ? b.CreateIsNotNull(bits) : bits, dtype};
+}
+
+llvm::Value* to_memory(Builder& b, Vec value) {
+  return b.CreateZExtOrBitCast(value.value, vector_type(b, value.dtype, value.lanes()));
+}
+
+bool is_contiguous(const Stream& stream) {
+  return stream.stride == nullptr && stream.shifts == nullptr;
+}
+
+/// Without a masked instruction for the type, LLVM would branch on every lane.
+bool has_masked_moves(const Stream& stream) {
+  return is_contiguous(stream) && ir::size_of(stream.dtype) >= 4;
+}
+
+llvm::Value* lane_address(Builder& b, const Stream& stream, llvm::Value* lane, llvm::Value* shift) {
+  llvm::Value* position = stream.stride != nullptr ? b.CreateMul(lane, stream.stride) : lane;
+  return b.advance(stream.dtype, stream.address,
+                   shift != nullptr ? b.CreateAdd(position, shift) : position);
+}
+
+llvm::Value* fixed_lane_address(Builder& b, const Stream& stream, unsigned lane) {
+  llvm::Value* shift =
+      stream.shifts != nullptr ? b.CreateExtractElement(stream.shifts, lane) : nullptr;
+  return lane_address(b, stream, b.index(lane), shift);
+}
+
+llvm::Value* spill(Builder& b, llvm::Value* vector) {
+  llvm::Value* slot = stack_slot(b, vector->getType());
+  b.CreateStore(vector, slot);
+  return slot;
+}
+
+/// Visits the active lanes in a scalar loop, with each one's address in memory and in `slot`.
+void for_each_lane(Builder& b, const Stream& stream, Lanes lanes, llvm::Value* slot,
+                   llvm::function_ref<void(llvm::Value* memory, llvm::Value* lane)> visit) {
+  llvm::Value* shifts = stream.shifts != nullptr ? spill(b, stream.shifts) : nullptr;
+  b.repeat(lanes.active != nullptr ? lanes.active : b.index(lanes.count), [&](llvm::Value* lane) {
+    llvm::Value* shift = shifts != nullptr
+                             ? b.CreateLoad(b.getInt64Ty(), b.advance(DType::Int64, shifts, lane))
+                             : nullptr;
+    visit(lane_address(b, stream, lane, shift), b.advance(stream.dtype, slot, lane));
+  });
+}
+
+llvm::Value* load_whole(Builder& b, const Stream& from, unsigned lanes) {
+  llvm::VectorType* type = vector_type(b, from.dtype, lanes);
+  if (is_contiguous(from)) return b.CreateAlignedLoad(type, from.address, alignment(from.dtype));
+  llvm::Value* vector = llvm::PoisonValue::get(type);
+  for (unsigned lane = 0; lane < lanes; ++lane) {
+    llvm::Value* element = b.CreateLoad(type->getElementType(), fixed_lane_address(b, from, lane));
+    vector = b.CreateInsertElement(vector, element, lane);
+  }
+  return vector;
+}
+
+void store_whole(Builder& b, const Stream& to, llvm::Value* vector, unsigned lanes) {
+  if (is_contiguous(to)) {
+    b.CreateAlignedStore(vector, to.address, alignment(to.dtype));
+    return;
+  }
+  for (unsigned lane = 0; lane < lanes; ++lane) {
+    b.CreateStore(b.CreateExtractElement(vector, lane), fixed_lane_address(b, to, lane));
+  }
+}
+
+llvm::Value* is_whole(Builder& b, Lanes lanes) {
+  return b.CreateICmpEQ(lanes.active, b.index(lanes.count));
+}
+
+Vec add(Builder& b, Vec x, Vec y) {
+  const auto apply = [&](ir::Op op, DType dtype, std::vector<Vec> operands) {
+    return emit_elementwise(b, op, dtype, operands).result;
+  };
+  const DType wide = ir::compute_type(x.dtype);
+  if (wide == x.dtype) return apply(ir::Op::Add, wide, {x, y});
+  return apply(ir::Op::Cast, x.dtype,
+               {add(b, apply(ir::Op::Cast, wide, {x}), apply(ir::Op::Cast, wide, {y}))});
+}
+
+Stream member_stream(Builder& b, const Stream& groups, unsigned group, unsigned member) {
+  return {groups.dtype, b.advance(groups.dtype, groups.address, member), b.index(group)};
+}
+
+}  // namespace
+
+llvm::Value* lane_mask(Builder& b, Lanes lanes) {
+  llvm::Value* limit =
+      b.CreateVectorSplat(lanes.count, b.CreateTrunc(lanes.active, b.getInt32Ty()));
+  return b.CreateICmpSLT(b.lane_numbers(b.getInt32Ty(), lanes.count), limit);
+}
+
+Vec load(Builder& b, const Stream& from, Lanes lanes) {
+  if (lanes.active == nullptr) return from_memory(b, load_whole(b, from, lanes.count), from.dtype);
+
+  llvm::VectorType* type = vector_type(b, from.dtype, lanes.count);
+  llvm::Constant* zeros = llvm::Constant::getNullValue(type);
+  if (has_masked_moves(from)) {
+    return {
+        b.CreateMaskedLoad(type, from.address, alignment(from.dtype), lane_mask(b, lanes), zeros),
+        from.dtype};
+  }
+  const Variable result(b, zeros);
+  b.branch(
+      is_whole(b, lanes), [&] { result.set(load_whole(b, from, lanes.count)); },
+      [&] {
+        llvm::Value* slot = spill(b, zeros);
+        for_each_lane(b, from, lanes, slot, [&](llvm::Value* memory, llvm::Value* lane) {
+          b.CreateStore(b.CreateLoad(type->getElementType(), memory), lane);
+        });
+        result.set(b.CreateLoad(type, slot));
+      });
+  return from_memory(b, result.get(), from.dtype);
+}
+
+void store(Builder& b, const Stream& to, Vec value, Lanes lanes, bool accumulate) {
+  if (accumulate && is_contiguous(to)) {
+    store(b, to, add(b, load(b, to, lanes), value), lanes);
+    return;
+  }
+  llvm::Value* vector = to_memory(b, value);
+  const auto lane_by_lane = [&] {
+    for_each_lane(b, to, lanes, spill(b, vector), [&](llvm::Value* memory, llvm::Value* lane) {
+      store(b, {to.dtype, memory}, load(b, {to.dtype, lane}, {}), {}, accumulate);
+    });
+  };
+  const auto masked = [&] {
+    b.CreateMaskedStore(vector, to.address, alignment(to.dtype), lane_mask(b, lanes));
+  };
+  const auto whole = [&] { store_whole(b, to, vector, lanes.count); };
+
+  if (accumulate) {
+    lane_by_lane();
+  } else if (lanes.active == nullptr) {
+    whole();
+  } else {
+    // Masked stores are slow on AMD's cores, so whole vectors go round them.
+    b.branch(is_whole(b, lanes), whole, [&] { has_masked_moves(to) ? masked() : lane_by_lane(); });
+  }
+}
+
+Vec load_member(Builder& b, const Stream& from, unsigned group, unsigned member, Lanes lanes) {
+  if (lanes.active != nullptr) return load(b, member_stream(b, from, group, member), lanes);
+  llvm::Value* groups = load_whole(b, from, group * lanes.count);
+  return from_memory(b, b.pick(groups, member, lanes.count, group), from.dtype);
+}
+
+void store_groups(Builder& b, const Stream& to, std::span<const Vec> members, Lanes lanes) {
+  const auto group = static_cast<unsigned>(members.size());
+  if (lanes.active != nullptr) {
+    for (unsigned i = 0; i < group; ++i)
+      store(b, member_stream(b, to, group, i), members[i], lanes);
+    return;
+  }
+  llvm::SmallVector<llvm::Value*> vectors;
+  for (const Vec member : members) vectors.push_back(to_memory(b, member));
+  llvm::Value* groups = b.CreateShuffleVector(llvm::concatenateVectors(b, vectors),
+                                              llvm::createInterleaveMask(lanes.count, group));
+  store_whole(b, to, groups, group * lanes.count);
+}
+
+}  // namespace braid::codegen

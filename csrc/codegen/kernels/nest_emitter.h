@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "codegen/jit.h"
+#include "schedule/nest.h"
+
+namespace braid::codegen {
+
+/// Adds a NestFunction to the module. The literals marked in `baked` become constants.
+void emit_nest(llvm::Module& module, const std::string& name, const schedule::Nest& nest,
+               const std::vector<bool>& baked);
+
+}  // namespace braid::codegen

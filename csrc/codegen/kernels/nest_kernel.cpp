@@ -1,0 +1,87 @@
+#include "codegen/kernels/nest_kernel.h"
+
+#include <algorithm>
+#include <bit>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "codegen/kernels/nest_emitter.h"
+
+namespace braid::codegen {
+namespace {
+
+using schedule::Expr;
+using schedule::Nest;
+
+int64_t bits_of(const Expr& literal) {
+  if (const auto* integer = std::get_if<int64_t>(&literal.literal)) return *integer;
+  const double real = std::get<double>(literal.literal);
+  if (literal.dtype == ir::DType::Float64) return std::bit_cast<int64_t>(real);
+  return std::bit_cast<uint32_t>(static_cast<float>(real));
+}
+
+/// Integer divisors, shifts and exponents make for much better code when they are known.
+std::vector<bool> find_baked_literals(const Nest& nest) {
+  std::vector<bool> baked(nest.exprs.size());
+  for (const Expr& expr : nest.exprs) {
+    using enum ir::Op;
+    const bool benefits =
+        expr.op == Div || expr.op == Rem || expr.op == Pow || expr.op == Shl || expr.op == Shr;
+    if (expr.kind != Expr::Kind::Apply || !benefits || ir::is_float(expr.dtype)) continue;
+    baked[expr.operands[1]] = nest.exprs[expr.operands[1]].kind == Expr::Kind::Literal;
+  }
+  return baked;
+}
+
+std::string key_of(const Nest& nest, const std::vector<bool>& baked) {
+  const schedule::Vectorization& v = nest.vector;
+  std::string key = fmt::format("nest {} {}x{} {} {} {} ", v.loop, v.unroll, v.lanes, v.tail,
+                                v.wide_folds, v.kept);
+  auto out = std::back_inserter(key);
+  for (const schedule::Loop& loop : nest.loops) key += loop.is_reduced() ? 'r' : 'p';
+  for (const schedule::Access& access : nest.accesses) {
+    fmt::format_to(out, " {}:", access.group);
+    for (int64_t l = 0; l < nest.rank(); ++l) {
+      key += access.strides[l] == 0 ? '0' : access.strides[l] == 1 && l == v.loop ? '1' : 's';
+    }
+  }
+  for (size_t id = 0; id < nest.exprs.size(); ++id) {
+    const Expr& e = nest.exprs[id];
+    fmt::format_to(out, " {}.{}.{}{}{}.{}", static_cast<int>(e.kind), ir::name_of(e.dtype),
+                   ir::traits(e.op).name, e.operands, e.access, e.member);
+    if (baked[id]) fmt::format_to(out, "={}", bits_of(e));
+  }
+  for (const schedule::Store& s : nest.stores)
+    fmt::format_to(out, " {}{}{}{}", s.access, s.values, s.shift, s.accumulate);
+  return key;
+}
+
+}  // namespace
+
+Source nest_kernel(const Nest& nest) {
+  std::vector<bool> baked = find_baked_literals(nest);
+  std::string key = key_of(nest, baked);
+  return {std::move(key),
+          [&nest, baked = std::move(baked)](llvm::Module& module, const std::string& name) {
+            emit_nest(module, name, nest, baked);
+          }};
+}
+
+std::vector<int64_t> nest_parameters(const Nest& nest) {
+  std::vector<int64_t> parameters;
+  for (const schedule::Access& access : nest.accesses) {
+    parameters.insert(parameters.end(), access.strides.begin(), access.strides.end());
+  }
+  parameters.push_back(nest.vector.kept_bytes);
+  for (const Expr& expr : nest.exprs) {
+    if (expr.kind == Expr::Kind::Literal) parameters.push_back(bits_of(expr));
+  }
+  return parameters;
+}
+
+int64_t nest_scratch_bytes(const Nest& nest) {
+  return std::ssize(nest.vector.kept) * nest.vector.kept_bytes;
+}
+
+}  // namespace braid::codegen

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "codegen/jit.h"
+#include "schedule/nest.h"
+
+// The code for a nest knows its expressions and which strides are 0 or 1, and no other number:
+// extents, strides and literals are arguments. So layers, tensors and sequence lengths share
+// kernels.
+
+namespace braid::codegen {
+
+/// Runs a box of the nest's iterations, and returns ir::Fault bits. `box` holds each access's
+/// address at the box's corner (the position itself, if it has no buffer), then each loop's extent.
+using NestFunction = uint32_t (*)(const int64_t* box, const int64_t* parameters,
+                                  std::byte* scratch);
+
+/// The nest must be vectorised, and outlive the source.
+Source nest_kernel(const schedule::Nest& nest);
+
+/// Each access's strides, the size of a kept row, then the bits of the literals.
+std::vector<int64_t> nest_parameters(const schedule::Nest& nest);
+
+int64_t nest_scratch_bytes(const schedule::Nest& nest);
+
+}  // namespace braid::codegen

@@ -1,0 +1,255 @@
+#include "codegen/kernels/tile_kernel.h"
+
+#include <cstddef>
+
+#include <fmt/format.h>
+#include <llvm/Analysis/VectorUtils.h>
+
+#include "codegen/kernels/memory.h"
+
+//                       b: one row of a panel, `vectors` registers
+//                     +-------+-------+
+//   a: one element    | acc   | acc   |      for each group of panels:
+//   of each row,      | acc   | acc   |        for each strip of rows:
+//   broadcast         |  ...  |  ...  |          for each tap, for each k:  acc += a * b
+//                     +-------+-------+          c = acc + addend
+//
+// In the Depthwise form a's lanes run along the columns too. In the Dot form the lanes run along k,
+// there is an accumulator for each element of c, and its lanes are summed at the end.
+
+namespace braid::codegen {
+namespace {
+
+using Form = ir::Product::Form;
+using Grid = std::vector<std::vector<Variable>>;  // accumulators, by row
+
+constexpr int64_t kUnroll = 4;
+
+class TileEmitter {
+ public:
+  TileEmitter(llvm::Module& module, const std::string& name, const TileKernel& kernel)
+      : b_(module, name, 1),
+        kernel_(kernel),
+        lanes_{static_cast<unsigned>(kernel.lanes)},
+        prefetch_(b_, b_.argument(0)) {}
+
+  void emit() {
+    b_.repeat(integer(offsetof(TileArguments, panel_groups)), [&](llvm::Value* group) {
+      first_panel_ = b_.CreateMul(group, b_.index(kernel_.panels));
+      prefetch_.set(panel(kernel_.panels));
+      if (kernel_.any_rows) {
+        emit_strips();
+      } else {
+        emit_strip(b_.index(0), kernel_.rows, 2);
+      }
+    });
+    b_.CreateRet(b_.getInt32(0));
+  }
+
+ private:
+  // Arguments are loaded where they are needed, which leaves the registers to the inner loop.
+  llvm::Value* integer(size_t offset) { return b_.integer_at(b_.argument(0), offset); }
+  llvm::Value* pointer(size_t offset) { return b_.pointer_at(b_.argument(0), offset); }
+  llvm::Value* table_entry(size_t table, llvm::Value* i) {
+    return b_.CreateLoad(b_.getInt64Ty(), b_.advance(ir::DType::Int64, pointer(table), i));
+  }
+
+  llvm::Value* first_column() { return b_.CreateMul(first_panel_, b_.index(kernel_.width)); }
+  llvm::Value* panel(int64_t number) {
+    llvm::Value* elements = b_.CreateMul(b_.CreateAdd(first_panel_, b_.index(number)),
+                                         integer(offsetof(TileArguments, panel_stride)));
+    return b_.advance(kernel_.b_dtype, pointer(offsetof(TileArguments, b)), elements);
+  }
+
+  llvm::Value* load_a(llvm::Value* address, Lanes lanes) {
+    return load(b_, {kernel_.dtype, address}, lanes).value;
+  }
+  llvm::Value* load_b(llvm::Value* address, Lanes lanes) {
+    const Vec stored = load(b_, {kernel_.b_dtype, address}, lanes);
+    if (kernel_.b_dtype == kernel_.dtype) return stored.value;
+    return emit_elementwise(b_, ir::Op::Cast, kernel_.dtype, {&stored, 1}).result.value;
+  }
+
+  void add_product(const Variable& total, llvm::Value* a, llvm::Value* b) {
+    total.set(b_.multiply_add(a, b, total.get()));
+  }
+
+  void emit_strips() {
+    llvm::Value* rows = integer(offsetof(TileArguments, rows));
+    llvm::Value* rest = b_.CreateURem(rows, b_.index(kernel_.rows));
+    llvm::Value* whole = b_.CreateSub(rows, rest);
+    b_.loop(b_.index(0), whole, kernel_.rows,
+            [&](llvm::Value* row) { emit_strip(row, kernel_.rows, kUnroll); });
+    for (int64_t count = 1; count < kernel_.rows; ++count) {
+      b_.branch(b_.CreateICmpEQ(rest, b_.index(count)), [&] { emit_strip(whole, count, 1); });
+    }
+  }
+
+  void emit_strip(llvm::Value* first_row, int64_t rows, int64_t unroll) {
+    const int64_t columns =
+        kernel_.form == Form::Dot ? kernel_.width : kernel_.panels * kernel_.width / kernel_.lanes;
+    Grid totals(rows);
+    std::vector<llvm::Value*> a_rows;
+    for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t j = 0; j < columns; ++j)
+        totals[i].emplace_back(b_, b_.constant(0.0, kernel_.dtype, lanes_.count));
+      llvm::Value* offset =
+          table_entry(offsetof(TileArguments, row_offsets), b_.CreateAdd(first_row, b_.index(i)));
+      if (kernel_.form == Form::Depthwise) offset = b_.CreateAdd(offset, first_column());
+      a_rows.push_back(b_.advance(kernel_.dtype, pointer(offsetof(TileArguments, a)), offset));
+    }
+    if (kernel_.form == Form::Dot) {
+      accumulate_dots(totals, a_rows);
+    } else {
+      accumulate_outer_products(totals, a_rows, unroll);
+    }
+    write_strip(totals, first_row);
+  }
+
+  void accumulate_outer_products(const Grid& totals, const std::vector<llvm::Value*>& a_rows,
+                                 int64_t unroll) {
+    llvm::Value* b_stride =
+        kernel_.packed ? b_.index(kernel_.width) : integer(offsetof(TileArguments, b_stride));
+    llvm::Value* panel_stride = integer(offsetof(TileArguments, panel_stride));
+    llvm::Value* prefetch_step = integer(offsetof(TileArguments, prefetch_step));
+    const Variable b_row(b_, panel(0));
+
+    const auto step = [&](llvm::Value* k) {
+      std::vector<llvm::Value*> b_vectors;
+      for (int64_t p = 0; p < kernel_.panels; ++p) {
+        llvm::Value* row =
+            b_.advance(kernel_.b_dtype, b_row.get(), b_.CreateMul(panel_stride, b_.index(p)));
+        for (int64_t j = 0; j < kernel_.width; j += kernel_.lanes)
+          b_vectors.push_back(load_b(b_.advance(kernel_.b_dtype, row, j), lanes_));
+      }
+      b_row.set(b_.advance(kernel_.b_dtype, b_row.get(), b_stride));
+      for (size_t i = 0; i < totals.size(); ++i)
+        multiply_row(totals[i], b_.advance(kernel_.dtype, a_rows[i], k), b_vectors);
+    };
+
+    b_.repeat(integer(offsetof(TileArguments, taps)), [&](llvm::Value* tap) {
+      llvm::Value* begin = table_entry(offsetof(TileArguments, tap_offsets), tap);
+      if (kernel_.form == Form::Depthwise) {
+        step(begin);
+        return;
+      }
+      llvm::Value* run = integer(offsetof(TileArguments, run));
+      llvm::Value* unrolled_end = b_.CreateAdd(begin, b_.CreateAnd(run, -unroll));
+      b_.loop(begin, unrolled_end, unroll, [&](llvm::Value* k) {
+        for (int64_t u = 0; u < unroll; ++u) {
+          if (unroll == kUnroll && u % 2 == 0) prefetch(prefetch_step);
+          step(b_.CreateAdd(k, b_.index(u)));
+        }
+      });
+      if (unroll > 1) b_.loop(unrolled_end, b_.CreateAdd(begin, run), 1, step);
+    });
+  }
+
+  void multiply_row(const std::vector<Variable>& totals, llvm::Value* a,
+                    const std::vector<llvm::Value*>& b_vectors) {
+    const bool depthwise = kernel_.form == Form::Depthwise;
+    llvm::Value* element =
+        depthwise ? nullptr : b_.widen({load_a(a, {}), kernel_.dtype}, lanes_.count).value;
+    for (int64_t j = 0; j < std::ssize(totals); ++j) {
+      add_product(
+          totals[j],
+          depthwise ? load_a(b_.advance(kernel_.dtype, a, j * kernel_.lanes), lanes_) : element,
+          b_vectors[j]);
+    }
+  }
+
+  /// Spreads the fetch of the next panel, into L2, over the work on this one.
+  void prefetch(llvm::Value* step) {
+    b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {b_.getPtrTy()},
+                       {prefetch_.get(), /*write=*/b_.getInt32(0), /*locality=*/b_.getInt32(2),
+                        /*data=*/b_.getInt32(1)});
+    prefetch_.set(b_.advance(ir::DType::UInt8, prefetch_.get(), step));
+  }
+
+  void accumulate_dots(const Grid& totals, const std::vector<llvm::Value*>& a_rows) {
+    std::vector<llvm::Value*> b_columns;
+    for (int64_t j = 0; j < kernel_.width; ++j) {
+      llvm::Value* column = b_.min(b_.CreateAdd(first_column(), b_.index(j)),
+                                   integer(offsetof(TileArguments, last_column)));
+      llvm::Value* offset = b_.CreateMul(column, integer(offsetof(TileArguments, b_stride)));
+      b_columns.push_back(b_.advance(kernel_.b_dtype, pointer(offsetof(TileArguments, b)), offset));
+    }
+    const auto step = [&](llvm::Value* k, Lanes lanes) {
+      std::vector<llvm::Value*> a_vectors;
+      a_vectors.reserve(a_rows.size());
+      for (llvm::Value* row : a_rows)
+        a_vectors.push_back(load_a(b_.advance(kernel_.dtype, row, k), lanes));
+      for (size_t j = 0; j < b_columns.size(); ++j) {
+        llvm::Value* b_vector = load_b(b_.advance(kernel_.b_dtype, b_columns[j], k), lanes);
+        for (size_t i = 0; i < totals.size(); ++i)
+          add_product(totals[i][j], a_vectors[i], b_vector);
+      }
+    };
+    llvm::Value* run = integer(offsetof(TileArguments, run));
+    llvm::Value* whole = b_.CreateAnd(run, -kernel_.lanes);
+    b_.loop(b_.index(0), whole, kernel_.lanes, [&](llvm::Value* k) { step(k, lanes_); });
+    b_.branch(b_.CreateICmpNE(whole, run),
+              [&] { step(whole, {lanes_.count, b_.CreateSub(run, whole)}); });
+  }
+
+  /// One row of the result, as vectors.
+  std::vector<Vec> row_of(const std::vector<Variable>& totals) {
+    std::vector<llvm::Value*> vectors;
+    vectors.reserve(totals.size());
+    for (const Variable& total : totals) vectors.push_back(total.get());
+    if (kernel_.form == Form::Dot) {
+      llvm::Value* sums = vectors.size() > 1 ? llvm::concatenateVectors(b_, vectors) : vectors[0];
+      for (auto count = static_cast<unsigned>(kernel_.width * kernel_.lanes / 2);
+           count >= kernel_.width; count /= 2) {
+        sums = b_.CreateFAdd(b_.pick(sums, 0, count, 2), b_.pick(sums, 1, count, 2));
+      }
+      vectors = {sums};
+    }
+    std::vector<Vec> row;
+    row.reserve(vectors.size());
+    for (llvm::Value* vector : vectors) row.push_back({vector, kernel_.dtype});
+    return row;
+  }
+
+  void write_strip(const Grid& totals, llvm::Value* first_row) {
+    const ir::DType dtype = kernel_.dtype;
+    llvm::Value* c_stride = integer(offsetof(TileArguments, c_stride));
+    llvm::Value* addend_stride = integer(offsetof(TileArguments, addend_row_stride));
+    llvm::Value* addend_column =
+        b_.CreateMul(first_column(), integer(offsetof(TileArguments, addend_column_stride)));
+    llvm::Value* c = b_.advance(dtype, pointer(offsetof(TileArguments, c)),
+                                b_.CreateAdd(b_.CreateMul(first_row, c_stride), first_column()));
+    llvm::Value* addend =
+        b_.advance(dtype, pointer(offsetof(TileArguments, addend)),
+                   b_.CreateAdd(b_.CreateMul(first_row, addend_stride), addend_column));
+    for (const std::vector<Variable>& row : totals) {
+      int64_t column = 0;
+      for (Vec sum : row_of(row)) {
+        const Lanes lanes{sum.lanes()};
+        sum.value = b_.CreateFAdd(sum.value, load_a(b_.advance(dtype, addend, column), lanes));
+        store(b_, {dtype, b_.advance(dtype, c, column)}, sum, lanes);
+        column += lanes.count;
+      }
+      c = b_.advance(dtype, c, c_stride);
+      addend = b_.advance(dtype, addend, addend_stride);
+    }
+  }
+
+  Builder b_;
+  const TileKernel& kernel_;
+  Lanes lanes_;
+  Variable prefetch_;
+  llvm::Value* first_panel_ = nullptr;
+};
+
+}  // namespace
+
+Source tile_kernel(const TileKernel& k) {
+  return {
+      fmt::format("tile {} {} {} lanes={} {}x{}x{} {} {}", static_cast<int>(k.form),
+                  ir::name_of(k.dtype), ir::name_of(k.b_dtype), k.lanes, k.rows, k.panels, k.width,
+                  k.any_rows, k.packed),
+      [k](llvm::Module& module, const std::string& name) { TileEmitter(module, name, k).emit(); }};
+}
+
+}  // namespace braid::codegen

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+
+#include "codegen/jit.h"
+#include "ir/graph.h"
+
+namespace braid::codegen {
+
+/// The micro-kernel that matrix products, convolutions and attention share.
+struct TileKernel {
+  ir::Product::Form form;
+  ir::DType dtype;
+  ir::DType b_dtype;
+  int64_t lanes;
+  int64_t width;   ///< of a panel
+  int64_t rows;    ///< held in registers
+  int64_t panels;  ///< held in registers side by side, which keeps few rows busy
+  bool any_rows;   ///< otherwise a call has exactly `rows`
+  bool packed;     ///< b_stride is the width
+};
+
+/// c[i, j] = addend[i, j] + the sum over taps t and k < run of
+///           a[row_offsets[i] + tap_offsets[t] + k] * b[t * run + k, j]
+///
+/// A matrix has one tap; a convolution has one for each stretch of the window that is contiguous.
+/// Offsets and strides count elements. The columns are whole panels: c and the addend must have
+/// room.
+struct TileArguments {
+  const void* a;
+  const int64_t* row_offsets;
+  int64_t rows;
+  const int64_t* tap_offsets;
+  int64_t taps;
+  int64_t run;
+
+  const void* b;
+  int64_t b_stride;  ///< from one k to the next; in the Dot form, from one column to the next
+  int64_t panel_stride;
+  int64_t panel_groups;   ///< of TileKernel::panels each
+  int64_t last_column;    ///< Dot form: b ends here, and later columns repeat this one
+  int64_t prefetch_step;  ///< bytes by which the look-ahead into the next panel moves every two k
+
+  void* c;
+  int64_t c_stride;
+  const void* addend;  ///< c itself, a bias, or zeros
+  int64_t addend_row_stride;
+  int64_t addend_column_stride;  ///< 1, or 0 to use its first panel group for all
+};
+
+using TileFunction = uint32_t (*)(const TileArguments*);
+
+Source tile_kernel(const TileKernel& kernel);
+
+}  // namespace braid::codegen

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "engine/executable.h"
+#include "schedule/schedule.h"
+
+namespace braid::engine {
+
+/// A schedule's steps as the kernels that a user sees.
+struct KernelList {
+  std::vector<KernelInfo> kernels;
+  std::vector<std::vector<size_t>> by_launch;  ///< the kernels that each launch works on
+};
+
+/// Steps that stand for the same source ops, such as the pieces of a concatenation, are one kernel.
+/// A step that stands for none, such as packing or padding, is part of the kernel that it serves.
+KernelList list_kernels(const schedule::Schedule& schedule,
+                        const std::vector<std::string>& origin_names);
+
+}  // namespace braid::engine

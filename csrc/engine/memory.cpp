@@ -1,0 +1,58 @@
+#include "engine/memory.h"
+
+#include <cstdlib>
+#include <new>
+
+#include <sys/mman.h>
+
+#include "support/arithmetic.h"
+
+namespace braid::engine {
+namespace {
+
+constexpr int64_t kCacheLine = 64;
+constexpr int64_t kHugePage = 2 << 20;
+
+// A large workspace is given up once this many calls in a row have needed a small part of it.
+constexpr int64_t kModestBytes = 32 << 20;
+constexpr int kPatience = 256;
+
+std::shared_ptr<std::byte> map_huge_pages(int64_t bytes) {
+  size_t length = round_up(bytes, kHugePage) + kHugePage;
+  void* mapping = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) throw std::bad_alloc();
+  const auto unmap = [mapping, length](std::byte* /*start*/) { munmap(mapping, length); };
+
+  void* start = mapping;
+  std::align(kHugePage, bytes, start, length);
+  madvise(start, round_up(bytes, kHugePage), MADV_HUGEPAGE);
+  return {static_cast<std::byte*>(start), unmap};
+}
+
+}  // namespace
+
+std::shared_ptr<std::byte> allocate(int64_t bytes) {
+  if (bytes >= kHugePage / 2) return map_huge_pages(bytes);
+  void* memory = std::aligned_alloc(kCacheLine, round_up(bytes + 1, kCacheLine));
+  if (memory == nullptr) throw std::bad_alloc();
+  return {static_cast<std::byte*>(memory), std::free};
+}
+
+std::byte* workspace(int64_t bytes) {
+  struct Workspace {
+    std::shared_ptr<std::byte> memory;
+    int64_t capacity = 0;
+    int oversized_calls = 0;
+  };
+  thread_local Workspace current;
+
+  const bool oversized = current.capacity > kModestBytes && current.capacity > 4 * bytes;
+  current.oversized_calls = oversized ? current.oversized_calls + 1 : 0;
+  if (bytes > current.capacity || current.oversized_calls > kPatience) {
+    current = {};
+    current = {allocate(bytes), bytes};
+  }
+  return current.memory.get();
+}
+
+}  // namespace braid::engine

@@ -1,0 +1,67 @@
+#pragma once
+
+#include "codegen/kernels/tile_kernel.h"
+#include "engine/work/work.h"
+
+namespace braid::engine {
+
+/// The shape of a multiplication, apart from where its operands are.
+struct Multiplication {
+  ir::Product layout;
+  ir::DType dtype;
+  ir::DType b_dtype;
+  int64_t rows;        ///< in all; a call may have fewer
+  ir::Geometry depth;  ///< where a row of a has its elements
+  int64_t depth_block;
+  int64_t b_stride;
+  int64_t panel_stride;
+};
+
+/// The operands of one block of a result.
+struct Block {
+  const std::byte* a;
+  const int64_t* row_offsets;
+  int64_t rows;
+  const std::byte* b;     ///< at the block's first column
+  const std::byte* bias;  ///< likewise; may be null
+  int64_t columns;
+  std::byte* c;  ///< with room for whole panels
+  int64_t c_stride;
+};
+
+/// The loops around the micro-kernel: one pass over the block for each stretch of the depth.
+class Multiplier {
+ public:
+  Multiplier(const Multiplication& shape, const Context& context);
+
+  void operator()(const Block& block) const;
+
+ private:
+  /// Some whole taps, or a part of one.
+  struct Stretch {
+    int64_t first_tap;
+    int64_t taps;
+    int64_t start;  ///< within the tap
+    int64_t run;
+    int64_t b_bytes;
+  };
+
+  void request_kernels(const Context& context);
+  void cut_depth();
+
+  Multiplication shape_;
+  std::vector<int64_t> tap_offsets_;
+  std::vector<Stretch> stretches_;
+  int64_t strip_rows_;
+  int64_t wide_panels_ = 0;  ///< that the few-row kernel takes at once; 0 if there is none
+  codegen::TileFunction general_ = nullptr;
+  codegen::TileFunction wide_ = nullptr;
+};
+
+/// The positions of some consecutive elements of a window.
+void list_positions(const ir::Geometry& window, Range elements, int64_t* positions);
+
+/// The position of one element.
+int64_t position_of(const ir::Geometry& window, int64_t element);
+
+}  // namespace braid::engine

@@ -1,0 +1,153 @@
+#include "engine/work/nest_call.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "schedule/loops/vectorize.h"
+#include "support/arithmetic.h"
+#include "support/error.h"
+
+namespace braid::engine {
+namespace {
+
+using schedule::Loop;
+using schedule::Nest;
+
+constexpr size_t kMaxLoops = 64;
+constexpr size_t kMaxBoxWords = 512;
+
+class NestWork final : public Work {
+ public:
+  NestWork(const Nest& nest, const Context& context)
+      : call_(nest, context), size_(nest.task), across_(ceil_div(call_.columns(), size_.columns)) {
+    tasks = ceil_div(call_.rows(), size_.rows) * across_;
+    cycles = schedule::estimate_cycles(nest);
+    scratch_bytes = codegen::nest_scratch_bytes(nest);
+  }
+
+  uint32_t run(int64_t task, const Frame& frame) const override {
+    if (tasks == 1) return call_.run_whole(frame);
+    return call_.run(frame, Range::block(task / across_, size_.rows, call_.rows()),
+                     Range::block(task % across_, size_.columns, call_.columns()));
+  }
+
+ private:
+  NestCall call_;
+  schedule::TaskSize size_;
+  int64_t across_;
+};
+
+}  // namespace
+
+NestCall::NestCall(const Nest& nest, const Context& context)
+    : parameters_(codegen::nest_parameters(nest)),
+      extents_(nest.extents()),
+      rows_(flatten(nest, Loop::Kind::Row)),
+      columns_(flatten(nest, Loop::Kind::Column)) {
+  if (nest.accesses.size() + nest.loops.size() > kMaxBoxWords)
+    unsupported("one op reads more than {} arrays", kMaxBoxWords - kMaxLoops);
+  context.linker.request(codegen::nest_kernel(nest), function_);
+
+  for (int32_t a = 0; a < std::ssize(nest.accesses); ++a) {
+    const schedule::Access& access = nest.accesses[a];
+    if (access.buffer == schedule::kNone) {
+      operands_.push_back({Operand::Kind::Position, {}, access.offset, 1});
+      continue;
+    }
+    const schedule::Buffer& buffer = context.schedule.buffers[access.buffer];
+    Operand operand{Operand::Kind::Memory,
+                    {context.schedule, access.buffer, access.offset},
+                    0,
+                    ir::size_of(buffer.dtype)};
+    if (buffer.space == schedule::Buffer::Space::Tile) {
+      operand.kind =
+          nest.loads(access.buffer) ? Operand::Kind::LoadedTile : Operand::Kind::StoredTile;
+    }
+    operands_.push_back(operand);
+  }
+}
+
+NestCall::Axis NestCall::flatten(const Nest& nest, Loop::Kind kind) {
+  Axis axis{.count = nest.extent_of(kind)};
+  int64_t span = axis.count;
+  for (int64_t l = 0; l < nest.rank(); ++l) {
+    if (nest.loops[l].kind != kind) continue;
+    span /= nest.loops[l].extent;
+    axis.loops.push_back(l);
+    axis.spans.push_back(span);
+  }
+  return axis;
+}
+
+int64_t NestCall::take_box(const Axis& axis, Range range, int64_t* corner, int64_t* extents) const {
+  int64_t rest = range.begin;
+  int64_t size = 0;
+  for (size_t i = 0; i < axis.loops.size(); ++i) {
+    const int64_t loop = axis.loops[i];
+    const int64_t span = axis.spans[i];
+    corner[loop] = span == 1 ? rest : rest / span;
+    rest -= corner[loop] * span;
+    if (size != 0) {
+      extents[loop] = extents_[loop];
+    } else if (rest == 0 && range.size() >= span) {
+      extents[loop] =
+          std::min(span == 1 ? range.size() : range.size() / span, extents_[loop] - corner[loop]);
+      size = extents[loop] * span;
+    } else {
+      extents[loop] = 1;
+    }
+  }
+  return axis.loops.empty() ? range.size() : size;
+}
+
+int64_t NestCall::origin(const Operand& operand, const Frame& frame, const Tiles& tiles,
+                         int64_t tile_corner) {
+  switch (operand.kind) {
+    case Operand::Kind::Memory: return std::bit_cast<int64_t>(operand.address.in(frame));
+    case Operand::Kind::Position: return operand.offset;
+    case Operand::Kind::LoadedTile:
+      return std::bit_cast<int64_t>(tiles.loaded) - tile_corner * operand.element_bytes;
+    default: return std::bit_cast<int64_t>(tiles.stored) - tile_corner * operand.element_bytes;
+  }
+}
+
+uint32_t NestCall::run_whole(const Frame& frame) const {
+  std::array<int64_t, kMaxBoxWords> box;
+  int64_t* word = box.data();
+  for (const Operand& operand : operands_) *word++ = origin(operand, frame, {}, 0);
+  for (const int64_t extent : extents_) *word++ = extent;
+  return function_(box.data(), parameters_.data(), frame.scratch);
+}
+
+uint32_t NestCall::run(const Frame& frame, Range rows, Range columns, const Tiles& tiles) const {
+  std::array<int64_t, kMaxBoxWords> box;
+  std::array<int64_t, kMaxLoops> corner;
+  const size_t rank = extents_.size();
+  int64_t* extents = box.data() + operands_.size();
+  std::ranges::copy(extents_, extents);
+  std::fill_n(corner.begin(), rank, 0);
+  const int64_t tile_corner = rows.begin * tiles.row_stride + columns.begin;
+
+  uint32_t faults = 0;
+  while (rows.size() > 0) {
+    rows.begin += take_box(rows_, rows, corner.data(), extents);
+    for (Range left = columns; left.size() > 0;) {
+      left.begin += take_box(columns_, left, corner.data(), extents);
+      for (size_t a = 0; a < operands_.size(); ++a) {
+        int64_t position = 0;
+        for (size_t l = 0; l < rank; ++l) position += corner[l] * parameters_[a * rank + l];
+        box[a] =
+            origin(operands_[a], frame, tiles, tile_corner) + position * operands_[a].element_bytes;
+      }
+      faults |= function_(box.data(), parameters_.data(), frame.scratch);
+    }
+  }
+  return faults;
+}
+
+std::unique_ptr<Work> make_work(const Nest& nest, const Context& context) {
+  return std::make_unique<NestWork>(nest, context);
+}
+
+}  // namespace braid::engine

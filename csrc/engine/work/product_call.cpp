@@ -1,0 +1,127 @@
+#include "engine/work/product_call.h"
+
+#include <cstring>
+#include <utility>
+
+#include "schedule/loops/vectorize.h"
+#include "support/arithmetic.h"
+
+namespace braid::engine {
+namespace {
+
+using Form = ir::Product::Form;
+
+Multiplication multiplication_of(const schedule::Product& product,
+                                 const schedule::Schedule& schedule) {
+  const ir::Strides& strides = product.b.geometry.strides;
+  const int64_t width = product.layout.width;
+  const int64_t b_stride = strides[strides.size() - 2];
+  const bool dots = product.layout.form == Form::Dot;
+  return {product.layout,
+          schedule.buffers[product.result].dtype,
+          schedule.buffers[product.b.buffer].dtype,
+          product.rows(),
+          product.depth_axes(),
+          product.blocking.depth,
+          !dots && product.depth() == 1 ? width : b_stride,
+          dots ? width * b_stride : strides[strides.size() - 3]};
+}
+
+}  // namespace
+
+ScratchPlan::ScratchPlan(const schedule::Pipeline& pipeline) {
+  for (const schedule::Product& product : pipeline.products) {
+    if (product.epilogue) bytes_ = std::max(bytes_, codegen::nest_scratch_bytes(*product.epilogue));
+  }
+}
+
+int64_t ScratchPlan::reserve(int64_t bytes) {
+  return std::exchange(bytes_, bytes_ + round_up(bytes, 64));
+}
+
+ProductCall::ProductCall(const schedule::Product& product, int64_t most_rows,
+                         const Context& context, ScratchPlan& scratch,
+                         std::optional<int64_t> chained_stride)
+    : multiplier_(multiplication_of(product, context.schedule), context),
+      a_(context.schedule, product.a),
+      b_(context.schedule, product.b),
+      result_(context.schedule, product.result, 0),
+      a_batches_(product.batch_axes(product.a).coalesced()),
+      b_batches_(product.batch_axes(product.b).coalesced()),
+      a_rows_(chained_stride ? ir::Geometry{{product.rows()}, {*chained_stride}}
+                             : product.row_axes().coalesced()),
+      a_group_stride_(product.a.geometry.strides[product.group_axis()]),
+      a_column_stride_(product.layout.form == Form::Depthwise ? 1 : 0),
+      b_group_stride_(product.b.geometry.strides[product.layout.batch_rank]),
+      panel_stride_(multiplication_of(product, context.schedule).panel_stride),
+      rows_(product.rows()),
+      columns_(product.columns),
+      result_stride_(product.groups() * columns_),
+      width_(product.layout.width),
+      tile_stride_(product.blocking.tile_stride),
+      bytes_(ir::size_of(context.schedule.buffers[product.result].dtype)),
+      b_bytes_(ir::size_of(context.schedule.buffers[product.b.buffer].dtype)),
+      row_offsets_(scratch.reserve(most_rows * 8)) {
+  if (product.bias) bias_.emplace(context.schedule, *product.bias);
+  // Two FMAs a cycle, unless so few rows share each load of b that the loads set the pace.
+  const int64_t vectors = ceil_div(result_stride_ * bytes_, context.target.vector_bytes);
+  cycles_ = product.batches() * std::max<int64_t>(rows_, 3) * product.depth() * vectors / 2;
+  if (product.epilogue) {
+    epilogue_.emplace(*product.epilogue, context);
+    cycles_ += schedule::estimate_cycles(*product.epilogue);
+  }
+}
+
+const std::byte* ProductCall::bias(const Frame& frame, const Part& part) const {
+  return bias_ ? bias_->in(frame) +
+                     (part.group * round_up(columns_, width_) + part.columns.begin) * bytes_
+               : nullptr;
+}
+
+std::byte* ProductCall::result(const Frame& frame, const Part& part) const {
+  const int64_t row = part.batch * rows_ + part.rows.begin;
+  return result_.in(frame) +
+         (row * result_stride_ + part.group * columns_ + part.columns.begin) * bytes_;
+}
+
+void ProductCall::multiply(const Frame& frame, const Part& part, std::byte* c, int64_t c_stride,
+                           const std::byte* a_tile) const {
+  auto* row_offsets = reinterpret_cast<int64_t*>(frame.scratch + row_offsets_);
+  list_positions(a_rows_, a_tile != nullptr ? Range{0, part.rows.size()} : part.rows, row_offsets);
+  const int64_t a_start = position_of(a_batches_, part.batch) + part.group * a_group_stride_ +
+                          part.columns.begin * a_column_stride_;
+  const int64_t b_start = position_of(b_batches_, part.batch) + part.group * b_group_stride_ +
+                          part.columns.begin / width_ * panel_stride_;
+  multiplier_({a_tile != nullptr ? a_tile : a_.in(frame) + a_start * bytes_, row_offsets,
+               part.rows.size(), b_.in(frame) + b_start * b_bytes_, bias(frame, part),
+               part.columns.size(), c, c_stride});
+}
+
+uint32_t ProductCall::finish(const Frame& frame, const Part& part, const std::byte* tile,
+                             std::byte* next_tile) const {
+  if (epilogue_) {
+    // An epilogue that reduces has no column loops: it takes its rows whole.
+    const Range columns =
+        epilogue_->columns() == 1 ? Range{0, 1} : part.columns + part.group * columns_;
+    return epilogue_->run(frame, part.rows + part.batch * rows_, columns,
+                          {tile, next_tile, tile_stride_});
+  }
+  std::byte* out = result(frame, part);
+  for (int64_t row = 0; row < part.rows.size(); ++row) {
+    std::memcpy(out + row * result_stride_ * bytes_, tile + tile_bytes(row),
+                part.columns.size() * bytes_);
+  }
+  return 0;
+}
+
+uint32_t ProductCall::run(const Frame& frame, const Part& part, std::byte* tile,
+                          const std::byte* a_tile, std::byte* next_tile) const {
+  if (!epilogue_ && part.columns.size() % width_ == 0) {
+    multiply(frame, part, result(frame, part), result_stride_, a_tile);
+    return 0;
+  }
+  multiply(frame, part, tile, tile_stride_, a_tile);
+  return finish(frame, part, tile, next_tile);
+}
+
+}  // namespace braid::engine

@@ -1,0 +1,96 @@
+#include "schedule/loops/interleave.h"
+
+#include <algorithm>
+
+namespace braid::schedule {
+namespace {
+
+constexpr int64_t kMaxUnrolledExprs = 256;
+
+void unroll(Nest& nest, int64_t loop) {
+  Nest unrolled{.loops = nest.loops, .vector = nest.vector};
+  unrolled.loops.erase(unrolled.loops.begin() + loop);
+  if (unrolled.vector.loop > loop) --unrolled.vector.loop;
+  for (int64_t i = 0; i < nest.loops[loop].extent; ++i) {
+    Nest iteration = nest;
+    for (Access& access : iteration.accesses) {
+      access.offset += i * access.strides[loop];
+      access.strides.erase(access.strides.begin() + loop);
+    }
+    append(unrolled, iteration);
+  }
+  nest = std::move(unrolled);
+}
+
+bool is_groupable(int64_t stride) { return stride > 1 && stride <= kMaxGroup; }
+
+void group_loads(Nest& nest, const Schedule& schedule) {
+  for (Expr& expr : nest.exprs) {
+    if (expr.kind != Expr::Kind::Load || expr.is_indirect()) continue;
+    Access access = nest.accesses[expr.access];
+    const Buffer& buffer = schedule.buffers[access.buffer];
+    const int64_t stride = access.strides[nest.vector.loop];
+    if (!is_groupable(stride) || buffer.space == Buffer::Space::Tile) continue;
+
+    // The members that nobody asked for must lie inside the buffer too.
+    const ir::Geometry window = nest.geometry(access);
+    const int64_t member = std::max(access.offset % stride, window.last() + stride - buffer.length);
+    if (member > window.first()) continue;
+    access.offset -= member;
+    access.group = stride;
+    expr.access = nest.add(access);
+    expr.member = member;
+  }
+}
+
+void group_stores(Nest& nest) {
+  for (size_t first = 0; first < nest.stores.size(); ++first) {
+    Access access = nest.accesses[nest.stores[first].access];
+    const int64_t stride = access.strides[nest.vector.loop];
+    if (!is_groupable(stride) || access.group > 1) continue;
+
+    std::vector<ExprId> values;
+    std::vector<int32_t> members;
+    for (Access next = access; std::ssize(values) < stride; ++next.offset) {
+      const auto store = std::ranges::find_if(
+          nest.stores, [&](const Store& s) { return nest.accesses[s.access] == next; });
+      if (store == nest.stores.end()) break;
+      values.push_back(store->values[0]);
+      members.push_back(store->access);
+    }
+    if (std::ssize(values) < stride) continue;
+    access.group = stride;
+    nest.stores[first] = {nest.add(access), values};
+    std::erase_if(nest.stores,
+                  [&](const Store& s) { return std::ranges::count(members, s.access) > 0; });
+  }
+}
+
+/// Regrouping stores reorders them, which matters if one overwrites another.
+bool stores_commute(const Nest& nest, const Schedule& schedule) {
+  return std::ranges::none_of(nest.stores, [&](const Store& store) {
+    return schedule.buffers[nest.accesses[store.access].buffer].overwritten;
+  });
+}
+
+}  // namespace
+
+void unroll_tiny_loops(Nest& nest) {
+  for (int64_t loop = nest.rank() - 1; loop >= 0; --loop) {
+    const int64_t extent = nest.loops[loop].extent;
+    if (loop == nest.vector.loop || nest.loops[loop].is_reduced() || extent > kMaxGroup) continue;
+    const bool stepped_over = std::ranges::any_of(nest.accesses, [&](const Access& access) {
+      return access.strides[loop] == 1 && is_groupable(access.strides[nest.vector.loop]);
+    });
+    // Unrolled iterations load before any of them stores, which independent ones do not mind.
+    if (stepped_over && extent * std::ssize(nest.exprs) <= kMaxUnrolledExprs) unroll(nest, loop);
+  }
+}
+
+void group_accesses(Nest& nest, const Schedule& schedule) {
+  group_loads(nest, schedule);
+  if (!nest.scatters() && stores_commute(nest, schedule)) group_stores(nest);
+  nest.prune();
+}
+
+}  // namespace braid::schedule

@@ -1,0 +1,224 @@
+#include "schedule/loops/vectorize.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+#include "schedule/loops/dependence.h"
+#include "schedule/loops/interleave.h"
+#include "schedule/loops/keep_rows.h"
+#include "support/arithmetic.h"
+
+namespace braid::schedule {
+namespace {
+
+constexpr int64_t kMaxLanes = 64;
+constexpr int64_t kTaskCycles = 16'000;
+constexpr int64_t kTransposeTile = 32;
+constexpr int64_t kLongestSum =
+    32;  // terms that one float32 accumulator adds as well as eager does
+
+/// One vector of the widest float that varies along the loop; of the widest integer if none does.
+int64_t lanes_along(const Nest& nest, const Dependence& dependence, int64_t loop,
+                    const Target& target) {
+  int64_t floats = 0;
+  int64_t integers = 0;
+  for (ExprId id = 0; id < std::ssize(nest.exprs); ++id) {
+    const ir::DType dtype = ir::compute_type(nest.exprs[id].dtype);
+    int64_t& widest = ir::is_float(dtype) ? floats : integers;
+    if (dependence.varies(id, loop_bit(loop))) widest = std::max(widest, ir::size_of(dtype));
+  }
+  const int64_t bytes = floats != 0 ? floats : integers != 0 ? integers : 4;
+  return target.vector_bytes / bytes;
+}
+
+/// Instructions to move one vector whose lanes lie `stride` apart.
+int64_t move_cost(int64_t stride, int64_t lanes) {
+  if (stride == 0 || stride == 1) return 0;
+  return stride > 0 && stride <= kMaxGroup ? 3 : 2 * lanes;
+}
+
+/// What lane-by-lane moves and shuffles add to the cost of one vector.
+int64_t scatter_cost(const Nest& nest, const Dependence& dependence, int64_t loop, int64_t lanes) {
+  int64_t cost = 0;
+  for (const Expr& expr : nest.exprs) {
+    if (expr.kind != Expr::Kind::Load) continue;
+    const bool gathers = expr.is_indirect() && dependence.varies(expr.operands[0], loop_bit(loop));
+    cost += gathers ? 4 * lanes : move_cost(nest.accesses[expr.access].strides[loop], lanes);
+  }
+  for (const Store& store : nest.stores)
+    cost += 3 * move_cost(nest.accesses[store.access].strides[loop], lanes) / 2;
+  return cost;
+}
+
+/// Instructions an element, if the loop is the vector loop.
+double cost_along(const Nest& nest, const Dependence& dependence, int64_t loop,
+                  const Target& target) {
+  const int64_t lanes = lanes_along(nest, dependence, loop, target);
+  const int64_t extent = nest.loops[loop].extent;
+  const int64_t each_vector = nest.cost() + scatter_cost(nest, dependence, loop, lanes);
+  const int64_t horizontal = nest.loops[loop].is_reduced() ? 12 * dependence.folding_passes : 0;
+  const int64_t each_run =
+      4 + std::ssize(nest.accesses) + horizontal + (extent % lanes != 0 ? 12 : 0);
+  return static_cast<double>(ceil_div(extent, lanes) * each_vector + each_run) /
+         static_cast<double>(extent);
+}
+
+void choose_vector_loop(Nest& nest, const Target& target) {
+  nest.coalesce_loops();
+  const bool scans = nest.is_ordered() && !nest.scatters();
+  if (nest.loops.empty() || (scans && std::ranges::all_of(nest.loops, &Loop::is_reduced))) {
+    nest.loops.push_back({1});
+    for (Access& access : nest.accesses) access.strides.push_back(0);
+  }
+  const Dependence dependence(nest);
+  double least = 0;
+  for (int64_t loop = nest.scatters() ? nest.rank() - 1 : 0; loop < nest.rank(); ++loop) {
+    if (scans && nest.loops[loop].is_reduced()) continue;
+    const double cost = cost_along(nest, dependence, loop, target);
+    if (nest.vector.loop == kNone || cost <= least)
+      std::tie(nest.vector.loop, least) = std::pair(loop, cost);
+  }
+  const bool scalar = nest.loops[nest.vector.loop].extent == 1;
+  nest.vector.lanes = scalar ? 1 : lanes_along(nest, dependence, nest.vector.loop, target);
+}
+
+/// Several vectors at once hide latency, until they no longer fit the registers.
+void choose_unrolling(Nest& nest, const Target& target) {
+  Vectorization& vector = nest.vector;
+  const Dependence dependence(nest);
+  const int64_t extent = nest.loops[vector.loop].extent;
+  const int64_t cost = nest.cost() / (dependence.folding_passes + 1) * 16 / target.vector_registers;
+  const bool scattered =
+      scatter_cost(nest, dependence, vector.loop, vector.lanes) > 0 || nest.scatters();
+
+  vector.unroll = scattered || cost > 100 ? 1 : cost > 16 ? 2 : 4;
+  vector.unroll = std::min(vector.unroll, kMaxLanes / vector.lanes);
+  const bool short_and_even = extent % vector.lanes == 0 && extent < 4 * vector.step();
+  while (short_and_even && extent % vector.step() != 0) vector.unroll /= 2;
+  if (extent < vector.step()) vector.unroll = 0;
+  vector.tail = extent % vector.step() != 0 || vector.unroll == 0;
+}
+
+/// The row loop along which a strided access is contiguous, or kNone.
+int64_t transposed_loop(const Nest& nest) {
+  for (const Access& access : nest.accesses) {
+    if (access.buffer == kNone || std::abs(access.strides[nest.vector.loop]) <= kMaxGroup) continue;
+    for (int64_t loop = 0; loop < nest.rank(); ++loop) {
+      if (access.strides[loop] == 1 && nest.loops[loop].kind == Loop::Kind::Row) return loop;
+    }
+  }
+  return kNone;
+}
+
+/// Makes the vector loop the columns, and cuts rows and columns into tasks.
+void choose_tasks(Nest& nest) {
+  Vectorization& vector = nest.vector;
+  if (!nest.loops[vector.loop].is_reduced()) nest.loops[vector.loop].kind = Loop::Kind::Column;
+  const int64_t rows = nest.extent_of(Loop::Kind::Row);
+  const int64_t columns = nest.extent_of(Loop::Kind::Column);
+  if (nest.scatters()) {
+    nest.task = {rows, columns};
+    return;
+  }
+  const int64_t elements = ceil_div(rows * columns, ceil_div(estimate_cycles(nest), kTaskCycles));
+  int64_t widest = elements;
+  if (const int64_t across = transposed_loop(nest); across != kNone && !nest.reduces()) {
+    ir::Axes order = ir::all_axes(nest.rank());
+    std::erase_if(order, [&](int64_t loop) { return loop == across || loop == vector.loop; });
+    order.insert(order.end(), {across, vector.loop});
+    nest.reorder_loops(order);
+    vector.loop = nest.rank() - 1;
+    widest = kTransposeTile;
+  }
+  nest.task.columns =
+      std::min(round_up(ceil_div(columns, ceil_div(columns, widest)), vector.step()), columns);
+  nest.task.rows = ceil_div(elements, nest.task.columns);
+}
+
+class Vectorizer {
+ public:
+  Vectorizer(Schedule& schedule, const Config& config)
+      : schedule_(schedule), target_(config.target) {}
+
+  void add(Step step) {
+    if (auto* nest = std::get_if<Nest>(&step.work)) {
+      choose_vector_loop(*nest, target_);
+      if (!nest->is_ordered()) {
+        repack_reused_loads(*nest);
+        unroll_tiny_loops(*nest);
+      }
+      finish(*nest);
+      choose_tasks(*nest);
+    } else if (auto* pipeline = std::get_if<Pipeline>(&step.work)) {
+      for (Product& product : pipeline->products) {
+        if (product.epilogue) vectorize_epilogue(*product.epilogue);
+      }
+    }
+    schedule_.steps.push_back(std::move(step));
+  }
+
+ private:
+  void finish(Nest& nest) const {
+    group_accesses(nest, schedule_);
+    choose_unrolling(nest, target_);
+    keep_rows(nest, target_);
+    const int64_t accumulators = nest.loops[nest.vector.loop].is_reduced() ? nest.vector.step() : 1;
+    nest.vector.wide_folds =
+        nest.is_ordered() || nest.extent_of(Loop::Kind::Reduced) > kLongestSum * accumulators;
+  }
+
+  /// A product's blocks may cut the vector loop anywhere.
+  void vectorize_epilogue(Nest& nest) const {
+    choose_vector_loop(nest, target_);
+    finish(nest);
+    nest.vector.tail |= !nest.loops[nest.vector.loop].is_reduced();
+  }
+
+  void repack_reused_loads(Nest& nest) {
+    constexpr int64_t kMinReuse = 16;
+    constexpr int64_t kMinIterations = 16'384;  // fewer do not repay a launch
+    if (nest.iterations() < kMinIterations) return;
+    for (Expr& expr : nest.exprs) {
+      if (expr.kind != Expr::Kind::Load || expr.is_indirect()) continue;
+      const Access access = nest.accesses[expr.access];
+      const int64_t elements = nest.footprint(access);
+      if (move_cost(access.strides[nest.vector.loop], 1) == 0 ||
+          elements * kMinReuse > nest.iterations())
+        continue;
+
+      ir::Shape extents = nest.extents();
+      for (int64_t l = 0; l < nest.rank(); ++l)
+        extents[l] = access.strides[l] != 0 ? extents[l] : 1;
+      ir::Axes order = ir::all_axes(nest.rank());
+      std::rotate(order.begin() + nest.vector.loop, order.begin() + nest.vector.loop + 1,
+                  order.end());
+      const ir::Geometry dense{extents, ir::dense_strides(extents, order)};
+      const Access packed{schedule_.add_temporary(expr.dtype, elements),
+                          dense.expanded(nest.extents()).strides};
+      add({copy_nest(extents, expr.dtype, access, packed)});
+      expr.access = nest.add(packed);
+    }
+    nest.prune();
+  }
+
+  Schedule& schedule_;
+  const Target& target_;
+};
+
+}  // namespace
+
+int64_t estimate_cycles(const Nest& nest) {
+  const Vectorization& vector = nest.vector;
+  const int64_t extent = nest.loops[vector.loop].extent;
+  const int64_t each_vector =
+      nest.cost() + scatter_cost(nest, Dependence(nest), vector.loop, vector.lanes);
+  return nest.iterations() / extent * (ceil_div(extent, vector.lanes) * each_vector + 8) / 2;
+}
+
+void vectorize(Schedule& schedule, const Config& config) {
+  Vectorizer vectorizer(schedule, config);
+  for (Step& step : std::exchange(schedule.steps, {})) vectorizer.add(std::move(step));
+}
+
+}  // namespace braid::schedule

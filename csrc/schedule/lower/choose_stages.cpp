@@ -1,0 +1,153 @@
+#include "schedule/lower/choose_stages.h"
+
+#include <algorithm>
+
+namespace braid::schedule {
+namespace {
+
+using ir::Value;
+
+constexpr int64_t kFreeCost = 4;         // about what storing a value and loading it again costs
+constexpr int64_t kFreeScalarCost = 24;  // a scalar is computed once a kernel
+constexpr int64_t kMaxInlinedSize = 96;  // bounds compile time a kernel, and recursion depth
+constexpr size_t kMaxContexts = 16;
+
+bool is_leaf(Value value) { return value->is<ir::Input, ir::Weight, ir::Literal, ir::Iota>(); }
+
+/// Which nodes are so cheap, from the leaves up, that every user may compute them again.
+std::vector<bool> find_free_nodes(const ir::Graph& graph, const ir::Uses& uses) {
+  struct Cone {
+    int64_t cost = 0;
+    int64_t streams = 0;  ///< arrays that it reads
+  };
+  constexpr Cone kCostly{1000, 1000};
+
+  std::vector<Cone> cones(graph.nodes().size(), kCostly);
+  std::vector<bool> free(graph.nodes().size());
+  for (const Value value : uses.live()) {
+    if (!is_leaf(value) && !value->is<ir::View, ir::Elementwise>()) continue;
+    Cone cone{.streams = value->is<ir::Input, ir::Weight>() ? 1 : 0};
+    if (const auto* kind = value->as<ir::Elementwise>()) cone.cost = ir::traits(kind->op).cost;
+    for (const Value operand : value->operands) {
+      cone.cost = std::min(cone.cost + cones[operand->id].cost, kCostly.cost);
+      cone.streams = std::min(cone.streams + cones[operand->id].streams, kCostly.streams);
+    }
+    const bool scalar = value->numel() == 1;
+    free[value->id] =
+        scalar ? cone.cost <= kFreeScalarCost : cone.cost <= kFreeCost && cone.streams <= 1;
+    cones[value->id] = scalar && free[value->id] ? Cone{cone.cost / 8, 0} : cone;
+  }
+  return free;
+}
+
+/// One way in which a node is evaluated: by one stage, through one chain of views.
+struct Context {
+  Fingerprint path;
+  int64_t elements;
+};
+
+/// The evaluations that a node's users ask of it.
+struct Demand {
+  std::vector<Context> contexts;
+  bool countless = false;
+
+  void add(const Context& context) {
+    if (countless || std::ranges::count(contexts, context.path, &Context::path) > 0) return;
+    contexts.push_back(context);
+    countless = contexts.size() > kMaxContexts;
+  }
+
+  bool repeats(int64_t elements) const {
+    int64_t total = 0;
+    for (const Context& context : contexts) total += context.elements;
+    return countless || total > elements + elements / 4;
+  }
+};
+
+/// A concatenation that only feeds a larger buffer is written straight into that.
+bool is_written_in_place(Value concat, const ir::Uses& uses) {
+  Value user = uses.sole_user(concat);
+  while (user && is_bijective_view(user)) user = uses.sole_user(user);
+  return user && user->is<ir::Concat, ir::Copy>();
+}
+
+/// Whether `user` evaluates an operand once in full, whatever is asked of `user` itself.
+bool reads_whole(Value user, size_t operand) {
+  return !user->is<ir::Elementwise, ir::View>() && !(user->is<ir::Gather>() && operand > 0);
+}
+
+void pass_demand_on(Value user, const Demand& demand, std::vector<Demand>& demands) {
+  for (size_t i = 0; i < user->operands.size(); ++i) {
+    const Value operand = user->operands[i];
+    Demand& wanted = demands[operand->id];
+    if (reads_whole(user, i)) {
+      wanted.add({Fingerprint().add(user->id, i), operand->numel()});
+      continue;
+    }
+    wanted.countless |= demand.countless;
+    for (Context context : demand.contexts) {
+      if (user->is<ir::View>()) context.path.add(user->id);
+      wanted.add(context);
+    }
+  }
+}
+
+void stage_repeated_work(const ir::Graph& graph, const ir::Uses& uses,
+                         std::vector<bool>& is_stage) {
+  const std::vector<bool> free = find_free_nodes(graph, uses);
+  std::vector<Demand> demands(graph.nodes().size());
+  for (auto it = uses.live().rbegin(); it != uses.live().rend(); ++it) {
+    const Value value = *it;
+    Demand demand = std::move(demands[value->id]);
+    if (value->is<ir::Elementwise, ir::Gather>()) {
+      is_stage[value->id] = !free[value->id] && demand.repeats(value->numel());
+    } else if (value->is<ir::Concat>()) {
+      is_stage[value->id] = !is_written_in_place(value, uses);
+    } else {
+      is_stage[value->id] = !is_leaf(value) && !value->is<ir::View>();
+    }
+    if (is_stage[value->id]) demand = {{{Fingerprint().add(value->id), value->numel()}}};
+    pass_demand_on(value, demand, demands);
+  }
+}
+
+/// Sizes count a shared operand once for each of its users' trees, so they err on the large side.
+void stage_large_expressions(const ir::Uses& uses, std::vector<bool>& is_stage) {
+  std::vector<int64_t> sizes(is_stage.size());
+  for (const Value value : uses.live()) {
+    if (is_stage[value->id]) continue;
+    int64_t size = is_leaf(value) ? 0 : 1;
+    for (const Value operand : value->operands) {
+      size = value->is<ir::Concat>() ? std::max(size, sizes[operand->id] + 1)
+                                     : size + sizes[operand->id];
+    }
+    is_stage[value->id] = size > kMaxInlinedSize;
+    sizes[value->id] = is_stage[value->id] ? 0 : size;
+  }
+}
+
+}  // namespace
+
+bool is_bijective_view(Value value) {
+  const auto* view = value->as<ir::View>();
+  return view != nullptr && value->numel() == value->operands[0]->numel() &&
+         view->geometry.is_dense();
+}
+
+Stages choose_stages(const ir::Graph& graph, const ir::Uses& uses) {
+  Stages stages{std::vector<bool>(graph.nodes().size()),
+                std::vector<int32_t>(graph.nodes().size())};
+  stage_repeated_work(graph, uses, stages.is_stage);
+  stage_large_expressions(uses, stages.is_stage);
+
+  for (auto user = uses.live().rbegin(); user != uses.live().rend(); ++user) {
+    const int32_t id = (*user)->id;
+    const int32_t reader = stages.is_stage[id] ? id : stages.last_reader[id];
+    for (const Value operand : (*user)->operands) {
+      stages.last_reader[operand->id] = std::max(stages.last_reader[operand->id], reader);
+    }
+  }
+  return stages;
+}
+
+}  // namespace braid::schedule

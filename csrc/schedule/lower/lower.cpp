@@ -1,0 +1,293 @@
+#include "schedule/lower/lower.h"
+
+#include <algorithm>
+
+#include "ir/uses.h"
+#include "schedule/lower/choose_stages.h"
+#include "schedule/lower/draft.h"
+
+namespace braid::schedule {
+namespace {
+
+using ir::Geometry;
+using ir::Value;
+using Space = Buffer::Space;
+
+bool has_unit_stride(const Geometry& geometry) {
+  return geometry.sizes.back() == 1 || geometry.strides.back() == 1;
+}
+
+class Lowering final : public Memory {
+ public:
+  explicit Lowering(const ir::Graph& graph)
+      : uses_(graph), stages_(choose_stages(graph, uses_)), places_(graph.nodes().size()) {
+    for (const Value output : graph.outputs())
+      output_slots_.emplace(output->id, output_slots_.size());
+  }
+
+  Schedule run() && {
+    for (const Value value : uses_.live()) {
+      if (!stages_.is_stage[value->id] && !value->is<ir::Input, ir::Weight>()) continue;
+      Place place = std::visit([&](const auto& kind) { return lower(value, kind); }, value->kind);
+      places_[value->id] = std::move(place);
+    }
+    return std::move(schedule_);
+  }
+
+  std::optional<Place> find(Value value) const override { return places_[value->id]; }
+
+  Place strided(Value value) override {
+    if (auto place = resolve(value)) return *place;
+    // Computing a view's source, and not the view, does not spell out a broadcast.
+    if (value->is<ir::View>() && value->numel() > value->operands[0]->numel()) {
+      const Place source = strided(value->operands[0]);
+      if (auto window = ir::compose(value->as<ir::View>()->geometry, source.geometry)) {
+        return {source.buffer, *window};
+      }
+    }
+    Place place = compute(value);
+    places_[value->id] = place;
+    return place;
+  }
+
+  Place contiguous(Value value) override {
+    if (auto place = resolve(value); place && place->geometry.is_contiguous()) return *place;
+    if (const auto known = copies_.find(value->id); known != copies_.end()) return known->second;
+    Place place = allocate(value, ir::all_axes(value->rank()));
+    compute_into(place, value);
+    copies_.emplace(value->id, place);
+    return place;
+  }
+
+ private:
+  /// Where the value is, if it is in memory or is a strided view of something that is.
+  std::optional<Place> resolve(Value value) const {
+    if (places_[value->id] || !value->is<ir::View>()) return places_[value->id];
+    const std::optional<Place> source = resolve(value->operands[0]);
+    const auto window =
+        source ? ir::compose(value->as<ir::View>()->geometry, source->geometry) : std::nullopt;
+    return window ? std::optional(Place{source->buffer, *window}) : std::nullopt;
+  }
+
+  Place allocate(Value value, const ir::Axes& order) {
+    return {schedule_.add_temporary(value->dtype, value->numel()),
+            {value->shape, ir::dense_strides(value->shape, order)}};
+  }
+
+  void emit(Draft&& draft, const ir::Origins& origins) {
+    schedule_.steps.push_back(std::move(draft).finish());
+    ir::merge_origins(schedule_.steps.back().origins, origins);
+  }
+
+  /// Computes a value in the layout that its loads prefer.
+  Place compute(Value value) {
+    if (value->is<ir::Concat>()) {
+      Place place = allocate(value, Draft(*this, {telling_piece(value)}).preferred_order());
+      compute_into(place, value);
+      return place;
+    }
+    Draft draft(*this, {value});
+    Place place = allocate(value, draft.preferred_order());
+    draft.store(draft.root(0), place);
+    emit(std::move(draft), {});
+    return place;
+  }
+
+  Value telling_piece(Value value) const {
+    if (!value->is<ir::Concat>() || find(value)) return value;
+    const auto weight = [](Value piece) { return piece->is<ir::Literal>() ? 0 : piece->numel(); };
+    return telling_piece(std::ranges::max(value->operands, {}, weight));
+  }
+
+  /// The pieces of a concatenation go straight to their part of `place`.
+  void compute_into(const Place& place, Value value, ir::Origins origins = {}) {
+    if (!find(value) && value->is<ir::Concat>()) {
+      ir::merge_origins(origins, value->origins);
+      const int64_t axis = value->as<ir::Concat>()->axis;
+      int64_t start = 0;
+      for (const Value piece : value->operands) {
+        compute_into({place.buffer, place.geometry.sliced(axis, start, piece->shape[axis])}, piece,
+                     origins);
+        start += piece->shape[axis];
+      }
+      return;
+    }
+    if (!find(value) && is_bijective_view(value)) {
+      const Value source = value->operands[0];
+      const Geometry in_source_order =
+          place.geometry.permuted(value->as<ir::View>()->geometry.memory_order());
+      if (const auto window = ir::compose(Geometry::contiguous(source->shape), in_source_order)) {
+        compute_into({place.buffer, *window}, source, origins);
+        return;
+      }
+    }
+    Draft draft(*this, {value});
+    draft.store(draft.root(0), place);
+    emit(std::move(draft), origins);
+  }
+
+  Place lower(Value value, const auto& /*inlinable*/) { return compute(value); }
+
+  Place lower(Value value, const ir::Input& kind) {
+    return {schedule_.add_buffer({Space::Input, value->dtype, value->numel(), kind.slot}),
+            Geometry::contiguous(value->shape)};
+  }
+
+  Place lower(Value value, const ir::Weight& kind) {
+    return {schedule_.add_buffer({Space::Weight, value->dtype, value->numel(), 0, kind.data}),
+            Geometry::contiguous(value->shape)};
+  }
+
+  Place lower(Value value, const ir::Reduce& kind) {
+    return fold(value, Expr::Kind::Reduce, kind.op, kind.axes);
+  }
+  Place lower(Value value, const ir::Scan& kind) {
+    return fold(value, Expr::Kind::Scan, kind.op, {kind.axis});
+  }
+
+  Place fold(Value value, Expr::Kind kind, ir::Op op, const ir::Axes& axes) {
+    Draft draft(*this, value->operands);
+    Place place = allocate(value, draft.preferred_order());
+    draft.store(draft.fold(kind, op, axes), place);
+    emit(std::move(draft), value->origins);
+    return place;
+  }
+
+  /// Whether the memory under a value, seen through any views, is written later.
+  bool is_overwritten(Value value) const {
+    while (!find(value) && value->is<ir::View>()) value = value->operands[0];
+    return std::ranges::any_of(uses_.users(value), [&](Value user) {
+      return user->is<ir::Update, ir::Scatter>() && user->operands[0] == value;
+    });
+  }
+
+  /// Contiguous memory that stays as it is needs no copy, and a temporary can become the output.
+  Place lower(Value value, const ir::Copy& kind) {
+    const Value source = value->operands[0];
+    const auto output = output_slots_.find(value->id);
+    const bool is_output = output != output_slots_.end();
+
+    std::optional<Place> place = resolve(source);
+    if (place && (!place->geometry.is_contiguous() || is_overwritten(source))) place.reset();
+    if (place && kind.owner != 0) {
+      const Buffer& storage = schedule_.storage_of(place->buffer);
+      if (!is_output || storage.space != Space::Arena || storage.length != value->numel())
+        place.reset();
+    }
+    if (!place) {
+      place = allocate(value, ir::all_axes(value->rank()));
+      if (value->numel() > 0) compute_into(*place, source, value->origins);
+    }
+    if (is_output) {
+      Buffer& storage = schedule_.buffers[schedule_.buffers[place->buffer].storage];
+      storage.space = Space::Output;
+      storage.slot = output->second;
+    }
+    return *place;
+  }
+
+  /// The buffer that a write turns its base into. Later readers of the base get a snapshot.
+  Place overwrite(Value write) {
+    const Value base = write->operands[0];
+    const Place old = strided(base);
+    if (stages_.last_reader[base->id] > write->id) {
+      const Place snapshot = allocate(base, ir::all_axes(base->rank()));
+      compute_into(snapshot, base, write->origins);
+      places_[base->id] = snapshot;
+    }
+    Buffer next = schedule_.buffers[old.buffer];
+    next.previous = old.buffer;
+    return {schedule_.add_buffer(next), old.geometry};
+  }
+
+  /// A draft of the operands of a write to `target`. Those that would read an element which another
+  /// iteration writes are computed beforehand.
+  Draft draft_write(Value write, const Place& target) {
+    const std::vector<Value> values(write->operands.begin() + 1, write->operands.end());
+    Draft draft(*this, values);
+    const Nest& nest = draft.nest();
+    const BufferId old = schedule_.buffers[target.buffer].previous;
+    const auto conflicts = [&](const Expr& expr) {
+      if (expr.kind != Expr::Kind::Load || nest.accesses[expr.access].buffer != old) return false;
+      if (expr.is_indirect() || write->is<ir::Scatter>()) return true;
+      const Geometry read = nest.geometry(nest.accesses[expr.access]);
+      const Geometry written = nest.geometry(draft.access_to(target));
+      return read != written && ir::may_overlap(read, written);
+    };
+    if (std::ranges::none_of(nest.exprs, conflicts)) return draft;
+
+    for (const Value value : values) {
+      const Place safe = allocate(value, ir::all_axes(value->rank()));
+      compute_into(safe, value, write->origins);
+      places_[value->id] = safe;
+    }
+    return {*this, values};
+  }
+
+  Place lower(Value value, const ir::Update& kind) {
+    Place whole = overwrite(value);
+    const Place target{whole.buffer, kind.window};
+    Draft draft = draft_write(value, target);
+    draft.store(draft.root(0), target);
+    emit(std::move(draft), value->origins);
+    return whole;
+  }
+
+  Place lower(Value value, const ir::Scatter& kind) {
+    Place whole = overwrite(value);
+    const Place table{whole.buffer, kind.window};
+    Draft draft = draft_write(value, table);
+    draft.scatter(table, kind.indexing, kind.accumulate);
+    emit(std::move(draft), value->origins);
+    return whole;
+  }
+
+  Place lower(Value value, const ir::ArgSort& kind) {
+    const Place source = contiguous(value->operands[0]);
+    Place place = allocate(value, ir::all_axes(value->rank()));
+    schedule_.steps.push_back(
+        {Sort{source, place.buffer, value->shape.back(), kind.descending}, value->origins});
+    return place;
+  }
+
+  /// Micro-kernels take any strides but the last.
+  Place product_operand(Value value) {
+    if (auto place = resolve(value); place && has_unit_stride(place->geometry)) return *place;
+    const auto* view = value->as<ir::View>();
+    if (view == nullptr || std::ranges::count(view->geometry.strides, 0) == 0)
+      return contiguous(value);
+    const Value source = value->operands[0];
+    if (value->numel() <= source->numel() || !has_unit_stride(view->geometry))
+      return contiguous(value);
+    Place place{contiguous(source).buffer, view->geometry};
+    place.geometry.offset += contiguous(source).geometry.offset;
+    return place;
+  }
+
+  Place lower(Value value, const ir::Product& kind) {
+    const std::vector<Value>& operands = value->operands;
+    Product product{kind, product_operand(operands[0]), product_operand(operands[1])};
+    if (operands.size() > 2) product.bias = contiguous(operands[2]);
+    if (operands.size() > 3) product.transformed = contiguous(operands[3]);
+
+    Place place = allocate(value, ir::all_axes(value->rank()));
+    schedule_.buffers[place.buffer].is_product = true;
+    product.result = place.buffer;
+    product.columns = value->shape.back() / product.groups();
+    schedule_.steps.push_back({Pipeline{{std::move(product)}}, value->origins});
+    return place;
+  }
+
+  ir::Uses uses_;
+  Stages stages_;
+  std::unordered_map<int32_t, int64_t> output_slots_;
+  std::vector<std::optional<Place>> places_;
+  std::unordered_map<int32_t, Place> copies_;
+  Schedule schedule_;
+};
+
+}  // namespace
+
+Schedule lower(const ir::Graph& graph) { return Lowering(graph).run(); }
+
+}  // namespace braid::schedule

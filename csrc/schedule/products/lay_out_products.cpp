@@ -1,0 +1,261 @@
+#include "schedule/products/lay_out_products.h"
+
+#include <algorithm>
+
+#include "schedule/products/operands.h"
+#include "schedule/products/transposed_convolution.h"
+#include "schedule/products/winograd.h"
+#include "schedule/rewrite/rewriter.h"
+#include "support/arithmetic.h"
+
+namespace braid::schedule {
+namespace {
+
+using ir::Geometry;
+using ir::Shape;
+using ir::Value;
+using Form = ir::Product::Form;
+
+// Up to this many rows, packing an operand on every call costs more than it saves.
+constexpr int64_t kRowsToRepayPacking = 36;
+
+Shape joined(Shape front, const Shape& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
+Shape first_axes(Value value, int64_t count) {
+  return {value->shape.begin(), value->shape.begin() + count};
+}
+
+/// b[..., k, n] as [..., panels, k, width], with zeros after the last column.
+Value panels_of(Value b, int64_t width) {
+  const int64_t last = b->rank() - 1;
+  const int64_t whole = round_down(b->shape[last], width);
+  const auto cut = [&](Value part) {
+    return ir::transpose(
+        ir::reshape(part, joined(first_axes(b, last), {part->shape[last] / width, width})),
+        last - 1, last);
+  };
+  const int64_t rest = b->shape[last] - whole;
+  const Value ragged =
+      ir::pad(ir::slice(b, last, whole, rest), last, 0, (width - rest) % width, 0.0);
+  return ir::concat({cut(ir::slice(b, last, 0, whole)), cut(ragged)}, last - 1);
+}
+
+/// Which values reach the outputs only through a long sum, which averages their rounding errors.
+std::vector<bool> find_averaged(const ir::Graph& graph) {
+  constexpr int64_t kLongSum = 16;
+  const ir::Uses uses(graph);
+  std::vector<bool> averaged(graph.nodes().size());
+  for (auto it = uses.live().rbegin(); it != uses.live().rend(); ++it) {
+    averaged[(*it)->id] =
+        !uses.escapes(*it) && std::ranges::all_of(uses.users(*it), [&](Value user) {
+          const auto* fold = user->as<ir::Reduce>();
+          return averaged[user->id] || (fold != nullptr && fold->op == ir::Op::Add &&
+                                        (*it)->numel() >= kLongSum * user->numel());
+        });
+  }
+  return averaged;
+}
+
+/// Lays out one product. Only the Product itself stands for the source op.
+class Layout {
+ public:
+  Layout(Rewriter& rewriter, Value old, const Config& config)
+      : rewriter_(rewriter), old_(old), config_(config), operands_(rewriter.operands(old)) {
+    rewriter.stand_for({});
+  }
+
+  Value matmul() { return matmul(operands_[0], operands_[1], bias()); }
+
+  Value convolution(int64_t largest_tile) {
+    const ir::Window& window = old_->as<ir::Convolution>()->window;
+    const auto ordinary = [&](Value x, Value w, const ir::Window& plain, const Shape& result) {
+      return convolve(x, w, plain, result, largest_tile);
+    };
+    return window.transposed
+               ? convolve_transposed(operands_[0], operands_[1], window, old_->shape, ordinary)
+               : ordinary(operands_[0], operands_[1], window, old_->shape);
+  }
+
+ private:
+  Value bias() const { return operands_.size() > 2 ? operands_[2] : Value(); }
+
+  /// The width that wastes least on padding and on loads.
+  int64_t panel_width(int64_t columns) const {
+    const int64_t lanes = config_.target.lanes(old_->dtype);
+    const int64_t best = config_.target.vector_registers / 8;
+    int64_t width = 0;
+    double least = 0;
+    for (int64_t vectors = 1; vectors <= std::max<int64_t>(best, 3); ++vectors) {
+      const double overhead = vectors == 1 ? 1.4 : vectors == best ? 1.0 : 1.05;
+      const double cost = overhead * static_cast<double>(round_up(columns, vectors * lanes));
+      if (width == 0 || cost <= least) std::tie(width, least) = std::pair(vectors * lanes, cost);
+    }
+    return width;
+  }
+
+  Value product(const ir::Product& layout, Shape shape, std::vector<Value> operands, Value bias,
+                Value transformed = {}) {
+    const int64_t groups = operands[0]->shape[layout.batch_rank + layout.row_rank];
+    const int64_t columns = shape.back() / groups;
+    if (transformed && !bias) bias = ir::full(rewriter_.graph(), -0.0, old_->dtype, {shape.back()});
+    if (bias) {
+      const int64_t padding = round_up(columns, layout.width) - columns;
+      operands.push_back(
+          ir::copy(ir::pad(ir::reshape(bias, {groups, columns}), 1, 0, padding, 0.0)));
+    }
+    if (transformed) operands.push_back(transformed);
+    rewriter_.stand_for({old_});
+    const Value result =
+        rewriter_.graph().add(layout, old_->dtype, std::move(shape), std::move(operands));
+    rewriter_.stand_for({});
+    return result;
+  }
+
+  Value matmul(Value a, Value b, Value bias) {
+    // Batch axes that b ignores are more rows; along the others that it ignores, it is packed once.
+    const int64_t batch_rank = varying_batch_rank(b);
+    const int64_t row_rank = a->rank() - 1 - batch_rank;
+    const Shape batch = first_axes(a, batch_rank);
+    b = drop_batch_axes(b, batch_rank);
+    for (int64_t axis = 0; axis < batch_rank; ++axis) {
+      if (is_broadcast_along(b, axis)) b = ir::slice(b, axis, 0, 1);
+    }
+    const int64_t depth = a->shape.back();
+    const int64_t columns = b->shape.back();
+    const int64_t rows = a->numel() / depth / ir::numel(batch);
+    const int64_t lanes = config_.target.lanes(a->dtype);
+    const ir::Strides strides = window_of(b).strides;
+    const bool used_as_is = (!b->is_constant || a->is_constant) && rows <= kRowsToRepayPacking;
+
+    ir::Product layout{Form::Outer, batch_rank, row_rank, panel_width(columns)};
+    if (depth >= 2 * lanes && (columns <= lanes / 2 || (used_as_is && strides[batch_rank] == 1))) {
+      layout.form = Form::Dot;
+      layout.width = columns == 1 ? 1 : rows == 1 ? 8 : 4;
+      b = ir::transpose(b, batch_rank, batch_rank + 1);
+      if (b->is_constant) b = ir::copy(b);
+    } else {
+      b = panels_of(b, layout.width);
+      if (!used_as_is || columns % layout.width != 0 || strides.back() != 1) b = ir::copy(b);
+    }
+    b = ir::unsqueeze(b, batch_rank);
+    b = ir::expand(b, joined(batch, {b->shape.begin() + batch_rank, b->shape.end()}));
+    return product(layout, joined(first_axes(a, a->rank() - 1), {columns}),
+                   {ir::unsqueeze(a, a->rank() - 1), b}, bias);
+  }
+
+  int64_t winograd_tile(Value w, const ir::Window& window, const Shape& result,
+                        int64_t largest) const {
+    const Shape ones{1, 1};
+    const bool applies = config_.winograd && w->is_constant && w->dtype == ir::DType::Float32 &&
+                         window.groups == 1 && window.stride == ones && window.dilation == ones &&
+                         w->shape[2] == 3 && w->shape[3] == 3 &&
+                         w->shape[1] % config_.target.lanes(w->dtype) == 0;
+    return applies ? choose_winograd_tile(result, w->shape[1], largest) : 0;
+  }
+
+  static ir::Axes channels_last(int64_t rank) {
+    ir::Axes order = ir::all_axes(rank);
+    std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+    return order;
+  }
+
+  /// x[n, c, spatial...] as contiguous [n, spatial..., c], with the zeros that the taps reach.
+  static Value padded_image(Value x, Value w, const ir::Window& window, const Shape& result,
+                            int64_t tile) {
+    Value image = ir::permute(x, channels_last(x->rank()));
+    for (auto d = std::ssize(window.stride) - 1; d >= 0; --d) {
+      const int64_t outputs = round_up(result[2 + d], std::max<int64_t>(tile, 1));
+      const int64_t span =
+          (outputs - 1) * window.stride[d] + (w->shape[2 + d] - 1) * window.dilation[d] + 1;
+      const int64_t before = window.padding[d];
+      const int64_t size = x->shape[2 + d];
+      const int64_t after = std::max<int64_t>(span - before - size, 0);
+      image = before >= 0 ? ir::pad(image, 1 + d, before, after, 0.0)
+                          : ir::slice(ir::pad(image, 1 + d, 0, after, 0.0), 1 + d, -before, span);
+    }
+    return ir::copy(image);
+  }
+
+  /// The image as [n, positions..., groups, taps..., channels of a group].
+  static Value patches(Value image, Value w, const ir::Window& window, const Shape& result,
+                       int64_t groups) {
+    const ir::Strides strides = ir::contiguous_strides(image->shape);
+    const int64_t channels = image->shape.back() / groups;
+    Geometry rows{{result[0]}, {strides[0]}};
+    Geometry taps{{groups}, {channels}};
+    for (size_t d = 0; d < window.stride.size(); ++d) {
+      rows.sizes.push_back(result[2 + d]);
+      rows.strides.push_back(strides[1 + d] * window.stride[d]);
+      taps.sizes.push_back(w->shape[2 + d]);
+      taps.strides.push_back(strides[1 + d] * window.dilation[d]);
+    }
+    return ir::view(image, {joined(joined(rows.sizes, taps.sizes), {channels}),
+                            joined(joined(rows.strides, taps.strides), {1})});
+  }
+
+  /// Each of x's channels, repeated so that there are `count`.
+  static Value repeat_channels(Value x, int64_t count) {
+    Shape shape = x->shape;
+    shape.insert(shape.begin() + 2, count / x->shape[1]);
+    const Value repeated = ir::expand(ir::unsqueeze(x, 2), shape);
+    shape = x->shape;
+    shape[1] = count;
+    return ir::reshape(repeated, shape);
+  }
+
+  Value convolve(Value x, Value w, const ir::Window& window, const Shape& result,
+                 int64_t largest_tile) {
+    const int64_t rank = x->rank();
+    const int64_t out = result[1];
+    const bool depthwise = window.groups > 1 && w->shape[1] == 1;
+    const int64_t groups = depthwise ? 1 : window.groups;
+    if (depthwise) x = repeat_channels(x, out);
+
+    const ir::Product layout{depthwise ? Form::Depthwise : Form::Outer, 0, rank - 1,
+                             panel_width(out / groups),
+                             winograd_tile(w, window, result, largest_tile)};
+    Value image = padded_image(x, w, window, result, layout.winograd_tile);
+    // A ragged last panel reads past the channels, which is harmless in Braid's own memory only.
+    if (depthwise && out % layout.width != 0) image = ir::owned_copy(image->operands[0]);
+
+    const Value filters =
+        ir::reshape(ir::permute(w, channels_last(rank)), {groups, out / groups, w->numel() / out});
+    const Value b = ir::copy(panels_of(ir::transpose(filters, 1, 2), layout.width));
+    const Value transformed = layout.winograd_tile != 0 ? winograd_panels(w, layout) : Value();
+
+    const ir::Axes order = channels_last(rank);
+    const Shape shape = Geometry::contiguous(result).permuted(order).sizes;
+    const Value y =
+        product(layout, shape, {patches(image, w, window, result, groups), b}, bias(), transformed);
+    return ir::permute(y, ir::inverse_permutation(order));
+  }
+
+  Value winograd_panels(Value w, const ir::Product& layout) {
+    const Value matrix = winograd_filter_transform(rewriter_.graph(), layout.winograd_tile);
+    const Value taps = ir::reshape(ir::permute(w, {2, 3, 1, 0}), {9, w->shape[1], w->shape[0]});
+    const Value panels = ir::copy(panels_of(taps, layout.width));
+    return ir::copy(matmul(matrix, ir::reshape(panels, {9, panels->numel() / 9}), {}));
+  }
+
+  Rewriter& rewriter_;
+  Value old_;
+  const Config& config_;
+  std::vector<Value> operands_;
+};
+
+}  // namespace
+
+std::unique_ptr<ir::Graph> lay_out_products(const ir::Graph& graph, const Config& config) {
+  const std::vector<bool> averaged = find_averaged(graph);
+  return Rewriter::apply(graph, [&](Rewriter& rewriter, Value old) -> Value {
+    if (old->is<ir::MatMul>()) return Layout(rewriter, old, config).matmul();
+    if (old->is<ir::Convolution>())
+      return Layout(rewriter, old, config).convolution(averaged[old->id] ? 4 : 2);
+    return {};
+  });
+}
+
+}  // namespace braid::schedule

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "ir/build.h"
+
+// What the passes on products ask about an operand.
+
+namespace braid::schedule {
+
+/// A view's window; for any other value, the window that shows it as it is.
+inline ir::Geometry window_of(ir::Value value) {
+  const auto* view = value->as<ir::View>();
+  return view != nullptr ? view->geometry : ir::Geometry::contiguous(value->shape);
+}
+
+inline bool is_broadcast_along(ir::Value value, int64_t axis) {
+  return value->shape[axis] == 1 || value->is<ir::Literal>() || window_of(value).strides[axis] == 0;
+}
+
+/// The number of batch axes of a matrix, up to the last one that it varies along.
+inline int64_t varying_batch_rank(ir::Value matrix) {
+  int64_t rank = matrix->rank() - 2;
+  while (rank > 0 && is_broadcast_along(matrix, rank - 1)) --rank;
+  return rank;
+}
+
+/// The first matrix of the batch axes from `rank` on.
+inline ir::Value drop_batch_axes(ir::Value matrix, int64_t rank) {
+  while (matrix->rank() - 2 > rank) matrix = ir::select_index(matrix, rank, 0);
+  return matrix;
+}
+
+}  // namespace braid::schedule

@@ -1,0 +1,108 @@
+#include "schedule/rewrite/simplify.h"
+
+#include <algorithm>
+#include <map>
+
+#include "ir/build.h"
+#include "schedule/rewrite/rewriter.h"
+
+namespace braid::schedule {
+namespace {
+
+using ir::Value;
+
+constexpr int64_t kMaxUnrolledTerms = 4;
+constexpr int64_t kMinUnrolledRows = 256;  // fewer are not worth a kernel for each length
+constexpr int64_t kMaxSunkNodes = 256;     // that sinking one concatenation may add
+
+/// sum(x[n, 3]) is x0 + x1 + x2, which vectorises along n and inlines into its user.
+Value unroll_tiny_fold(Rewriter& rewriter, Value old) {
+  const auto* fold = old->as<ir::Reduce>();
+  if (fold == nullptr || old->numel() < kMinUnrolledRows) return {};
+  Value x = rewriter[old->operands[0]];
+  if (x->numel() > kMaxUnrolledTerms * old->numel()) return {};
+
+  for (const int64_t axis : fold->axes) {
+    Value total = ir::slice(x, axis, 0, 1);
+    for (int64_t i = 1; i < x->shape[axis]; ++i)
+      total = ir::apply(fold->op, {total, ir::slice(x, axis, i, 1)});
+    x = total;
+  }
+  return ir::reduce(fold->op, x, {});
+}
+
+/// Only the last of two writes to a window matters, when nothing reads in between.
+Value drop_hidden_write(Rewriter& rewriter, Value old) {
+  if (!old->is<ir::Update>()) return {};
+  const Value user = rewriter.uses().sole_user(old);
+  const bool hidden = user && user->is<ir::Update>() && user->operands[1] != old &&
+                      user->as<ir::Update>()->window == old->as<ir::Update>()->window;
+  return hidden ? rewriter[old->operands[0]] : Value();
+}
+
+/// f(cat(a, b)) is cat(f(a), f(b)), so the concatenation is stored once, at the end of the chain.
+class ConcatSinker {
+ public:
+  Value operator()(Rewriter& rewriter, Value old) {
+    if (!old->is<ir::Elementwise>()) return {};
+    for (const Value operand : old->operands) {
+      const Value joined = rewriter[operand];
+      if (!joined->is<ir::Concat>() || rewriter.uses().sole_user(operand) != old) continue;
+      const int64_t added = added_[joined->id] + std::ssize(joined->operands);
+      if (added > kMaxSunkNodes) continue;
+      const Value sunk = sink(rewriter, old, joined);
+      added_[sunk->id] = added;
+      return sunk;
+    }
+    return {};
+  }
+
+ private:
+  static Value sink(Rewriter& rewriter, Value old, Value joined) {
+    const ir::Op op = old->as<ir::Elementwise>()->op;
+    const int64_t axis = joined->as<ir::Concat>()->axis;
+    std::vector<Value> pieces;
+    int64_t start = 0;
+    for (const Value piece : joined->operands) {
+      std::vector<Value> parts = rewriter.operands(old);
+      for (Value& part : parts) part = ir::slice(part, axis, start, piece->shape[axis]);
+      pieces.push_back(op == ir::Op::Cast ? ir::cast(parts[0], old->dtype) : ir::apply(op, parts));
+      start += piece->shape[axis];
+    }
+    rewriter.stand_for({old, joined});
+    return ir::concat(std::move(pieces), axis);
+  }
+
+  std::map<int32_t, int64_t> added_;
+};
+
+/// Makes the outputs owned copies. They are returned in place of the values that they copy.
+std::unique_ptr<ir::Graph> copy_outputs(const ir::Graph& graph, const Rewriter::Rule& rule) {
+  std::multimap<int32_t, size_t> slots;
+  for (const Value output : graph.outputs()) slots.emplace(output->id, slots.size());
+
+  std::vector<Value> copies(slots.size());
+  auto result = Rewriter::apply(graph, [&](Rewriter& rewriter, Value old) {
+    Value value = rule(rewriter, old);
+    if (!value) value = rewriter.keep(old);
+    rewriter.stand_for({});
+    for (auto [it, end] = slots.equal_range(old->id); it != end; ++it)
+      copies[it->second] = ir::owned_copy(value);
+    return value;
+  });
+  result->set_outputs(std::move(copies));
+  return result;
+}
+
+}  // namespace
+
+std::unique_ptr<ir::Graph> simplify(const ir::Graph& graph) {
+  ConcatSinker sink_concat;
+  return copy_outputs(graph, [&](Rewriter& rewriter, Value old) {
+    if (const Value value = unroll_tiny_fold(rewriter, old)) return value;
+    if (const Value value = drop_hidden_write(rewriter, old)) return value;
+    return sink_concat(rewriter, old);
+  });
+}
+
+}  // namespace braid::schedule

@@ -1,0 +1,109 @@
+#include "schedule/schedule.h"
+
+#include <algorithm>
+
+namespace braid::schedule {
+namespace {
+
+using Ids = std::vector<int32_t>;
+
+Ids unique(Ids ids) {
+  std::ranges::sort(ids);
+  ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
+  return ids;
+}
+
+void add_reads(Ids& buffers, const Nest& nest) {
+  for (const Expr& expr : nest.exprs) {
+    if (expr.kind == Expr::Kind::Load) buffers.push_back(nest.accesses[expr.access].buffer);
+  }
+}
+
+void add_reads(Ids& buffers, const Sort& sort) { buffers.push_back(sort.source.buffer); }
+
+void add_reads(Ids& buffers, const Pipeline& pipeline) {
+  for (const Product& product : pipeline.products) {
+    buffers.insert(buffers.end(), {product.a.buffer, product.b.buffer});
+    if (product.bias) buffers.push_back(product.bias->buffer);
+    if (product.transformed) buffers.push_back(product.transformed->buffer);
+    if (product.epilogue) add_reads(buffers, *product.epilogue);
+  }
+}
+
+void add_writes(Ids& buffers, const Nest& nest) {
+  for (const Store& store : nest.stores) buffers.push_back(nest.accesses[store.access].buffer);
+}
+
+void add_writes(Ids& buffers, const Sort& sort) { buffers.push_back(sort.result); }
+
+void add_writes(Ids& buffers, const Pipeline& pipeline) {
+  for (const Product& product : pipeline.products) {
+    buffers.push_back(product.result);
+    if (product.epilogue) add_writes(buffers, *product.epilogue);
+  }
+}
+
+}  // namespace
+
+BufferId Schedule::add_buffer(Buffer buffer) {
+  const auto id = static_cast<BufferId>(buffers.size());
+  buffer.storage = id;
+  if (buffer.previous != kNone) {
+    buffer.storage = buffers[buffer.previous].storage;
+    buffers[buffer.previous].overwritten = true;
+  }
+  buffers.push_back(buffer);
+  return id;
+}
+
+bool Schedule::is_private(BufferId buffer) const {
+  const Buffer& b = buffers[buffer];
+  return b.space == Buffer::Space::Arena && b.previous == kNone && !b.overwritten;
+}
+
+std::vector<BufferId> reads_of(const Step& step) {
+  Ids buffers;
+  std::visit([&](const auto& work) { add_reads(buffers, work); }, step.work);
+  return unique(std::move(buffers));
+}
+
+std::vector<BufferId> writes_of(const Step& step) {
+  Ids buffers;
+  std::visit([&](const auto& work) { add_writes(buffers, work); }, step.work);
+  return unique(std::move(buffers));
+}
+
+std::vector<Ids> dependencies(const Schedule& schedule) {
+  std::vector<Ids> writers(schedule.buffers.size());
+  std::vector<Ids> readers(schedule.buffers.size());
+  std::vector<Ids> result;
+  for (int32_t index = 0; index < std::ssize(schedule.steps); ++index) {
+    const Ids reads = reads_of(schedule.steps[index]);
+    const Ids writes = writes_of(schedule.steps[index]);
+    Ids earlier;
+    const auto follow = [&](const Ids& steps) {
+      earlier.insert(earlier.end(), steps.begin(), steps.end());
+    };
+    for (const BufferId buffer : reads) follow(writers[buffer]);
+    for (const BufferId buffer : writes) {
+      if (const BufferId old = schedule.buffers[buffer].previous; old != kNone) {
+        follow(writers[old]);
+        follow(readers[old]);
+      }
+    }
+    for (const BufferId buffer : reads) readers[buffer].push_back(index);
+    for (const BufferId buffer : writes) writers[buffer].push_back(index);
+    result.push_back(unique(std::move(earlier)));
+  }
+  return result;
+}
+
+std::vector<int32_t> count_readers(const Schedule& schedule) {
+  std::vector<int32_t> readers(schedule.buffers.size());
+  for (const Step& step : schedule.steps) {
+    for (const BufferId buffer : reads_of(step)) ++readers[buffer];
+  }
+  return readers;
+}
+
+}  // namespace braid::schedule
