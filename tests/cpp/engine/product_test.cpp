@@ -1,0 +1,118 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "engine/harness.h"
+#include "support/counters.h"
+
+namespace braid::testing {
+namespace {
+
+using ir::Op;
+using ir::Shape;
+using ir::Value;
+
+Value softmax(Value x) {
+  const ir::Axes last{x->rank() - 1};
+  const Value weights = ir::exp(x - ir::reduce(Op::Max, x, last));
+  return weights / ir::reduce(Op::Add, weights, last);
+}
+
+TEST(MatMul, SizesAroundEveryBlockBoundary) {
+  for (const int64_t m : {1, 2, 5, 7, 50, 203}) {
+    for (const auto& [k, n] : {std::pair(1, 33), {19, 1}, {70, 16}, {300, 97}, {1100, 24}}) {
+      SCOPED_TRACE(fmt::format("{}x{}x{}", m, k, n));
+      Harness h;
+      const Value a = h.input({m, k});
+      h.graph().add_output(ir::matmul(a, h.weight({k, n})) + h.weight({n}));
+      h.graph().add_output(ir::maximum(ir::matmul(a, h.input({k, n})), 0));
+      h.graph().add_output(
+          ir::transpose(ir::matmul(a, ir::transpose(h.input({n, k}), 0, 1)), 0, 1));
+      EXPECT_TRUE(h.matches_reference());
+    }
+  }
+}
+
+TEST(MatMul, SiblingsShareOneKernel) {
+  Harness h;
+  h.graph().set_origins({0});
+  const Value x = h.input({9, 20});
+  const Value q = ir::matmul(x, h.weight({20, 12})) + h.weight({12});
+  const Value k = ir::matmul(x, h.weight({20, 12}));
+  h.graph().add_output(q * k);
+  EXPECT_TRUE(h.matches_reference());
+  EXPECT_EQ(h.executable().kernels().size(), 1);
+}
+
+TEST(Attention, NeverHoldsAllScores) {
+  for (const auto& [queries, keys] : {std::pair(1, 37), {13, 13}, {700, 700}}) {
+    Harness h;
+    const Value scores =
+        ir::matmul(h.input({2, queries, 16}), ir::transpose(h.input({2, keys, 16}), 1, 2));
+    const Value mixed = ir::matmul(softmax(scores * 0.1 + h.input({keys})), h.input({2, keys, 24}));
+    h.graph().add_output(ir::transpose(mixed, 0, 1));
+    EXPECT_TRUE(h.matches_reference(2, 1e-5));
+    EXPECT_EQ(h.executable().kernels().back().name, "attention");
+    EXPECT_LT(h.executable().arena_bytes(), 2 * 700 * 700 * 4 / 3);
+  }
+}
+
+TEST(Attention, AlsoReturnsItsProbabilities) {
+  Harness h;
+  const Value p = softmax(ir::matmul(h.input({3, 20, 8}), h.input({3, 8, 21})) * 0.1);
+  h.graph().add_output(ir::matmul(p, h.input({3, 21, 5})));
+  h.graph().add_output(p);
+  EXPECT_TRUE(h.matches_reference(2, 1e-5));
+}
+
+TEST(Convolution, RandomWindows) {
+  for (uint32_t seed = 0; seed < 80; ++seed) {
+    SCOPED_TRACE(seed);
+    Harness h(seed);
+    ir::Window window{.groups = std::array{1, 1, 2, 19}[h.draw(0, 3)],
+                      .transposed = h.draw(0, 2) == 0};
+    const int64_t channels = window.groups > 2 ? 1 : h.draw(1, 5);
+    Shape x{h.draw(1, 2), window.groups * channels};
+    Shape w{window.groups * h.draw(1, window.groups > 2 ? 2 : 20), channels};
+    Shape out;
+    for (int64_t d = h.draw(1, 3); d > 0; --d) {
+      window.stride.push_back(h.draw(1, 3));
+      window.padding.push_back(h.draw(0, 2));
+      window.dilation.push_back(h.draw(1, 2));
+      x.push_back(h.draw(1, 9));
+      w.push_back(h.draw(1, 3));
+      out.push_back(h.draw(1, 6));
+    }
+    Shape per_channel(x.size() - 1, 1);
+    per_channel[0] = w[0];
+    const Value y =
+        ir::convolution(h.input(x), h.draw(0, 2) == 0 ? h.input(w) : h.weight(w), window, out);
+    h.graph().add_output(
+        h.draw(0, 1) == 0 ? y : ir::maximum(y * h.weight(per_channel) + h.weight(per_channel), 0));
+    ASSERT_TRUE(h.matches_reference());
+  }
+}
+
+TEST(Convolution, WinogradWithBothTiles) {
+  for (const bool averaged : {false, true}) {
+    Harness h;
+    const ir::Window window{{1, 1}, {1, 1}, {1, 1}};
+    const Value y = ir::maximum(
+        ir::convolution(h.input({2, 32, 13, 18}), h.weight({40, 32, 3, 3}), window, {13, 18}), 0);
+    h.graph().add_output(averaged ? ir::reduce(Op::Add, y * h.input({13, 18}), {2, 3}) : y);
+    EXPECT_TRUE(h.matches_reference(2, averaged ? 2e-2 : 0));
+  }
+}
+
+TEST(Kernels, ServeManyLengths) {
+  const auto compiled = [](int64_t length) {
+    Harness h;
+    h.graph().add_output(softmax(ir::matmul(h.input({length, 32}), h.weight({32, 48})) * 0.01));
+    EXPECT_TRUE(h.matches_reference(1, 1e-6));
+    return read_counters().at("kernels_compiled");
+  };
+  const int64_t after_first = compiled(10);
+  for (int64_t length = 11; length < 40; ++length) EXPECT_EQ(compiled(length), after_first);
+}
+
+}  // namespace
+}  // namespace braid::testing
