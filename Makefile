@@ -74,7 +74,7 @@ test-torch-2.9: copy-to-torch-2.9
 	  DEPENDENCIES=$(CACHE)/venv-torch-2.9
 
 clean:
-	rm -rf .venv build dist python/*.egg-info python/torch_braid/*.so
+	rm -rf .venv build build-wheel dist python/*.egg-info python/torch_braid/*.so
 
 # The libraries are built into python/, so another configuration gets its own copy of the tree.
 copy-to-%:

@@ -12,6 +12,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 ROOT = Path(__file__).resolve().parent
+WHEEL_BUILD = "build-wheel"  # as deep as build/, so that ccache sees the same relative paths
 
 
 def cmake(*arguments: object) -> None:
@@ -22,10 +23,11 @@ def cmake(*arguments: object) -> None:
 
 class CMakeBuild(build_ext):
     def run(self) -> None:
-        # CMake puts the libraries into python/torch_braid, which is all that an editable install
-        # needs. It shares the folder that `make` builds in.
-        build = ROOT / "build"
+        # An editable install is the build that `make` does. A wheel's leaves that one alone.
+        build = ROOT / ("build" if self.editable_mode else WHEEL_BUILD)
         options = shlex.split(os.environ.get("CMAKE_ARGS", ""))
+        if not self.editable_mode:
+            options += ["-DBRAID_TESTS=OFF", f"-DBRAID_PACKAGE_DIR={build / 'package'}"]
         options += ["-GNinja"] if shutil.which("ninja") else []
         cmake("-S", ROOT, "-B", build, f"-DPython_EXECUTABLE={sys.executable}", *options)
         jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", len(os.sched_getaffinity(0)))
@@ -43,5 +45,6 @@ major, minor, *_ = importlib.metadata.version("torch").split(".")
 setup(
     install_requires=[f"torch=={major}.{minor}.*", "numpy"],
     ext_modules=[Extension("torch_braid._C", sources=[])],
+    options={"build": {"build_base": WHEEL_BUILD}},
     cmdclass={"build_ext": CMakeBuild},
 )

@@ -60,7 +60,9 @@ def main() -> None:
     options = parser.parse_args()
     options.cache.mkdir(parents=True, exist_ok=True)
     entries = json.loads((options.build / "compile_commands.json").read_text())
-    commands = {Path(e["file"]): e["command"] for e in entries if re.search(options.only, e["file"])}
+    commands = {
+        Path(e["file"]): e["command"] for e in entries if re.search(options.only, e["file"])
+    }
     check = functools.partial(is_clean, build=options.build, cache=options.cache)
     with ThreadPoolExecutor(options.jobs) as pool:
         failures = list(pool.map(check, commands, commands.values())).count(False)

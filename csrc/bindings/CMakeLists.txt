@@ -1,5 +1,6 @@
 # Everything is built straight into the Python package, so a checkout needs no install step.
-set(package ${PROJECT_SOURCE_DIR}/python/torch_braid)
+set(BRAID_PACKAGE_DIR ${PROJECT_SOURCE_DIR}/python/torch_braid CACHE PATH "Where the libraries go")
+set(package ${BRAID_PACKAGE_DIR})
 
 # libbraid.so holds every layer and needs no Python.
 add_library(braid SHARED library.cpp)

@@ -66,6 +66,10 @@ def private_script_module(model: Any, examples: Any) -> torch._C.ScriptModule:
             return copy.deepcopy(model._c)
     if isinstance(model, torchscript.ScriptFunction):
         return _C.module_around(model)
+    if isinstance(model, torch.export.ExportedProgram):
+        from torch_braid.dynamo.exported import as_traceable
+
+        model, examples = as_traceable(model, examples)
     if not callable(model):
         raise TypeError(
             "the model must be an nn.Module, a function, a script module or a script function, "

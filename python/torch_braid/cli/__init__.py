@@ -1,0 +1,1 @@
+"""The `braid` command. main.py parses it, and each larger subcommand has a file."""

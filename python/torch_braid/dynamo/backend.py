@@ -1,0 +1,53 @@
+"""The back end that `torch.compile(model, backend="braid")` finds through its entry point."""
+
+import functools
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import fx
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.aot_autograd import make_boxed_func
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+
+import torch_braid
+from torch_braid.dynamo.convert import ConversionError, to_script_function
+from torch_braid.dynamo.decompositions import decompositions
+from torch_braid.dynamo.recompose import recompose
+
+
+def _compile_aten_graph(
+    module: fx.GraphModule, _inputs: Sequence[Any], options: Mapping[str, Any]
+) -> Callable[..., Any]:
+    recompose(module)
+    try:
+        function = to_script_function(module)
+    except ConversionError as error:
+        if options.get("strict"):
+            raise
+        warnings.warn(f"Braid leaves a graph to eager PyTorch: {error}", stacklevel=2)
+        return make_boxed_func(module)
+    torch_braid.fuse_(function, **options)
+
+    def run(*inputs: Any) -> Any:
+        # The executor would otherwise rewrite the ops outside groups, and differentiate them anew.
+        with torch.jit.optimized_execution(False):
+            return function(*inputs)
+
+    return make_boxed_func(run)
+
+
+def backend(
+    module: fx.GraphModule, inputs: Sequence[Any], options: Mapping[str, Any] | None = None
+) -> Callable[..., Any]:
+    """Compiles one of Dynamo's graphs, and its backward graph. `options` are those of `fuse_`."""
+    trains = torch.is_grad_enabled() and any(
+        isinstance(value, torch.Tensor) and value.requires_grad for value in inputs
+    )
+    return aot_autograd(
+        fw_compiler=functools.partial(_compile_aten_graph, options=options or {}),
+        decompositions=decompositions(trains=trains),
+        partition_fn=min_cut_rematerialization_partition,
+        keep_inference_input_mutations=True,
+    )(module, inputs)
