@@ -10,6 +10,7 @@ from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.utils._python_dispatch import _disable_current_modes
 
 import torch_braid
 from torch_braid.dynamo.convert import ConversionError, to_script_function
@@ -17,6 +18,7 @@ from torch_braid.dynamo.decompositions import decompositions
 from torch_braid.dynamo.recompose import recompose
 
 
+@_disable_current_modes()  # AOTAutograd calls this among fake tensors, but fusing makes real ones
 def _compile_aten_graph(
     module: fx.GraphModule, _inputs: Sequence[Any], options: Mapping[str, Any]
 ) -> Callable[..., Any]:
@@ -31,6 +33,10 @@ def _compile_aten_graph(
     torch_braid.fuse_(function, **options)
 
     def run(*inputs: Any) -> Any:
+        if torch._C._len_torch_dispatch_stack():
+            # AOTAutograd watches the first call through a mode, under which groups would fall back.
+            with _disable_current_modes():
+                return run(*inputs)
         # The executor would otherwise rewrite the ops outside groups, and differentiate them anew.
         with torch.jit.optimized_execution(False):
             return function(*inputs)
