@@ -1,0 +1,120 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import randint, randn, tensor
+
+from checks import check
+
+
+@pytest.mark.every_target
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int64, torch.bool])
+def test_gathers(dtype):
+    def gathers(x, rows, places):
+        return (
+            F.embedding(places, x),
+            x.index_select(1, rows),
+            x.gather(1, places),
+            x.take(-places),
+            x.take_along_dim(places[:1], 1),
+        )
+
+    check(gathers, randint(3, (11, 19)).to(dtype), randint(11, (21,)).int(), randint(11, (5, 23)))
+
+
+@pytest.mark.parametrize(
+    "select",
+    [
+        lambda x, i, j: x[i],
+        lambda x, i, j: x[:, i, j],
+        lambda x, i, j: x[i, :, j],
+        lambda x, i, j: x[..., i.T],
+        lambda x, i, j: x.permute(3, 1, 0, 2)[:, j],
+        lambda x, i, j: x[1:, i, None, ::2, j],
+    ],
+)
+def test_advanced_indexing_wraps_and_places_axes_as_eager(select):
+    check(select, randn(4, 5, 6, 7), randint(-4, 4, (2, 3)), randint(-4, 4, (3,)))
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda x, i: x[i],
+        lambda x, i: F.embedding(i, x),
+        lambda x, i: x.index_select(0, i),
+        lambda x, i: x.gather(0, i[:, None]),
+        lambda x, i: x.index_add(0, i, x[:2]),
+        lambda x, i: x.scatter(0, i[:, None], 1.0),
+        lambda x, i: F.one_hot(i, 4),
+    ],
+)
+def test_an_index_out_of_range_raises_and_the_program_still_works(program):
+    x, good = randn(4, 3), tensor([0, 3])
+    check(
+        program, x, good, also=[(x, tensor([0, 4])), (x, tensor([-5, 0])), (x, good)], raises=True
+    )
+
+
+def test_a_mask_as_an_index_falls_back():
+    check(lambda x, mask: x[mask] * 2, randn(4, 3), randn(4) > 0, fallback=True)
+
+
+def test_a_number_is_stored_under_a_mask():
+    def clear(x, mask):
+        x[:, mask] = 0
+        return x + 1
+
+    check(clear, randn(2, 4, 3), randn(4) > 0)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int32])
+def test_scatters_add_up_repeated_indices(dtype):
+    def scatters(x, i, source):
+        return (
+            x.index_add(1, i, source, alpha=2),
+            x.scatter_add(1, i.expand(3, -1), source),
+            x.index_put((i[:4, None], i), source, accumulate=True),
+            x.index_fill(1, -i, 7),
+        )
+
+    check(scatters, randint(9, (4, 6)).to(dtype), randint(4, (9,)), randint(9, (4, 9)).to(dtype))
+
+
+def test_a_cache_is_written_in_place_and_read_back():
+    def append(cache, positions, fresh):
+        before = cache.sum()
+        cache[0].index_copy_(1, positions, fresh)
+        cache[1, :, positions] = -fresh
+        return before, cache.sum(2)
+
+    check(append, randn(2, 3, 8, 5), tensor([6, 2]), randn(3, 2, 5))
+
+
+@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
+@pytest.mark.parametrize("options", [{}, {"padding_idx": 2}, {"include_last_offset": True}])
+def test_embedding_bag_with_empty_and_uneven_bags(mode, options):
+    def bags(indices, weight, offsets):
+        return F.embedding_bag(indices, weight, offsets, mode=mode, **options)
+
+    check(bags, randint(5, (13,)), randn(5, 9), tensor([0, 0, 1, 7, 7, 13]))
+
+
+def test_embedding_bag_weighs_samples_and_checks_offsets():
+    def bags(indices, weight, factors, offsets):
+        return F.embedding_bag(indices, weight, offsets, mode="sum", per_sample_weights=factors)
+
+    inputs = randint(5, (6,)), randn(5, 9), randn(6)
+    bad = [(*inputs, tensor([1, 4])), (*inputs, tensor([0, 7]))]
+    check(bags, *inputs, tensor([0, 4]), also=bad, raises=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.int64, torch.bool])
+def test_sort_is_stable_and_puts_nan_last(dtype):
+    x = randint(4, (5, 23)).to(dtype)
+    if dtype.is_floating_point:
+        x[1, 3] = x[1, 9] = torch.nan
+    check(lambda x: (*x.sort(stable=True), x.T.argsort(dim=0, descending=True, stable=True)), x)
+
+
+def test_topk():
+    check(lambda x: (*x.topk(5), *x.topk(2, dim=0, largest=False)), randn(3, 100))

@@ -1,0 +1,142 @@
+"""Convolutions, pools, resizes and the norms by channel."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn, randn
+
+from checks import check
+
+
+def check_layouts(program, *shape, **options):
+    x = randn(shape)
+    check(program, x, also=[(x.movedim(1, -1).contiguous().movedim(-1, 1),)], **options)
+
+
+CONVOLUTIONS = {
+    "1d": lambda: nn.Conv1d(6, 9, 5, stride=2, padding=3),
+    "1d same": lambda: nn.Conv1d(6, 9, 4, dilation=3, padding="same"),
+    "1d transposed": lambda: nn.ConvTranspose1d(6, 4, 5, stride=3, padding=1, output_padding=2),
+    "3x3": lambda: nn.Conv2d(6, 20, 3, padding=1),
+    "1x1 strided": lambda: nn.Conv2d(6, 20, 1, stride=2, bias=False),
+    "grouped": lambda: nn.Conv2d(6, 9, (2, 3), stride=(2, 1), dilation=(1, 2), groups=3),
+    "depthwise": lambda: nn.Conv2d(6, 6, 5, stride=2, padding=2, groups=6),
+    "depth multiplier": lambda: nn.Conv2d(6, 12, 3, padding="valid", groups=6),
+    "reflected": lambda: nn.Conv2d(6, 5, 3, padding=(2, 1), padding_mode="reflect"),
+    "transposed": lambda: nn.ConvTranspose2d(6, 4, 3, 2, 1, (1, 0), groups=2, dilation=(1, 2)),
+    "3d": lambda: nn.Conv3d(6, 5, (2, 3, 3), stride=(1, 2, 1), padding=1),
+    "3d transposed": lambda: nn.ConvTranspose3d(6, 5, 2, stride=2),
+}
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize("name", CONVOLUTIONS)
+def test_convolution(name):
+    layer = CONVOLUTIONS[name]().eval()
+    check_layouts(layer, 2, 6, *(5, 9, 11)[5 - layer.weight.dim() :], mode="compile")
+
+
+@pytest.mark.every_target
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
+def test_scripted_convolution_takes_run_time_weights_and_no_batch(dtype):
+    def convolve(x, weight, bias):
+        return F.conv2d(x, weight, bias, padding=1)
+
+    x, weight, bias = (randn(shape).to(dtype) for shape in [(2, 3, 7, 8), (5, 3, 3, 3), (5,)])
+    also = [(x[0], weight, bias), (x[:, :2], weight, bias), (x, weight, bias[:4])]
+    check(convolve, x, weight, bias, mode="script", also=also, raises=True)
+
+
+@pytest.mark.parametrize("axes", [1, 2, 3])
+@pytest.mark.parametrize(
+    "window",
+    [
+        {"kernel_size": 2},
+        {"kernel_size": 3, "stride": 2, "padding": 1},
+        {"kernel_size": 3, "stride": 2, "padding": 1, "ceil_mode": True},
+    ],
+)
+def test_sliding_pools(axes, window):
+    maximum, average = getattr(F, f"max_pool{axes}d"), getattr(F, f"avg_pool{axes}d")
+
+    def pools(x):
+        return (
+            maximum(x, **window),
+            *maximum(x, dilation=2, return_indices=True, **window),
+            average(x, **window),
+            average(x, count_include_pad=False, **window),
+        )
+
+    check_layouts(pools, 2, 5, *(4, 7, 10)[-axes:])
+
+
+@pytest.mark.parametrize("size", [(1, 1), (4,), (3, 13), (2, 3, 5)])
+def test_adaptive_pools(size):
+    maximum = getattr(F, f"adaptive_max_pool{len(size)}d")
+    average = getattr(F, f"adaptive_avg_pool{len(size)}d")
+    check_layouts(
+        lambda x: (average(x, size), *maximum(x, size, True)), 2, 5, *(4, 7, 10)[-len(size) :]
+    )
+
+
+def test_max_pool_finds_the_first_tie_and_the_last_nan():
+    x = torch.randint(2, (1, 2, 6, 6)).float()
+    x[0, 0, 2, 1:3] = torch.nan
+    x[0, 1, :3] = -torch.inf
+    check(lambda x: F.max_pool2d(x, 3, 2, 1, return_indices=True), x)
+
+
+def test_padding_adds_zeros_to_an_average_of_infinities():
+    check(lambda x: F.avg_pool2d(x, 3, 1, 1, divisor_override=2), randn(1, 2, 4, 4) / 0)
+
+
+@pytest.mark.parametrize(
+    ("axes", "options"),
+    [
+        (1, {"mode": "nearest", "size": 17}),
+        (2, {"mode": "nearest", "scale_factor": 2}),
+        (3, {"mode": "nearest-exact", "scale_factor": 0.7}),
+        (1, {"mode": "linear", "scale_factor": 1.7}),
+        (2, {"mode": "bilinear", "scale_factor": 2}),
+        (2, {"mode": "bilinear", "size": (5, 23), "align_corners": True}),
+        (3, {"mode": "trilinear", "size": (4, 9, 3)}),
+        (2, {"mode": "bicubic", "size": (11, 6)}),
+    ],
+)
+def test_resize(axes, options):
+    check_layouts(lambda x: F.interpolate(x, **options), 2, 5, *(4, 7, 10)[-axes:])
+
+
+def randomized(module):
+    for tensor in module.state_dict().values():
+        if tensor.is_floating_point():
+            tensor.uniform_(0.5, 2)
+    return module
+
+
+NORMS = {
+    "batch": lambda: nn.BatchNorm2d(6),
+    "batch without statistics": lambda: nn.BatchNorm2d(6, affine=False, track_running_stats=False),
+    "group": lambda: nn.GroupNorm(2, 6),
+    "instance": lambda: nn.InstanceNorm2d(6, affine=True),
+    "instance with statistics": lambda: nn.InstanceNorm2d(6, track_running_stats=True),
+    "weight": lambda: nn.utils.parametrizations.weight_norm(nn.Conv2d(6, 4, 1), dim=1),
+}
+
+
+@pytest.mark.parametrize("name", NORMS)
+def test_norm(name):
+    check_layouts(randomized(NORMS[name]()).eval(), 2, 6, 5, 7)
+
+
+@pytest.mark.parametrize("norm", [F.batch_norm, F.instance_norm])
+def test_training_moves_the_running_statistics(norm):
+    def train(x, mean, variance):
+        norm(x, mean, variance, None, None, True, 0.25)
+        return mean + variance
+
+    check(train, randn(3, 4, 5), randn(4), torch.rand(4))
+
+
+def test_half_input_takes_float32_parameters():
+    check(randomized(nn.BatchNorm1d(6)).eval(), randn(4, 6).bfloat16())
