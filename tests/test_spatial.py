@@ -132,8 +132,9 @@ def test_norm(name):
 @pytest.mark.parametrize("norm", [F.batch_norm, F.instance_norm])
 def test_training_moves_the_running_statistics(norm):
     def train(x, mean, variance):
-        norm(x, mean, variance, None, None, True, 0.25)
-        return mean + variance
+        mean, variance = mean.clone(), variance.clone()
+        y = norm(x, mean, variance, None, None, True, 0.25)
+        return y, mean, variance
 
     check(train, randn(3, 4, 5), randn(4), torch.rand(4))
 
