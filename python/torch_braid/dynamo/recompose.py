@@ -54,6 +54,7 @@ _SYNONYMS: dict[Any, Rewrite] = {
     aten._log_softmax.default: lambda x, dim, _: (aten.log_softmax.int, x, dim),
     aten._unsafe_view.default: lambda x, sizes: (aten.reshape.default, x, sizes),
     aten.lift_fresh_copy.default: lambda x: (aten.clone.default, x),
+    torch.ops.prims.convert_element_type.default: lambda x, dtype: (aten.to.dtype, x, dtype),
 }
 
 RECOMPOSED_FOR_INFERENCE = frozenset(_FIRST_OUTPUT)
