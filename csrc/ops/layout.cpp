@@ -158,6 +158,13 @@ Tensor clone(const Tensor& x, MemoryFormat format) {
   return make_tensor(x.read(), strides_like(x, format));
 }
 
+Tensor clone_for_writing(const Tensor& x) {
+  if (is_dense(x.geometry()) || std::ranges::count(x.strides(), 0) > 0) return clone(x);
+  // Eager keeps even the gaps between the elements.
+  const Value contents = x.storage()->contents();
+  return {std::make_shared<Storage>(Storage::Kind::Fresh, contents), x.geometry()};
+}
+
 Tensor reshape(const Tensor& x, const Shape& shape) {
   const Shape sizes = infer_shape(shape, x.numel());
   if (const auto strides = view_strides(x.geometry(), sizes))

@@ -39,6 +39,9 @@ Tensor contiguous(const Tensor& x, MemoryFormat format = MemoryFormat::Contiguou
 /// Eager's `clone`.
 Tensor clone(const Tensor& x, MemoryFormat format = MemoryFormat::Preserve);
 
+/// The copy that the functional form of a write, such as `slice_scatter`, starts from.
+Tensor clone_for_writing(const Tensor& x);
+
 /// Eager's `reshape`: a view where strides allow one. One size may be -1.
 Tensor reshape(const Tensor& x, const Shape& shape);
 

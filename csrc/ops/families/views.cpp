@@ -178,12 +178,7 @@ void define_part(Table& table, std::string_view schema, std::string_view scatter
                  Tensor (*part)(const Tensor&, const Call&)) {
   table.define(schema, [part](const Call& call) { return part(call.self(), call); });
   table.define(scatter, [part](const Call& call) {
-    // Eager keeps even the gaps of a tensor that has some.
-    const Geometry& geometry = call.self().geometry();
-    require(
-        geometry.numel() == 0 || geometry.is_dense() || std::ranges::count(geometry.strides, 0) > 0,
-        "the tensor is not dense");
-    Tensor result = clone(call.self());
+    Tensor result = clone_for_writing(call.self());
     const Tensor target = part(result, call);
     require(target.sizes() == call["src"].tensor().sizes(), "src's shape is not {}",
             target.sizes());

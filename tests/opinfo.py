@@ -1,0 +1,244 @@
+"""Runs PyTorch's own operator samples (OpInfo) through Braid.
+
+    python tests/opinfo.py [--only REGEX] [--most N] [--dtypes float32 int64]
+
+Each sample becomes a TorchScript function, and the fused function must agree with the unfused one
+in values, dtype, strides, aliasing, writes and errors.
+"""
+
+import argparse
+import itertools
+import random
+import re
+import warnings
+from collections import Counter
+from dataclasses import dataclass, field
+
+import torch
+from checks import assert_agrees, groups, unfused_kinds
+from torch.testing._internal.common_methods_invocations import op_db
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
+
+import torch_braid
+from torch_braid import torchscript
+from torch_braid.tracing import copy_tensors
+
+DTYPES = (
+    torch.float32,
+    torch.float64,
+    torch.float16,
+    torch.bfloat16,
+    torch.int64,
+    torch.int32,
+    torch.int16,
+    torch.int8,
+    torch.uint8,
+    torch.bool,
+)
+
+# Their results are not a function of their inputs.
+UNDETERMINED = re.compile(r"empty|rand|dropout|rrelu|normal|uniform|bernoulli|multinomial|fractional")
+
+MOST_ELEMENTS = 200_000
+
+
+@dataclass
+class Tally:
+    """`counts` has: compiled, fell back, raised as eager, not fused, differed."""
+
+    counts: Counter = field(default_factory=Counter)
+    reasons: Counter = field(default_factory=Counter)
+    differences: list = field(default_factory=list)
+
+
+def operators(pattern=""):
+    """The OpInfo entries whose graphs Braid fuses."""
+    return [
+        op
+        for op in op_db
+        if re.search(pattern, op.full_name) and not UNDETERMINED.search(op.name) and _is_fused(op)
+    ]
+
+
+def sweep(ops, dtypes=DTYPES, most=None):
+    """At most `most` samples of each op for each dtype, picked with a fixed seed."""
+    tally = Tally()
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")
+        for op in ops:
+            for dtype in dtypes:
+                for label, function, sample in _pick(_cases(op, dtype), most, f"{op.full_name}{dtype}"):
+                    _run(tally, label, op, function, sample)
+            for error in _pick(_error_inputs(op), most, op.full_name):
+                _run(tally, op.full_name, op, op.op, error.sample_input)
+    return tally
+
+
+def _pick(cases, most, seed):
+    return cases if most is None or most >= len(cases) else random.Random(seed).sample(cases, most)
+
+
+def _cases(op, dtype):
+    """Dtypes that eager rejects are tried too, since Braid must reject them as well."""
+    samples = _collect(op.reference_inputs, dtype)
+    samples += [sample.noncontiguous() for sample in samples if _can_be_spread(sample)]
+    samples += [sample.transform(_reverse_memory_order) for sample in samples[: len(samples) // 2]]
+    variants = [(op.full_name, op.op), (f"{op.full_name}_", op.inplace_variant)]
+    return [(label, function, sample) for label, function in variants if function for sample in samples]
+
+
+def _collect(generate, *arguments):
+    samples = []
+    try:
+        for sample in generate("cpu", *arguments):
+            samples.append(sample)
+    except Exception:
+        pass  # The generator does not know this dtype.
+    return samples
+
+
+def _error_inputs(op):
+    return _collect(op.error_inputs) if op.error_inputs_func else []
+
+
+def _tensors(sample):
+    leaves = tree_leaves((sample.input, sample.args, sample.kwargs))
+    return [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
+
+
+def _can_be_spread(sample):
+    return all(tensor.layout == torch.strided for tensor in _tensors(sample))
+
+
+def _reverse_memory_order(value):
+    if not isinstance(value, torch.Tensor) or value.layout != torch.strided:
+        return value
+    backwards = list(reversed(range(value.dim())))
+    return value.permute(backwards).contiguous().permute(backwards)
+
+
+def _is_fused(op):
+    dtype = next((dtype for dtype in DTYPES if op.supports_dtype(dtype, "cpu")), None)
+    if dtype is None:
+        return False
+    if f"aten::{op.aten_name}" in torch_braid.supported_kinds():
+        return True
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for sample in itertools.islice(op.sample_inputs("cpu", dtype), 2):
+            function = _as_torchscript(op, op.op, sample)
+            if function is not None and _fuses_whole(function):
+                return True
+    return False
+
+
+def _fuses_whole(function):
+    graph = torch_braid.fuse_(function).graph
+    return bool(groups(graph)) and not unfused_kinds(graph)
+
+
+def _as_torchscript(op, function, sample):
+    """Traced if eager takes the sample, and otherwise spelt out as a call of the ATen op."""
+    leaves, structure = tree_flatten((sample.input, sample.args, sample.kwargs))
+
+    def fill_in(tensors):
+        rest = iter(tensors)
+        filled = [next(rest) if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
+        return tree_unflatten(filled, structure)
+
+    def call(*tensors):
+        first, arguments, keywords = fill_in(tensors)
+        result = function(first, *arguments, **keywords)
+        return tuple(result) if isinstance(result, tuple | list) else result
+
+    try:
+        return torchscript.trace(call, tuple(copy_tensors(_tensors(sample))), check_trace=False)
+    except Exception:
+        pass
+    names = [_Name(f"x{index}") for index in range(len(_tensors(sample)))]
+    first, arguments, keywords = fill_in(names)
+    spelt = [*map(repr, (first, *arguments)), *(f"{key}={value!r}" for key, value in keywords.items())]
+    name = op.aten_name + ("_" if function is op.inplace_variant else "")
+    source = f"def f({', '.join(names)}):\n  return torch.{name}({', '.join(spelt)})"
+    try:
+        return torch.jit.CompilationUnit(source).f
+    except Exception:
+        return None
+
+
+class _Name(str):
+    __repr__ = str.__str__
+
+
+def _run(tally, label, op, function, sample):
+    tensors = _tensors(sample)
+    if any(tensor.numel() > MOST_ELEMENTS or tensor.requires_grad for tensor in tensors):
+        return
+    candidate = _as_torchscript(op, function, sample)
+    if candidate is None:
+        return
+    unfused = torch._C._create_function_from_graph("unfused", candidate.graph.copy())
+    if not _fuses_whole(candidate):
+        tally.counts["not fused"] += 1
+        return
+
+    def reference(*inputs):
+        with torch.jit.optimized_execution(False):
+            return unfused(*inputs)
+
+    fallbacks = torch_braid.stats()["fallback_ops"]
+    try:
+        outcome = assert_agrees(candidate, reference, *tensors)
+    except Exception as error:
+        tally.counts["differed"] += 1
+        tally.differences.append((label, _describe(sample), " ".join(str(error).split())[:300]))
+        return
+    if outcome.error:
+        tally.counts["raised as eager"] += 1
+    elif torch_braid.stats()["fallback_ops"] == fallbacks:
+        tally.counts["compiled"] += 1
+    else:
+        tally.counts["fell back"] += 1
+        tally.reasons[_fallback_reason(unfused, tensors)] += 1
+
+
+def _fallback_reason(unfused, tensors):
+    strict = torch._C._create_function_from_graph("strict", unfused.graph.copy())
+    try:
+        torch_braid.fuse_(strict, strict=True)(*copy_tensors(tensors))
+    except RuntimeError as error:
+        return re.sub(r"-?\d[\d, ]*\b", "N", str(error).strip().split("strict is set: ")[-1])
+    return "a kernel found bad data"
+
+
+def _describe(sample):
+    def brief(value):
+        if not isinstance(value, torch.Tensor):
+            return value
+        return _Name(f"{str(value.dtype)[6:]}{list(value.shape)}{value.stride()}")
+
+    leaves, structure = tree_flatten((sample.input, sample.args, sample.kwargs))
+    return repr(tree_unflatten(map(brief, leaves), structure))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--only", default="", help="a regex on the names of the ops")
+    parser.add_argument("--most", type=int, help="samples of each op for each dtype")
+    parser.add_argument("--dtypes", nargs="+", type=lambda name: getattr(torch, name), default=DTYPES)
+    options = parser.parse_args()
+
+    ops = operators(options.only)
+    tally = sweep(ops, options.dtypes, options.most)
+    for label, differences in itertools.groupby(sorted(tally.differences), lambda row: row[0]):
+        rows = list(differences)
+        print(f"{label}: {len(rows)} differ")
+        for _, sample, message in random.Random(0).sample(rows, min(len(rows), 3)):
+            print(f"    {sample}: {message}")
+    for reason, count in tally.reasons.most_common():
+        print(f"{count:6} fell back: {reason}")
+    print(f"{len(ops)} ops:", dict(tally.counts))
+
+
+if __name__ == "__main__":
+    main()
