@@ -46,6 +46,7 @@ MOST_ELEMENTS = 200_000
 class Tally:
     """`counts` has: compiled, fell back, raised as eager, not fused, differed."""
 
+    autocast: bool
     counts: Counter = field(default_factory=Counter)
     reasons: Counter = field(default_factory=Counter)
     differences: list = field(default_factory=list)
@@ -60,17 +61,17 @@ def operators(pattern=""):
     ]
 
 
-def sweep(ops, dtypes=DTYPES, most=None):
+def sweep(ops, dtypes=DTYPES, most=None, autocast=False):
     """At most `most` samples of each op for each dtype, picked with a fixed seed."""
-    tally = Tally()
+    tally = Tally(autocast)
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
         for op in ops:
             for dtype in dtypes:
-                for label, function, sample in _pick(_cases(op, dtype), most, f"{op.full_name}{dtype}"):
-                    _run(tally, label, op, function, sample)
+                for case in _pick(_cases(op, dtype), most, f"{op.full_name}{dtype}"):
+                    _run(tally, op, *case)
             for error in _pick(_error_inputs(op), most, op.full_name):
-                _run(tally, op.full_name, op, op.op, error.sample_input)
+                _run(tally, op, op.full_name, op.op, error.sample_input, _as_given)
     return tally
 
 
@@ -80,11 +81,14 @@ def _pick(cases, most, seed):
 
 def _cases(op, dtype):
     """Dtypes that eager rejects are tried too, since Braid must reject them as well."""
-    samples = _collect(op.reference_inputs, dtype)
-    samples += [sample.noncontiguous() for sample in samples if _can_be_spread(sample)]
-    samples += [sample.transform(_reverse_memory_order) for sample in samples[: len(samples) // 2]]
     variants = [(op.full_name, op.op), (f"{op.full_name}_", op.inplace_variant)]
-    return [(label, function, sample) for label, function in variants if function for sample in samples]
+    return [
+        (label, function, sample, layout)
+        for sample in _collect(op.reference_inputs, dtype)
+        for label, function in variants
+        if function
+        for layout in (_as_given, _with_gaps, _in_reverse_order)
+    ]
 
 
 def _collect(generate, *arguments):
@@ -106,15 +110,17 @@ def _tensors(sample):
     return [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
 
 
-def _can_be_spread(sample):
-    return all(tensor.layout == torch.strided for tensor in _tensors(sample))
+def _as_given(tensor):
+    return tensor
 
 
-def _reverse_memory_order(value):
-    if not isinstance(value, torch.Tensor) or value.layout != torch.strided:
-        return value
-    backwards = list(reversed(range(value.dim())))
-    return value.permute(backwards).contiguous().permute(backwards)
+def _with_gaps(tensor):
+    return torch.stack([tensor, torch.zeros_like(tensor)], -1)[..., 0]
+
+
+def _in_reverse_order(tensor):
+    backwards = list(reversed(range(tensor.dim())))
+    return tensor.permute(backwards).contiguous().permute(backwards)
 
 
 def _is_fused(op):
@@ -159,7 +165,7 @@ def _as_torchscript(op, function, sample):
     first, arguments, keywords = fill_in(names)
     spelt = [*map(repr, (first, *arguments)), *(f"{key}={value!r}" for key, value in keywords.items())]
     name = op.aten_name + ("_" if function is op.inplace_variant else "")
-    source = f"def f({', '.join(names)}):\n  return torch.{name}({', '.join(spelt)})"
+    source = f"def f({', '.join(names)}):\n  return torch.{name}({', '.join(spelt)})\n"
     try:
         return torch.jit.CompilationUnit(source).f
     except Exception:
@@ -170,10 +176,15 @@ class _Name(str):
     __repr__ = str.__str__
 
 
-def _run(tally, label, op, function, sample):
-    tensors = _tensors(sample)
-    if any(tensor.numel() > MOST_ELEMENTS or tensor.requires_grad for tensor in tensors):
+def _is_usable(tensor):
+    is_plain = tensor.layout == torch.strided and not tensor.requires_grad
+    return is_plain and tensor.numel() <= MOST_ELEMENTS
+
+
+def _run(tally, op, label, function, sample, layout):
+    if not all(map(_is_usable, _tensors(sample))):
         return
+    tensors = [layout(tensor) for tensor in _tensors(sample)]
     candidate = _as_torchscript(op, function, sample)
     if candidate is None:
         return
@@ -188,10 +199,11 @@ def _run(tally, label, op, function, sample):
 
     fallbacks = torch_braid.stats()["fallback_ops"]
     try:
-        outcome = assert_agrees(candidate, reference, *tensors)
+        with torch.autocast("cpu", enabled=tally.autocast):
+            outcome = assert_agrees(candidate, reference, *tensors)
     except Exception as error:
         tally.counts["differed"] += 1
-        tally.differences.append((label, _describe(sample), " ".join(str(error).split())[:300]))
+        tally.differences.append((label, f"{_describe(sample)}{layout.__name__}", " ".join(str(error).split())[:300]))
         return
     if outcome.error:
         tally.counts["raised as eager"] += 1
@@ -199,7 +211,8 @@ def _run(tally, label, op, function, sample):
         tally.counts["compiled"] += 1
     else:
         tally.counts["fell back"] += 1
-        tally.reasons[_fallback_reason(unfused, tensors)] += 1
+        with torch.autocast("cpu", enabled=tally.autocast):
+            tally.reasons[_fallback_reason(unfused, tensors)] += 1
 
 
 def _fallback_reason(unfused, tensors):
@@ -226,10 +239,11 @@ def main():
     parser.add_argument("--only", default="", help="a regex on the names of the ops")
     parser.add_argument("--most", type=int, help="samples of each op for each dtype")
     parser.add_argument("--dtypes", nargs="+", type=lambda name: getattr(torch, name), default=DTYPES)
+    parser.add_argument("--autocast", action="store_true", help="run under CPU autocast")
     options = parser.parse_args()
 
     ops = operators(options.only)
-    tally = sweep(ops, options.dtypes, options.most)
+    tally = sweep(ops, options.dtypes, options.most, options.autocast)
     for label, differences in itertools.groupby(sorted(tally.differences), lambda row: row[0]):
         rows = list(differences)
         print(f"{label}: {len(rows)} differ")

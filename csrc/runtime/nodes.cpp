@@ -2,22 +2,9 @@
 
 #include <algorithm>
 #include <sstream>
-#include <unordered_set>
 
 namespace braid::runtime {
 namespace {
-
-using Kinds = std::unordered_set<c10::Symbol>;
-
-/// Names are separated by spaces, and are in `aten::` unless they say otherwise.
-Kinds parse_kinds(const char* names) {
-  Kinds kinds;
-  std::istringstream words(names);
-  for (std::string word; words >> word;)
-    kinds.insert(word.find("::") == std::string::npos ? c10::Symbol::aten(word)
-                                                      : c10::Symbol::fromQualString(word));
-  return kinds;
-}
 
 struct HostKinds {
   Kinds structural = parse_kinds(
@@ -67,6 +54,15 @@ bool mentions(const c10::FunctionSchema& schema, c10::TypeKind kind) {
 }
 
 }  // namespace
+
+Kinds parse_kinds(const char* names) {
+  Kinds kinds;
+  std::istringstream words(names);
+  for (std::string word; words >> word;)
+    kinds.insert(word.find("::") == std::string::npos ? c10::Symbol::aten(word)
+                                                      : c10::Symbol::fromQualString(word));
+  return kinds;
+}
 
 std::string key_of(const c10::FunctionSchema& schema) {
   return schema.overload_name().empty() ? schema.name()

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <unordered_set>
 
 #include <torch/csrc/jit/ir/ir.h>
 
@@ -11,6 +12,11 @@
 namespace braid::runtime {
 
 using torch::jit::Node;
+
+using Kinds = std::unordered_set<c10::Symbol>;
+
+/// Names are separated by spaces, and are in `aten::` unless they say otherwise.
+Kinds parse_kinds(const char* names);
 
 /// The op table's key: "aten::add.Tensor".
 std::string key_of(const c10::FunctionSchema& schema);

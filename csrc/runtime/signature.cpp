@@ -10,6 +10,7 @@
 
 #include "ops/call.h"
 #include "ops/promotion.h"
+#include "runtime/autocast.h"
 
 namespace braid::runtime {
 namespace {
@@ -77,6 +78,8 @@ void Signature::add_modes() {
   const c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
   words_.push_back(static_cast<int64_t>(keys.included_.raw_repr()));
   words_.push_back(static_cast<int64_t>(keys.excluded_.raw_repr()));
+  if (!keys.excluded_.has(DispatchKey::AutocastCPU))
+    words_.push_back(static_cast<int64_t>(*autocast_dtype()));
   words_.push_back(int64_t{available_threads()} << 16 |
                    static_cast<int64_t>(c10::get_default_dtype_as_scalartype()) << 2 |
                    int64_t{c10::InferenceMode::is_enabled()} << 1 |
@@ -171,7 +174,6 @@ int available_threads() { return at::in_parallel_region() ? 1 : at::get_num_thre
 
 void require_plain_modes() {
   const c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
-  require(keys.excluded_.has(DispatchKey::AutocastCPU), "autocast is on");
   require(!keys.included_.has(DispatchKey::Tracer), "torch.jit.trace is recording");
   require(!keys.included_.has(DispatchKey::Python), "a dispatch mode is active");
   require((keys.included_ - c10::default_included_set).highestFunctionalityKey() ==

@@ -4,6 +4,7 @@
 #include <c10/core/GradMode.h>
 #include <torch/csrc/jit/ir/constants.h>
 
+#include "runtime/autocast.h"
 #include "runtime/exporter.h"
 #include "runtime/host_ops.h"
 #include "runtime/importer.h"
@@ -127,6 +128,7 @@ class Tracer {
 
     std::optional<torch::jit::Stack> known = known_operands(inputs);
     graph_.set_origins({origin});
+    apply_autocast(node, call);
     const ops::Argument result = entry_of(node)->lower(call);
     if (writes_first_argument(node) && call[0].is_tensor()) note_write(call.self());
 

@@ -23,3 +23,5 @@ foreach(layer ir ops schedule codegen engine runtime fuser)
     add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
   endif()
 endforeach()
+
+target_compile_definitions(ops_test PRIVATE BRAID_DOCS_DIR="${PROJECT_SOURCE_DIR}/docs")

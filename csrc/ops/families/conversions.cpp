@@ -51,8 +51,11 @@ void define_conversions(Table& table) {
         call.has("memory_format") ? MemoryFormat::Preserve : MemoryFormat::Contiguous;
     return clone(call.self(), call["memory_format"].memory_format_or(usual));
   });
-  table.define("copy_ copy_.Tensor", [](const Call& call) { return copy_into(call.self(), call[1].tensor()); });
-  table.define("copy", [](const Call& call) { return copy_into(clone_for_writing(call.self()), call[1].tensor()); });
+  table.define("copy_ copy_.Tensor",
+               [](const Call& call) { return copy_into(call.self(), call[1].tensor()); });
+  table.define("copy", [](const Call& call) {
+    return copy_into(clone_for_writing(call.self()), call[1].tensor());
+  });
   table.define("fill_.Scalar fill_.Tensor",
                [](const Call& call) { return fill(call.self(), call[1]); });
   table.define("fill.Scalar fill.Tensor",

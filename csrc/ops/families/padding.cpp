@@ -64,6 +64,13 @@ Value border(Value x, int64_t axis, int64_t length, Mode mode, bool is_before) {
   return ir::flip(ir::slice(x, axis, is_before ? 1 : size - 1 - length, length), axis);
 }
 
+Value crop(Value x, int64_t axis, int64_t before, int64_t after) {
+  const Value kept =
+      ir::pad(x, axis, std::min<int64_t>(before, 0), std::min<int64_t>(after, 0), {});
+  require(kept->numel() > 0, "the padding crops everything");
+  return kept;
+}
+
 Tensor pad_from_edges(const Call& call, Mode mode, int64_t padded_axes) {
   const Tensor& x = call.self();
   const std::vector<Margins> margins = margins_of(call);
@@ -76,10 +83,12 @@ Tensor pad_from_edges(const Call& call, Mode mode, int64_t padded_axes) {
 
   Value value = x.read();
   for (const auto& [axis, before, after] : margins) {
-    require(before >= 0 && after >= 0, "padding is negative");
-    value = ir::concat(
-        {border(value, axis, before, mode, true), value, border(value, axis, after, mode, false)},
-        axis);
+    // A circle closes around what is kept, while the other modes look at what is cropped too.
+    if (mode == Mode::Circular) value = crop(value, axis, before, after);
+    value = ir::concat({border(value, axis, std::max<int64_t>(before, 0), mode, true), value,
+                        border(value, axis, std::max<int64_t>(after, 0), mode, false)},
+                       axis);
+    if (mode != Mode::Circular) value = crop(value, axis, before, after);
   }
   const bool keeps_format = mode != Mode::Circular && others == 2;
   return make_tensor(value, keeps_format ? suggest_memory_format(x) : MemoryFormat::Contiguous);

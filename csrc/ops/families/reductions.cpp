@@ -23,9 +23,8 @@ Lowering total(Op op) {
 
 Argument total_without_nan(const Call& call) {
   const Reduction reduction(call);
-  require_float(call.self().dtype());
   const DType type = total_type(call);
-  require_float(type);
+  if (ir::is_float(call.self().dtype())) require_float(type);
   const Value x = read_self_as(call, type);
   return reduction.result(reduction.fold(Op::Add, where(is_nan(x), 0, x)), type);
 }
