@@ -102,7 +102,7 @@ def check(
     return candidate
 
 
-def assert_agrees(candidate, eager, *inputs):
+def assert_agrees(candidate, eager, *inputs, close=None):
     """One call of each on copies of `inputs`, compared as `check` does. Returns eager's outcome."""
     state = copy.deepcopy(eager) if _has_state(eager) else eager
     expected, actual = _run(eager, inputs), _run(candidate, inputs)
@@ -122,7 +122,7 @@ def assert_agrees(candidate, eager, *inputs):
     for index, (got, want) in enumerate(zip(actual.leaves(), expected.leaves(), strict=True)):
         if isinstance(want, torch.Tensor):
             assert_same_layout(got, want)
-            assert_close(got, want, lambda index=index: in_float64(index))
+            (close or assert_close)(got, want, lambda index=index: in_float64(index))
         else:
             assert type(got) is type(want)
             assert got == want or torch.isclose(

@@ -37,7 +37,9 @@ DTYPES = (
 )
 
 # Their results are not a function of their inputs.
-UNDETERMINED = re.compile(r"empty|rand|dropout|rrelu|normal|uniform|bernoulli|multinomial|fractional")
+UNDETERMINED = re.compile(
+    r"empty|rand|dropout|rrelu|normal|uniform|bernoulli|multinomial|fractional"
+)
 
 MOST_ELEMENTS = 200_000
 
@@ -163,7 +165,10 @@ def _as_torchscript(op, function, sample):
         pass
     names = [_Name(f"x{index}") for index in range(len(_tensors(sample)))]
     first, arguments, keywords = fill_in(names)
-    spelt = [*map(repr, (first, *arguments)), *(f"{key}={value!r}" for key, value in keywords.items())]
+    spelt = [
+        *map(repr, (first, *arguments)),
+        *(f"{key}={value!r}" for key, value in keywords.items()),
+    ]
     name = op.aten_name + ("_" if function is op.inplace_variant else "")
     source = f"def f({', '.join(names)}):\n  return torch.{name}({', '.join(spelt)})\n"
     try:
@@ -203,7 +208,9 @@ def _run(tally, op, label, function, sample, layout):
             outcome = assert_agrees(candidate, reference, *tensors)
     except Exception as error:
         tally.counts["differed"] += 1
-        tally.differences.append((label, f"{_describe(sample)}{layout.__name__}", " ".join(str(error).split())[:300]))
+        tally.differences.append(
+            (label, f"{_describe(sample)}{layout.__name__}", " ".join(str(error).split())[:300])
+        )
         return
     if outcome.error:
         tally.counts["raised as eager"] += 1
@@ -238,7 +245,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", default="", help="a regex on the names of the ops")
     parser.add_argument("--most", type=int, help="samples of each op for each dtype")
-    parser.add_argument("--dtypes", nargs="+", type=lambda name: getattr(torch, name), default=DTYPES)
+    parser.add_argument(
+        "--dtypes", nargs="+", type=lambda name: getattr(torch, name), default=DTYPES
+    )
     parser.add_argument("--autocast", action="store_true", help="run under CPU autocast")
     options = parser.parse_args()
 

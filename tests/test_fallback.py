@@ -25,7 +25,6 @@ def reason_for(program, *inputs):
 UNUSUAL = {
     "ComplexFloat": lambda: torch.randn(3, 4, dtype=torch.complex64),
     "sparse": lambda: torch.randn(3, 4).to_sparse(),
-    "negation": lambda: torch.randn(3, 4)._neg_view(),
     "requires a gradient": lambda: torch.randn(3, 4, requires_grad=True),
 }
 
@@ -39,6 +38,13 @@ def test_unusual_tensors_fall_back_and_plain_ones_still_compile(reason):
     torch_braid.reset_stats()
     assert_agrees(program, blend, torch.randn(3, 4), torch.randn(3, 4))
     assert torch_braid.stats()["fallback_ops"] == 0
+
+
+def test_a_lazy_negation_falls_back():
+    program, x = fused(blend, mode="script"), torch.randn(5)
+    program(x, x)
+    torch.testing.assert_close(program(x._neg_view(), x), blend(-x, x))
+    assert "negation" in reason_for(blend, x._neg_view(), x)
 
 
 def test_other_devices_fall_back():
@@ -90,7 +96,7 @@ def test_a_fused_function_can_be_traced_over():
 
 def test_invalid_calls_raise_eager_errors_and_valid_ones_go_on():
     def f(x, y, index: int):
-        return (x - y)[index] * 2
+        return (x - y).select(0, index) * 2
 
     x, flags = torch.randn(4), torch.ones(4, dtype=torch.bool)
     calls = [(x, torch.randn(5), 0), (x, x, 4), (flags, flags, 0), (x, x, -4)]

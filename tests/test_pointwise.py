@@ -155,7 +155,12 @@ def test_factories_have_eager_values_and_dtypes():
     def f(x):
         n = x.size(0)
         ramp = torch.arange(n) + torch.arange(0.5, n + 0.5) * torch.linspace(-1, 1, n)
-        return x + ramp, torch.eye(n) * x, torch.full([n], 3) + x.new_ones([2, 1]), torch.tensor([n, 2])
+        return (
+            x + ramp,
+            torch.eye(n) * x,
+            torch.full([n], 3) + x.new_ones([2, 1]),
+            torch.tensor([n, 2]),
+        )
 
     check(f, torch.randn(7), also=[(torch.randn(1),), (torch.randn(20).double(),)], mode="script")
 

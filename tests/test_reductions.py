@@ -33,7 +33,9 @@ def test_statistics_and_norms():
         norms = [torch.linalg.vector_norm(x, order, 1) for order in (0, 1, 2, 3, INF, -INF)]
         return x.var(1), x.std((0, 1), correction=0), *torch.var_mean(x, 0), x.logsumexp(1), *norms
 
-    check(f, torch.randn(6, 45), also=[(torch.randn(6, 45).double(),), (torch.randn(6, 45).half(),)])
+    check(
+        f, torch.randn(6, 45), also=[(torch.randn(6, 45).double(),), (torch.randn(6, 45).half(),)]
+    )
 
 
 def test_a_long_sum_does_not_drift():

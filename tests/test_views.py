@@ -136,7 +136,7 @@ def test_lists_and_tuples_pass_in_and_out():
     def f(xs: list[torch.Tensor], gains: list[float], pair: tuple[torch.Tensor, int]):
         shift, size = pair
         scaled = [xs[0] * gains[0] + shift, xs[1] * gains[1]]
-        return scaled, xs[0].split(size), xs[1].size()[0] + size
+        return scaled, list(xs[0].split(size)), size
 
     xs, shift = [torch.randn(6), torch.randn(3, 2)], torch.randn(6)
     check(f, xs, [2.0, 3.0], (shift, 2), also=[(xs, [0.5, -1.0], (shift, 2))], mode="script")

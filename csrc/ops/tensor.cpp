@@ -106,6 +106,8 @@ void require_no_partial_overlap(const Tensor& written, const Tensor& source) {
 
 const Shape& checked_shape(const Shape& shape) {
   constexpr int64_t kMostElements = int64_t{1} << 56;
+  constexpr size_t kMostAxes = 64;  // Many of eager's ops stop here too.
+  require(shape.size() <= kMostAxes, "rank {} is above {}", shape.size(), kMostAxes);
   int64_t elements = 1;
   for (const int64_t size : shape) {
     require(size >= 0, "shape {} has a negative size", shape);

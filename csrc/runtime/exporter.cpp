@@ -109,6 +109,7 @@ void export_results(std::span<const Traced> outputs, StandIns& stand_ins, Plan& 
     const ops::Storage* storage = source.tensor.storage().get();
     if (storage->is_written() && seen.insert(storage).second) graph.add_effect(storage->contents());
   }
+  plan.writes_inputs = !seen.empty();
 }
 
 }  // namespace braid::runtime

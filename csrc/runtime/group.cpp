@@ -75,7 +75,7 @@ class Group::State {
         plan->run(frame, stack, subgraph_.input_count, observer ? &*observer : nullptr);
     if (fault == ir::Fault::None) return;
     // The original ops raise eager's own error, but they must not repeat a write.
-    if (!plan->written_leaves.empty()) raise(fault);
+    if (plan->writes_inputs) raise(fault);
     run_original_ops(stack);
   }
 

@@ -90,10 +90,10 @@ bool is_read(const Node* node) {
          mentions(node->schema(), c10::TypeKind::TensorType);
 }
 
-bool writes_first_argument(const Node* node) {
+bool writes_argument(const Node* node, size_t index) {
   const auto& arguments = node->schema().arguments();
-  return !arguments.empty() && arguments[0].alias_info() != nullptr &&
-         arguments[0].alias_info()->isWrite();
+  const c10::AliasInfo* alias = index < arguments.size() ? arguments[index].alias_info() : nullptr;
+  return alias != nullptr && alias->isWrite();
 }
 
 std::vector<c10::Symbol> host_kinds() {

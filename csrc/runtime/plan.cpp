@@ -43,7 +43,7 @@ ir::Fault Plan::run(Frame& frame, torch::jit::Stack& stack, size_t input_count,
   const auto& leaves = frame.signature.leaves();
   bind_inputs(slots, frame);
   bind_outputs(buffer_bytes, frame);
-  for (const size_t leaf : written_leaves) leaves[leaf]->unsafeToTensorImpl()->bump_version();
+  for (const size_t leaf : bumped_leaves) leaves[leaf]->unsafeToTensorImpl()->bump_version();
   if (executable) {
     const ir::Fault fault = executable->run(frame.addresses.data(), std::ssize(slots), observer);
     if (fault != ir::Fault::None) return fault;

@@ -42,8 +42,6 @@ struct Plan {
   ir::Fault run(Frame& frame, torch::jit::Stack& stack, size_t input_count,
                 engine::Observer* observer) const;
 
-  bool writes_inputs() const { return !written_leaves.empty() || !results.assignments.empty(); }
-
   // What a call must match.
   std::vector<int64_t> signature;
   ScalarProgram scalars;
@@ -55,7 +53,8 @@ struct Plan {
   std::vector<Slot> slots;
   std::vector<size_t> buffer_bytes;  ///< those that are not empty are the IR's outputs
   std::unique_ptr<engine::Executable> executable;  ///< null if there is nothing to compute
-  std::vector<size_t> written_leaves;  ///< once for each write, as eager counts versions
+  bool writes_inputs = false;         ///< their memory, so that running twice is not harmless
+  std::vector<size_t> bumped_leaves;  ///< once for each write, as eager counts versions
   std::vector<c10::Warning> warnings;
   Results results;
 };

@@ -30,6 +30,13 @@ c10::Warning warning_from(const Node* node, const std::string& message) {
   return {c10::Warning::UserWarning(), {"", file, line}, message, /*verbatim=*/true};
 }
 
+/// Norms update their running statistics although their schemas show no write, and only
+/// instance_norm counts that as a new version.
+bool bumps_version(const Node* node, const ops::Call& call, int index) {
+  if (node->kind() != c10::aten::instance_norm) return writes_argument(node, index);
+  return call.names[index].starts_with("running_") && call["use_input_stats"].boolean();
+}
+
 class Tracer {
  public:
   Tracer(const Subgraph& subgraph, const Signature& signature, const GroupOptions& options,
@@ -130,7 +137,9 @@ class Tracer {
     graph_.set_origins({origin});
     apply_autocast(node, call);
     const ops::Argument result = entry_of(node)->lower(call);
-    if (writes_first_argument(node) && call[0].is_tensor()) note_write(call.self());
+    for (int index = 0; index < std::ssize(inputs); ++index)
+      if (call[index].is_tensor() && bumps_version(node, call, index))
+        note_write(call[index].tensor());
 
     std::vector<Traced> outputs;
     for (size_t index = 0; const c10::Argument& returned : schema.returns())
@@ -161,8 +170,7 @@ class Tracer {
 
   /// Traced size arithmetic runs on 0-dim tensors, and later nodes need its results as numbers.
   void fold(const Node* node, torch::jit::Stack operands, const ops::Tensor& result) {
-    if (ir::is_half(result.dtype()) || (result.source() >= 0 && !writes_first_argument(node)))
-      return;
+    if (ir::is_half(result.dtype()) || (result.source() >= 0 && !writes_argument(node, 0))) return;
     result.write(ir::full(graph_, item_of(run_operator(node, std::move(operands))[0].toTensor()),
                           result.dtype()));
   }
@@ -173,7 +181,7 @@ class Tracer {
     if (!original.leaf) return;
     require(c10::InferenceMode::is_enabled() || !original.value.toTensor().is_inference(),
             "it writes to an inference tensor outside inference mode");
-    plan_.written_leaves.push_back(*original.leaf);
+    plan_.bumped_leaves.push_back(*original.leaf);
   }
 
   void bind(Values values, std::span<const Traced> traced) {
@@ -239,7 +247,7 @@ std::unique_ptr<Plan> make_plan(const Subgraph& subgraph, Signature& signature,
   // Whether inputs share memory matters only if they are written to, which a first trace finds out.
   std::optional<ir::Graph> graph(std::in_place);
   std::unique_ptr<Plan> plan = trace(subgraph, signature, options, std::nullopt, *graph);
-  if (!plan->refusal && plan->writes_inputs()) {
+  if (!plan->refusal && (plan->writes_inputs || !plan->results.assignments.empty())) {
     plan->overlaps = signature.overlaps();
     if (!plan->overlaps->empty())
       plan = trace(subgraph, signature, options, plan->overlaps, graph.emplace());
