@@ -15,11 +15,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 import torch
-from checks import assert_agrees, groups, unfused_kinds
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 import torch_braid
+from checks import assert_agrees, groups, unfused_kinds
 from torch_braid import torchscript
 from torch_braid.tracing import copy_tensors
 

@@ -1,9 +1,9 @@
 """A Hypothesis strategy for random TorchScript programs and the calls to try them on.
 
 A program is built one statement at a time, each run eagerly as it is drawn, so that later
-statements can suit the shapes and dtypes that there are. Data are small multiples of one half, which
-keeps most arithmetic exact. Values that are not exact never reach a comparison or a narrowing cast,
-where the last bit would decide the result.
+statements can suit the shapes and dtypes that there are. Data are small multiples of one half,
+which keeps most arithmetic exact. Values that are not exact never reach a comparison or a narrowing
+cast, where the last bit would decide the result.
 """
 
 import math
@@ -39,9 +39,9 @@ CONTINUOUS = """
     torch.cummax({a}, {d})[0]
 """
 VIEWS = """
-    {a}.transpose({d}, {e}); {a}.unsqueeze({d}); {a}.select({d}, {k}); {a}.flatten({d}); {a}.squeeze()
+    {a}.transpose({d}, {e}); {a}.unsqueeze({d}); {a}.select({d}, {k}); {a}.flatten({d})
     {a}.reshape(-1); {a}.reshape(2, -1); {a}.reshape({b}.size()); {a}.unflatten({d}, [-1, 2])
-    {a}[1:]; {a}[:, :-1]; {a}[..., {k}::2]; {a}.narrow({d}, 1, {a}.size({d}) - 1)
+    {a}.squeeze(); {a}[1:]; {a}[:, :-1]; {a}[..., {k}::2]; {a}.narrow({d}, 1, {a}.size({d}) - 1)
     {a}.chunk(2, {d})[-1]; {a}.expand_as({b}); {a}.diagonal({k}, {d}, {e}); {a}.unfold({d}, 2, 1)
 """
 WRITES = """

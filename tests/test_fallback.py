@@ -5,10 +5,10 @@ import warnings
 import pytest
 import torch
 import torch.autograd.forward_ad as forward_ad
-from checks import assert_agrees, check, fused
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import torch_braid
+from checks import assert_agrees, check, fused
 from torch_braid import torchscript
 
 

@@ -2,10 +2,10 @@
 
 import pytest
 import torch
-from checks import check, fused
 from torch import nn
 
 import torch_braid
+from checks import check, fused
 
 
 @pytest.mark.every_target

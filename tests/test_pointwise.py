@@ -6,9 +6,9 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from checks import check
 
 import torch_braid
+from checks import check
 
 INF, NAN = math.inf, math.nan
 SPECIAL = [0.0, -0.0, 0.3, -0.5, 1.0, -1.0, 2.5, -7.0, 40.0, -110.0, 1e30, INF, -INF, NAN]

@@ -4,11 +4,11 @@ import os
 
 import pytest
 import torch
-from checks import assert_agrees, assert_close
 from hypothesis import HealthCheck, Phase, given, settings
-from programs import programs
 
 import torch_braid
+from checks import assert_agrees, assert_close
+from programs import programs
 
 
 def assert_roughly_close(actual, expected, exact):

@@ -5,6 +5,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
+
 from checks import check
 
 INF, NAN = math.inf, math.nan
@@ -17,7 +18,8 @@ def test_folds_over_any_dims(dims):
         y = x * 2
         return y.sum(dims), y.mean(dims, keepdim=True), y.amax(dims), (y > 3).any(dims)
 
-    check(f, torch.randn(5, 3, 37), also=[(torch.randn(37, 3, 5).permute(2, 1, 0),)])
+    x = torch.randn(5, 3, 37) + 1
+    check(f, x, also=[(x.permute(2, 1, 0).contiguous().permute(2, 1, 0),)])
 
 
 @pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int32, torch.bfloat16])

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 import torch
-from checks import fused
 from torch import nn
 
 import torch_braid
+from checks import fused
 
 
 def score(x, y):

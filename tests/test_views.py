@@ -3,9 +3,9 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from checks import check
 
 import torch_braid
+from checks import check
 
 
 def channels_last(*shape):
