@@ -52,6 +52,7 @@ Pack emit_float(Op op, DType dtype, const Packs& x) {
     case Op::Round: return round(x[0]);
     case Op::Sqrt: return sqrt(x[0]);
     case Op::Exp: return exp(x[0]);
+    case Op::SoftmaxExp: return softmax_exp(x[0]);
     case Op::Exp2: return exp2(x[0]);
     case Op::Expm1: return expm1(x[0]);
     case Op::Log: return log(x[0]);

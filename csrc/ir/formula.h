@@ -89,6 +89,7 @@ inline Value acosh(Value x) { return apply(Op::Acosh, {x}); }
 inline Value atanh(Value x) { return apply(Op::Atanh, {x}); }
 inline Value erf(Value x) { return apply(Op::Erf, {x}); }
 inline Value erfc(Value x) { return apply(Op::Erfc, {x}); }
+inline Value softmax_exp(Value x) { return apply(Op::SoftmaxExp, {x}); }
 inline Value sigmoid(Value x) { return apply(Op::Sigmoid, {x}); }
 inline Value normal_cdf(Value x) { return apply(Op::NormalCdf, {x}); }
 

@@ -67,8 +67,9 @@ enum class Op : uint8_t {
   Atanh,
   Erf,
   Erfc,
-  Sigmoid,    ///< one exp and one division, cheaper than its formula
-  NormalCdf,  ///< (1 + erf(x / sqrt(2))) / 2 to a small absolute error, which is all GELU needs
+  SoftmaxExp,  ///< exp(x) for x <= 0 or NaN, and 0 in place of most denormals, which are slow
+  Sigmoid,     ///< one exp and one division, cheaper than its formula
+  NormalCdf,   ///< (1 + erf(x / sqrt(2))) / 2 to a small absolute error, which is all GELU needs
 };
 
 struct OpTraits {

@@ -31,20 +31,20 @@ Extreme find_extreme(ir::Op op, Value x, int64_t axis) {
 }
 
 Value softmax(Value x, int64_t axis) {
-  const Value weights = exp(x - row_max(x, axis));
+  const Value weights = softmax_exp(x - row_max(x, axis));
   return weights * (1 / sum(weights, {axis}));
 }
 
 Value safe_softmax(Value x, int64_t axis) {
   const Value peak = row_max(x, axis);
   const Value is_hidden = equal(peak, -kInfinity);
-  const Value weights = exp(x - where(is_hidden, 0, peak));
+  const Value weights = softmax_exp(x - where(is_hidden, 0, peak));
   return weights * where(is_hidden, 0, 1 / sum(weights, {axis}));
 }
 
 Value log_softmax(Value x, int64_t axis) {
   const Value shifted = x - row_max(x, axis);
-  return shifted - log(sum(exp(shifted), {axis}));
+  return shifted - log(sum(softmax_exp(shifted), {axis}));
 }
 
 Normalized normalize(Value x, const Axes& axes, ir::Term eps) {

@@ -10,6 +10,10 @@ ir::DType accumulator_type(ir::Op op, ir::DType dtype, bool wide) {
   return wide && rounds ? ir::DType::Float64 : dtype;
 }
 
+ir::DType bits_type(ir::DType dtype) {
+  return dtype == ir::DType::Float64 ? ir::DType::Int64 : ir::DType::Int32;
+}
+
 }  // namespace
 
 Accumulator::Accumulator(Builder& builder, ir::Op op, ir::DType dtype, unsigned lanes, bool wide)
@@ -18,7 +22,10 @@ Accumulator::Accumulator(Builder& builder, ir::Op op, ir::DType dtype, unsigned 
       dtype_(dtype),
       held_as_(accumulator_type(op, dtype, wide)),
       lanes_(lanes),
-      total_(builder, builder.constant(ir::identity_of(op, held_as_), held_as_, lanes)) {}
+      total_(builder, builder.constant(ir::identity_of(op, held_as_), held_as_, lanes)) {
+  if (ir::is_float(dtype) && (op == ir::Op::Min || op == ir::Op::Max))
+    met_nan_.emplace(builder, builder.constant(int64_t{0}, bits_type(dtype), lanes));
+}
 
 Vec Accumulator::apply(ir::Op op, ir::DType dtype, const std::vector<Vec>& operands) const {
   return emit_elementwise(*builder_, op, dtype, operands).result;
@@ -28,28 +35,46 @@ Vec Accumulator::convert(Vec value, ir::DType dtype) const {
   return value.dtype == dtype ? value : apply(ir::Op::Cast, dtype, {value});
 }
 
+Vec Accumulator::combine(Vec a, Vec b) const {
+  if (!met_nan_) return apply(op_, a.dtype, {a, b});
+  const auto wins = op_ == ir::Op::Max ? llvm::CmpInst::FCMP_OGT : llvm::CmpInst::FCMP_OLT;
+  return {builder_->CreateSelect(builder_->CreateFCmp(wins, b.value, a.value), b.value, a.value),
+          a.dtype};
+}
+
 Vec Accumulator::halve_down_to(Vec value, unsigned lanes) const {
   for (unsigned half = value.lanes() / 2; half >= lanes; half /= 2) {
-    const Vec low{builder_->pick(value.value, 0, half), value.dtype};
-    const Vec high{builder_->pick(value.value, half, half), value.dtype};
-    value = apply(op_, value.dtype, {low, high});
+    value = combine({builder_->pick(value.value, 0, half), value.dtype},
+                    {builder_->pick(value.value, half, half), value.dtype});
   }
   return value;
 }
 
 void Accumulator::fold(Vec value, Lanes lanes) const {
+  Builder& b = *builder_;
   if (lanes.active != nullptr) {
-    llvm::Value* identity = builder_->constant(ir::identity_of(op_, dtype_), dtype_, lanes.count);
-    value.value = builder_->CreateSelect(lane_mask(*builder_, lanes), value.value, identity);
+    llvm::Value* identity = b.constant(ir::identity_of(op_, dtype_), dtype_, lanes.count);
+    value.value = b.CreateSelect(lane_mask(b, lanes), value.value, identity);
   }
-  const Vec term = convert(halve_down_to(value, lanes_), held_as_);
-  total_.set(apply(op_, held_as_, {{total_.get(), held_as_}, term}).value);
+  for (unsigned first = 0; met_nan_ && first < lanes.count; first += 2 * lanes_) {
+    const unsigned second = std::min(first + lanes_, lanes.count - lanes_);
+    llvm::Value* either =
+        b.CreateFCmpUNO(b.pick(value.value, first, lanes_), b.pick(value.value, second, lanes_));
+    llvm::Value* before = met_nan_->get();
+    met_nan_->set(b.CreateOr(before, b.CreateSExt(either, before->getType())));
+  }
+  total_.set(
+      combine({total_.get(), held_as_}, convert(halve_down_to(value, lanes_), held_as_)).value);
 }
 
-Vec Accumulator::by_lane() const { return convert({total_.get(), held_as_}, dtype_); }
-
-Vec Accumulator::across_lanes() const {
-  return convert(halve_down_to({total_.get(), held_as_}, 1), dtype_);
+Vec Accumulator::result(unsigned lanes) const {
+  Builder& b = *builder_;
+  Vec total = convert(halve_down_to({total_.get(), held_as_}, lanes), dtype_);
+  if (!met_nan_) return total;
+  llvm::Value* is_nan = b.CreateIsNeg(met_nan_->get());
+  if (lanes < lanes_) is_nan = b.CreateOrReduce(is_nan);
+  return {b.CreateSelect(is_nan, llvm::ConstantFP::getNaN(total.value->getType()), total.value),
+          dtype_};
 }
 
 }  // namespace braid::codegen

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "codegen/kernels/memory.h"
 
 namespace braid::codegen {
@@ -14,13 +16,15 @@ class Accumulator {
   /// first.
   void fold(Vec value, Lanes lanes) const;
 
-  Vec by_lane() const;
-  Vec across_lanes() const;
+  Vec by_lane() const { return result(lanes_); }
+  Vec across_lanes() const { return result(1); }
 
  private:
   Vec apply(ir::Op op, ir::DType dtype, const std::vector<Vec>& operands) const;
   Vec convert(Vec value, ir::DType dtype) const;
+  Vec combine(Vec a, Vec b) const;
   Vec halve_down_to(Vec value, unsigned lanes) const;
+  Vec result(unsigned lanes) const;
 
   Builder* builder_;
   ir::Op op_;
@@ -28,6 +32,9 @@ class Accumulator {
   ir::DType held_as_;
   unsigned lanes_;
   Variable total_;
+  /// Float extremes take one instruction if NaN is looked for on the side: these lanes have met
+  /// one.
+  std::optional<Variable> met_nan_;
 };
 
 }  // namespace braid::codegen

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -21,15 +22,24 @@ int64_t bits_of(const Expr& literal) {
   return std::bit_cast<uint32_t>(static_cast<float>(real));
 }
 
-/// Integer divisors, shifts and exponents make for much better code when they are known.
+/// Integer divisors, shifts and exponents make for much better code when they are known. So do the
+/// small whole bounds of ReLU and its kin, which then need no test for NaN.
+bool is_worth_baking(const Expr& user, const Expr& literal) {
+  using enum ir::Op;
+  if (const auto* bound = std::get_if<double>(&literal.literal)) {
+    return (user.op == Min || user.op == Max) && std::abs(*bound) <= 6 &&
+           *bound == std::trunc(*bound);
+  }
+  return user.op == Div || user.op == Rem || user.op == Pow || user.op == Shl || user.op == Shr;
+}
+
 std::vector<bool> find_baked_literals(const Nest& nest) {
   std::vector<bool> baked(nest.exprs.size());
   for (const Expr& expr : nest.exprs) {
-    using enum ir::Op;
-    const bool benefits =
-        expr.op == Div || expr.op == Rem || expr.op == Pow || expr.op == Shl || expr.op == Shr;
-    if (expr.kind != Expr::Kind::Apply || !benefits || ir::is_float(expr.dtype)) continue;
-    baked[expr.operands[1]] = nest.exprs[expr.operands[1]].kind == Expr::Kind::Literal;
+    if (expr.kind != Expr::Kind::Apply) continue;
+    const Expr& last = nest.exprs[expr.operands.back()];
+    if (last.kind == Expr::Kind::Literal && is_worth_baking(expr, last))
+      baked[expr.operands.back()] = true;
   }
   return baked;
 }

@@ -23,6 +23,8 @@ namespace {
 using Form = ir::Product::Form;
 using Grid = std::vector<std::vector<Variable>>;  // accumulators, by row
 
+using Strip = std::vector<std::vector<Vec>>;
+
 constexpr int64_t kUnroll = 4;
 
 class TileEmitter {
@@ -34,15 +36,17 @@ class TileEmitter {
         prefetch_(b_, b_.argument(0)) {}
 
   void emit() {
-    b_.repeat(integer(offsetof(TileArguments, panel_groups)), [&](llvm::Value* group) {
-      first_panel_ = b_.CreateMul(group, b_.index(kernel_.panels));
-      prefetch_.set(panel(kernel_.panels));
-      if (kernel_.any_rows) {
-        emit_strips();
-      } else {
-        emit_strip(b_.index(0), kernel_.rows, 2);
-      }
-    });
+    if (kernel_.form == Form::Depthwise) {
+      // Here the panels run through a as well, so they go inside, along its memory.
+      for_each_strip([&](llvm::Value* row, int64_t rows, int64_t /*unroll*/) {
+        for_each_panel_group([&] { emit_strip(row, rows, 1); });
+      });
+    } else {
+      for_each_panel_group([&] {
+        for_each_strip(
+            [&](llvm::Value* row, int64_t rows, int64_t unroll) { emit_strip(row, rows, unroll); });
+      });
+    }
     b_.CreateRet(b_.getInt32(0));
   }
 
@@ -50,8 +54,8 @@ class TileEmitter {
   // Arguments are loaded where they are needed, which leaves the registers to the inner loop.
   llvm::Value* integer(size_t offset) { return b_.integer_at(b_.argument(0), offset); }
   llvm::Value* pointer(size_t offset) { return b_.pointer_at(b_.argument(0), offset); }
-  llvm::Value* table_entry(size_t table, llvm::Value* i) {
-    return b_.CreateLoad(b_.getInt64Ty(), b_.advance(ir::DType::Int64, pointer(table), i));
+  llvm::Value* table_entry(llvm::Value* table, llvm::Value* i) {
+    return b_.CreateLoad(b_.getInt64Ty(), b_.advance(ir::DType::Int64, table, i));
   }
 
   llvm::Value* first_column() { return b_.CreateMul(first_panel_, b_.index(kernel_.width)); }
@@ -74,14 +78,30 @@ class TileEmitter {
     total.set(b_.multiply_add(a, b, total.get()));
   }
 
-  void emit_strips() {
+  void for_each_panel_group(llvm::function_ref<void()> body) {
+    llvm::Value* groups = integer(offsetof(TileArguments, panel_groups));
+    b_.repeat(groups, [&](llvm::Value* group) {
+      first_panel_ = b_.CreateMul(group, b_.index(kernel_.panels));
+      llvm::Value* is_last = b_.CreateICmpEQ(b_.CreateAdd(group, b_.index(1)), groups);
+      prefetch_.set(b_.CreateSelect(is_last, pointer(offsetof(TileArguments, next_b)),
+                                    panel(kernel_.panels)));
+      body();
+    });
+  }
+
+  void for_each_strip(
+      llvm::function_ref<void(llvm::Value* row, int64_t rows, int64_t unroll)> body) {
+    if (!kernel_.any_rows) {
+      body(b_.index(0), kernel_.rows, 2);
+      return;
+    }
     llvm::Value* rows = integer(offsetof(TileArguments, rows));
     llvm::Value* rest = b_.CreateURem(rows, b_.index(kernel_.rows));
     llvm::Value* whole = b_.CreateSub(rows, rest);
     b_.loop(b_.index(0), whole, kernel_.rows,
-            [&](llvm::Value* row) { emit_strip(row, kernel_.rows, kUnroll); });
+            [&](llvm::Value* row) { body(row, kernel_.rows, kUnroll); });
     for (int64_t count = 1; count < kernel_.rows; ++count) {
-      b_.branch(b_.CreateICmpEQ(rest, b_.index(count)), [&] { emit_strip(whole, count, 1); });
+      b_.branch(b_.CreateICmpEQ(rest, b_.index(count)), [&] { body(whole, count, 1); });
     }
   }
 
@@ -93,9 +113,9 @@ class TileEmitter {
     for (int64_t i = 0; i < rows; ++i) {
       for (int64_t j = 0; j < columns; ++j)
         totals[i].emplace_back(b_, b_.constant(0.0, kernel_.dtype, lanes_.count));
-      llvm::Value* offset =
-          table_entry(offsetof(TileArguments, row_offsets), b_.CreateAdd(first_row, b_.index(i)));
-      if (kernel_.form == Form::Depthwise) offset = b_.CreateAdd(offset, first_column());
+      llvm::Value* offset = table_entry(pointer(offsetof(TileArguments, row_offsets)),
+                                        b_.CreateAdd(first_row, b_.index(i)));
+
       a_rows.push_back(b_.advance(kernel_.dtype, pointer(offsetof(TileArguments, a)), offset));
     }
     if (kernel_.form == Form::Dot) {
@@ -128,9 +148,9 @@ class TileEmitter {
     };
 
     b_.repeat(integer(offsetof(TileArguments, taps)), [&](llvm::Value* tap) {
-      llvm::Value* begin = table_entry(offsetof(TileArguments, tap_offsets), tap);
+      llvm::Value* begin = table_entry(pointer(offsetof(TileArguments, tap_offsets)), tap);
       if (kernel_.form == Form::Depthwise) {
-        step(begin);
+        step(b_.CreateAdd(begin, first_column()));
         return;
       }
       llvm::Value* run = integer(offsetof(TileArguments, run));
@@ -211,27 +231,65 @@ class TileEmitter {
     return row;
   }
 
-  void write_strip(const Grid& totals, llvm::Value* first_row) {
-    const ir::DType dtype = kernel_.dtype;
-    llvm::Value* c_stride = integer(offsetof(TileArguments, c_stride));
-    llvm::Value* addend_stride = integer(offsetof(TileArguments, addend_row_stride));
-    llvm::Value* addend_column =
-        b_.CreateMul(first_column(), integer(offsetof(TileArguments, addend_column_stride)));
-    llvm::Value* c = b_.advance(dtype, pointer(offsetof(TileArguments, c)),
-                                b_.CreateAdd(b_.CreateMul(first_row, c_stride), first_column()));
-    llvm::Value* addend =
-        b_.advance(dtype, pointer(offsetof(TileArguments, addend)),
-                   b_.CreateAdd(b_.CreateMul(first_row, addend_stride), addend_column));
-    for (const std::vector<Variable>& row : totals) {
-      int64_t column = 0;
-      for (Vec sum : row_of(row)) {
-        const Lanes lanes{sum.lanes()};
-        sum.value = b_.CreateFAdd(sum.value, load_a(b_.advance(dtype, addend, column), lanes));
-        store(b_, {dtype, b_.advance(dtype, c, column)}, sum, lanes);
-        column += lanes.count;
+  /// Adds a matrix, given by its address and its row stride, to the strip.
+  void add_to(Strip& strip, size_t matrix, size_t row_stride, llvm::Value* first_row,
+              llvm::Value* column) {
+    llvm::Value* stride = integer(row_stride);
+    llvm::Value* start = b_.advance(kernel_.dtype, pointer(matrix),
+                                    b_.CreateAdd(b_.CreateMul(first_row, stride), column));
+    for (std::vector<Vec>& row : strip) {
+      for (int64_t j = 0; j < std::ssize(row); ++j) {
+        llvm::Value* term =
+            load_a(b_.advance(kernel_.dtype, start, j * kernel_.lanes), {row[j].lanes()});
+        row[j].value = b_.CreateFAdd(row[j].value, term);
       }
-      c = b_.advance(dtype, c, c_stride);
-      addend = b_.advance(dtype, addend, addend_stride);
+      start = b_.advance(kernel_.dtype, start, stride);
+    }
+  }
+
+  /// A NaN fails both comparisons, and so stays.
+  void clamp(Strip& strip) {
+    llvm::Value* bounds = pointer(offsetof(TileArguments, finish.bounds));
+    const auto bound = [&](int64_t which) {
+      return b_
+          .widen({load_a(b_.advance(kernel_.dtype, bounds, which), {}), kernel_.dtype},
+                 strip[0][0].lanes())
+          .value;
+    };
+    llvm::Value* least = bound(0);
+    llvm::Value* greatest = bound(1);
+    for (std::vector<Vec>& row : strip) {
+      for (Vec& x : row) {
+        x.value = b_.CreateSelect(b_.CreateFCmpOLT(x.value, least), least, x.value);
+        x.value = b_.CreateSelect(b_.CreateFCmpOLT(greatest, x.value), greatest, x.value);
+      }
+    }
+  }
+
+  void write_strip(const Grid& totals, llvm::Value* first_row) {
+    Strip strip;
+    for (const std::vector<Variable>& row : totals) strip.push_back(row_of(row));
+    add_to(strip, offsetof(TileArguments, addend), offsetof(TileArguments, addend_row_stride),
+           first_row,
+           b_.CreateMul(first_column(), integer(offsetof(TileArguments, addend_column_stride))));
+    if (kernel_.adds_residual) {
+      add_to(strip, offsetof(TileArguments, finish.residual),
+             offsetof(TileArguments, finish.residual_stride), first_row, first_column());
+    }
+    if (kernel_.finishes) clamp(strip);
+
+    llvm::Value* c = b_.advance(kernel_.dtype, pointer(offsetof(TileArguments, c)), first_column());
+    llvm::Value* c_stride = integer(offsetof(TileArguments, c_stride));
+    llvm::Value* c_offsets = pointer(offsetof(TileArguments, finish.row_offsets));
+    for (int64_t i = 0; i < std::ssize(strip); ++i) {
+      llvm::Value* row = b_.CreateAdd(first_row, b_.index(i));
+      llvm::Value* start =
+          b_.advance(kernel_.dtype, c,
+                     kernel_.finishes ? table_entry(c_offsets, row) : b_.CreateMul(row, c_stride));
+      for (int64_t j = 0; j < std::ssize(strip[i]); ++j) {
+        store(b_, {kernel_.dtype, b_.advance(kernel_.dtype, start, j * kernel_.lanes)}, strip[i][j],
+              {strip[i][j].lanes()});
+      }
     }
   }
 
@@ -246,9 +304,9 @@ class TileEmitter {
 
 Source tile_kernel(const TileKernel& k) {
   return {
-      fmt::format("tile {} {} {} lanes={} {}x{}x{} {} {}", static_cast<int>(k.form),
+      fmt::format("tile {} {} {} lanes={} {}x{}x{} {} {} {} {}", static_cast<int>(k.form),
                   ir::name_of(k.dtype), ir::name_of(k.b_dtype), k.lanes, k.rows, k.panels, k.width,
-                  k.any_rows, k.packed),
+                  k.any_rows, k.packed, k.finishes, k.adds_residual),
       [k](llvm::Module& module, const std::string& name) { TileEmitter(module, name, k).emit(); }};
 }
 

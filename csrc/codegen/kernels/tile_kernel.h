@@ -13,11 +13,21 @@ struct TileKernel {
   ir::DType dtype;
   ir::DType b_dtype;
   int64_t lanes;
-  int64_t width;   ///< of a panel
-  int64_t rows;    ///< held in registers
-  int64_t panels;  ///< held in registers side by side, which keeps few rows busy
-  bool any_rows;   ///< otherwise a call has exactly `rows`
-  bool packed;     ///< b_stride is the width
+  int64_t width;          ///< of a panel
+  int64_t rows;           ///< held in registers
+  int64_t panels;         ///< held in registers side by side, which keeps few rows busy
+  bool any_rows;          ///< otherwise a call has exactly `rows`
+  bool packed;            ///< b_stride is the width
+  bool finishes = false;  ///< does the Finish in registers
+  bool adds_residual = false;
+};
+
+/// The commonest epilogue: add a residual, clamp, and store rows wherever they belong.
+struct Finish {
+  const int64_t* row_offsets;  ///< in c, in place of c_stride
+  const void* residual;
+  int64_t residual_stride;
+  const void* bounds;  ///< the least and the greatest result
 };
 
 /// c[i, j] = addend[i, j] + the sum over taps t and k < run of
@@ -39,6 +49,7 @@ struct TileArguments {
   int64_t panel_stride;
   int64_t panel_groups;   ///< of TileKernel::panels each
   int64_t last_column;    ///< Dot form: b ends here, and later columns repeat this one
+  const void* next_b;     ///< the panel that will be wanted after the last
   int64_t prefetch_step;  ///< bytes by which the look-ahead into the next panel moves every two k
 
   void* c;
@@ -46,6 +57,7 @@ struct TileArguments {
   const void* addend;  ///< c itself, a bias, or zeros
   int64_t addend_row_stride;
   int64_t addend_column_stride;  ///< 1, or 0 to use its first panel group for all
+  Finish finish;
 };
 
 using TileFunction = uint32_t (*)(const TileArguments*);

@@ -66,6 +66,14 @@ Pack times_coth(Pack y) {
 
 Pack exp(Pack x) { return shifted_exp(x, 0); }
 
+// At the lower bound the biased exponent is 0, which makes the power, and so the result, 0.
+Pack softmax_exp(Pack x) {
+  x = at_least(x, -ln2 * x.exponent_bias());
+  const auto [n, power_bits] = nearest_exponent(x, log2e);
+  const Pack r = subtract_ln2(x, n);
+  return fma(kExp(r), r, 1) * from_bits(power_bits);
+}
+
 Pack exp2(Pack x) {
   const double limit = x.by_width(180, 1500);
   x = clamp(x, -limit, limit);

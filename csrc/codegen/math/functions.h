@@ -9,6 +9,7 @@ namespace braid::codegen::math {
 
 // exponential.cpp
 Pack exp(Pack x);
+Pack softmax_exp(Pack x);
 Pack exp2(Pack x);
 Pack expm1(Pack x);
 Pack sinh(Pack x);

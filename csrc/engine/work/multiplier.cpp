@@ -38,8 +38,8 @@ void list_positions(const ir::Geometry& window, Range elements, int64_t* positio
 
 Multiplier::Multiplier(const Multiplication& shape, const Context& context)
     : shape_(shape), strip_rows_(schedule::tile_rows(context.target, shape.dtype, shape.layout)) {
-  request_kernels(context);
   cut_depth();
+  request_kernels(context);
 }
 
 void Multiplier::request_kernels(const Context& context) {
@@ -54,7 +54,15 @@ void Multiplier::request_kernels(const Context& context) {
       .panels = 1,
       .any_rows = true,
       .packed = layout.form != Form::Dot && shape_.b_stride == layout.width};
-  context.linker.request(codegen::tile_kernel(general), general_);
+  if (!shape_.finishes || stretches_.size() > 1)
+    context.linker.request(codegen::tile_kernel(general), general_);
+  if (shape_.finishes) {
+    codegen::TileKernel finishing = general;
+    finishing.finishes = true;
+    finishing.adds_residual = shape_.adds_residual;
+    context.linker.request(codegen::tile_kernel(finishing), finishing_);
+    return;
+  }
 
   // With one or two rows, a single panel has too few accumulators to hide the latency of an FMA.
   if (layout.form != Form::Outer || shape_.rows > 2 || strip_rows_ < 2 * shape_.rows) return;
@@ -87,47 +95,56 @@ void Multiplier::cut_depth() {
   }
 }
 
-void Multiplier::operator()(const Block& block) const {
+void Multiplier::run_panels(const Block& block, codegen::TileFunction kernel, int64_t first_panel,
+                            int64_t groups) const {
   const int64_t width = shape_.layout.width;
   const int64_t bytes = ir::size_of(shape_.dtype);
   const int64_t b_bytes = ir::size_of(shape_.b_dtype);
   const int64_t strips = std::max<int64_t>(block.rows / strip_rows_, 1);
+  const std::byte* b = block.b + first_panel * shape_.panel_stride * b_bytes;
+  const std::byte* next_b =
+      block.next_b != nullptr ? block.next_b : b + groups * shape_.panel_stride * b_bytes;
 
-  const auto call = [&](codegen::TileFunction kernel, int64_t first_panel, int64_t groups) {
-    std::byte* c = block.c + first_panel * width * bytes;
-    codegen::TileArguments arguments{
-        .row_offsets = block.row_offsets,
-        .rows = block.rows,
-        .b_stride = shape_.b_stride,
-        .panel_stride = shape_.panel_stride,
-        .panel_groups = groups,
-        .last_column = block.columns - 1,
-        .prefetch_step = shape_.b_stride == width ? ceil_div(2 * width * b_bytes, strips) : 0,
-        .c = c,
-        .c_stride = block.c_stride,
-        .addend = block.bias != nullptr ? block.bias + first_panel * width * bytes : kZeros.data(),
-        .addend_row_stride = 0,
-        .addend_column_stride = block.bias != nullptr ? 1 : 0};
-    for (const Stretch& stretch : stretches_) {
-      arguments.a = block.a + stretch.start * bytes;
-      arguments.tap_offsets = &tap_offsets_[stretch.first_tap];
-      arguments.taps = stretch.taps;
-      arguments.run = stretch.run;
-      arguments.b = block.b + first_panel * shape_.panel_stride * b_bytes + stretch.b_bytes;
-      kernel(&arguments);
-      arguments.addend = c;
-      arguments.addend_row_stride = block.c_stride;
-      arguments.addend_column_stride = 1;
+  codegen::TileArguments arguments{
+      .row_offsets = block.row_offsets,
+      .rows = block.rows,
+      .b_stride = shape_.b_stride,
+      .panel_stride = shape_.panel_stride,
+      .panel_groups = groups,
+      .last_column = block.columns - 1,
+      .prefetch_step = shape_.b_stride == width ? ceil_div(2 * width * b_bytes, strips) : 0,
+      .c = block.c + first_panel * width * bytes,
+      .c_stride = block.c_stride,
+      .addend = block.bias != nullptr ? block.bias + first_panel * width * bytes : kZeros.data(),
+      .addend_row_stride = 0,
+      .addend_column_stride = block.bias != nullptr ? 1 : 0,
+      .finish = block.finish};
+  for (auto stretch = stretches_.begin(); stretch != stretches_.end(); ++stretch) {
+    const bool is_last = stretch + 1 == stretches_.end();
+    arguments.a = block.a + stretch->start * bytes;
+    arguments.tap_offsets = &tap_offsets_[stretch->first_tap];
+    arguments.taps = stretch->taps;
+    arguments.run = stretch->run;
+    arguments.b = b + stretch->b_bytes;
+    arguments.next_b = is_last ? next_b : b + (stretch + 1)->b_bytes;
+    if (is_last && shape_.finishes) {
+      arguments.c = block.destination;
+      kernel = finishing_;
     }
-  };
+    kernel(&arguments);
+    arguments.addend = arguments.c;
+    arguments.addend_row_stride = block.c_stride;
+    arguments.addend_column_stride = 1;
+  }
+}
 
-  const int64_t panels = ceil_div(block.columns, width);
-  const int64_t wide_groups =
-      wide_panels_ != 0 && block.rows == shape_.rows ? panels / wide_panels_ : 0;
-  const int64_t done = wide_groups * wide_panels_;
+void Multiplier::operator()(const Block& block) const {
+  const int64_t panels = ceil_div(block.columns, shape_.layout.width);
+  const int64_t done =
+      wide_panels_ != 0 && block.rows == shape_.rows ? round_down(panels, wide_panels_) : 0;
   // A group finishes its whole depth before the next starts, so that b is read in the order stored.
-  for (int64_t panel = 0; panel < done; panel += wide_panels_) call(wide_, panel, 1);
-  if (done < panels) call(general_, done, panels - done);
+  for (int64_t panel = 0; panel < done; panel += wide_panels_) run_panels(block, wide_, panel, 1);
+  if (done < panels) run_panels(block, general_, done, panels - done);
 }
 
 }  // namespace braid::engine

@@ -15,6 +15,8 @@ struct Multiplication {
   int64_t depth_block;
   int64_t b_stride;
   int64_t panel_stride;
+  bool finishes = false;
+  bool adds_residual = false;
 };
 
 /// The operands of one block of a result.
@@ -27,6 +29,10 @@ struct Block {
   int64_t columns;
   std::byte* c;  ///< with room for whole panels
   int64_t c_stride;
+  const std::byte* next_b =
+      nullptr;  ///< the panel that the caller wants next, if it is not adjacent
+  std::byte* destination = nullptr;  ///< with this, c holds only partial sums, and `finish` applies
+  codegen::Finish finish{};
 };
 
 /// The loops around the micro-kernel: one pass over the block for each stretch of the depth.
@@ -48,6 +54,8 @@ class Multiplier {
 
   void request_kernels(const Context& context);
   void cut_depth();
+  void run_panels(const Block& block, codegen::TileFunction kernel, int64_t first_panel,
+                  int64_t groups) const;
 
   Multiplication shape_;
   std::vector<int64_t> tap_offsets_;
@@ -56,6 +64,7 @@ class Multiplier {
   int64_t wide_panels_ = 0;  ///< that the few-row kernel takes at once; 0 if there is none
   codegen::TileFunction general_ = nullptr;
   codegen::TileFunction wide_ = nullptr;
+  codegen::TileFunction finishing_ = nullptr;
 };
 
 /// The positions of some consecutive elements of a window.

@@ -12,7 +12,8 @@ namespace {
 using Form = ir::Product::Form;
 
 Multiplication multiplication_of(const schedule::Product& product,
-                                 const schedule::Schedule& schedule) {
+                                 const schedule::Schedule& schedule,
+                                 const std::optional<RegisterEpilogue>& finish = {}) {
   const ir::Strides& strides = product.b.geometry.strides;
   const int64_t width = product.layout.width;
   const int64_t b_stride = strides[strides.size() - 2];
@@ -24,7 +25,9 @@ Multiplication multiplication_of(const schedule::Product& product,
           product.depth_axes(),
           product.blocking.depth,
           !dots && product.depth() == 1 ? width : b_stride,
-          dots ? width * b_stride : strides[strides.size() - 3]};
+          dots ? width * b_stride : strides[strides.size() - 3],
+          finish.has_value(),
+          finish && finish->residual};
 }
 
 }  // namespace
@@ -42,7 +45,8 @@ int64_t ScratchPlan::reserve(int64_t bytes) {
 ProductCall::ProductCall(const schedule::Product& product, int64_t most_rows,
                          const Context& context, ScratchPlan& scratch,
                          std::optional<int64_t> chained_stride)
-    : multiplier_(multiplication_of(product, context.schedule), context),
+    : in_registers_(RegisterEpilogue::match(product, context.schedule)),
+      multiplier_(multiplication_of(product, context.schedule, in_registers_), context),
       a_(context.schedule, product.a),
       b_(context.schedule, product.b),
       result_(context.schedule, product.result, 0),
@@ -61,12 +65,13 @@ ProductCall::ProductCall(const schedule::Product& product, int64_t most_rows,
       tile_stride_(product.blocking.tile_stride),
       bytes_(ir::size_of(context.schedule.buffers[product.result].dtype)),
       b_bytes_(ir::size_of(context.schedule.buffers[product.b.buffer].dtype)),
-      row_offsets_(scratch.reserve(most_rows * 8)) {
+      row_offsets_(scratch.reserve(most_rows * 8)),
+      destination_offsets_(scratch.reserve(most_rows * 8)) {
   if (product.bias) bias_.emplace(context.schedule, *product.bias);
   // Two FMAs a cycle, unless so few rows share each load of b that the loads set the pace.
   const int64_t vectors = ceil_div(result_stride_ * bytes_, context.target.vector_bytes);
   cycles_ = product.batches() * std::max<int64_t>(rows_, 3) * product.depth() * vectors / 2;
-  if (product.epilogue) {
+  if (product.epilogue && !in_registers_) {
     epilogue_.emplace(*product.epilogue, context);
     cycles_ += schedule::estimate_cycles(*product.epilogue);
   }
@@ -92,9 +97,27 @@ void ProductCall::multiply(const Frame& frame, const Part& part, std::byte* c, i
                           part.columns.begin * a_column_stride_;
   const int64_t b_start = position_of(b_batches_, part.batch) + part.group * b_group_stride_ +
                           part.columns.begin / width_ * panel_stride_;
-  multiplier_({a_tile != nullptr ? a_tile : a_.in(frame) + a_start * bytes_, row_offsets,
-               part.rows.size(), b_.in(frame) + b_start * b_bytes_, bias(frame, part),
-               part.columns.size(), c, c_stride});
+  Block block{a_tile != nullptr ? a_tile : a_.in(frame) + a_start * bytes_,
+              row_offsets,
+              part.rows.size(),
+              b_.in(frame) + b_start * b_bytes_,
+              bias(frame, part),
+              part.columns.size(),
+              c,
+              c_stride};
+  if (in_registers_) {
+    const Range rows = part.rows + part.batch * rows_;
+    const int64_t column = part.group * columns_ + part.columns.begin;
+    auto* offsets = reinterpret_cast<int64_t*>(frame.scratch + destination_offsets_);
+    list_positions(in_registers_->rows, rows, offsets);
+    block.destination = in_registers_->destination.in(frame) + column * bytes_;
+    block.finish = {offsets, nullptr, in_registers_->residual_stride, in_registers_->bounds.data()};
+    if (in_registers_->residual) {
+      block.finish.residual = in_registers_->residual->in(frame) +
+                              (rows.begin * in_registers_->residual_stride + column) * bytes_;
+    }
+  }
+  multiplier_(block);
 }
 
 uint32_t ProductCall::finish(const Frame& frame, const Part& part, const std::byte* tile,
@@ -116,12 +139,12 @@ uint32_t ProductCall::finish(const Frame& frame, const Part& part, const std::by
 
 uint32_t ProductCall::run(const Frame& frame, const Part& part, std::byte* tile,
                           const std::byte* a_tile, std::byte* next_tile) const {
-  if (!epilogue_ && part.columns.size() % width_ == 0) {
+  if (!epilogue_ && !in_registers_ && part.columns.size() % width_ == 0) {
     multiply(frame, part, result(frame, part), result_stride_, a_tile);
     return 0;
   }
   multiply(frame, part, tile, tile_stride_, a_tile);
-  return finish(frame, part, tile, next_tile);
+  return in_registers_ ? 0 : finish(frame, part, tile, next_tile);
 }
 
 }  // namespace braid::engine

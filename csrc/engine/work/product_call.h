@@ -4,6 +4,7 @@
 
 #include "engine/work/multiplier.h"
 #include "engine/work/nest_call.h"
+#include "engine/work/register_epilogue.h"
 
 namespace braid::engine {
 
@@ -56,6 +57,7 @@ class ProductCall {
  private:
   std::byte* result(const Frame& frame, const Part& part) const;
 
+  std::optional<RegisterEpilogue> in_registers_;
   Multiplier multiplier_;
   std::optional<NestCall> epilogue_;
   Address a_;
@@ -77,6 +79,7 @@ class ProductCall {
   int64_t bytes_;
   int64_t b_bytes_;
   int64_t row_offsets_;  ///< in scratch
+  int64_t destination_offsets_;
   int64_t cycles_;
 };
 

@@ -95,12 +95,14 @@ class WinogradWork final : public Work {
 
   void multiply_points(const Frame& frame, int64_t tiles, Range chunk) const {
     const int64_t weights_of_point = round_up(columns_, width_) * channels_;
+    const auto weights = [&](int64_t point, int64_t column) {
+      return weights_.in(frame) + (point * weights_of_point + column * channels_) * kFloat;
+    };
     for (int64_t point = 0; point < points_; ++point) {
-      multiplier_(
-          {frame.scratch + inputs_ + point * input_stride_ * kFloat, tile_offsets_.data(), tiles,
-           weights_.in(frame) + (point * weights_of_point + chunk.begin * channels_) * kFloat,
-           nullptr, chunk.size(), frame.scratch + products_ + point * product_stride_ * kFloat,
-           block_.tile_stride});
+      multiplier_({frame.scratch + inputs_ + point * input_stride_ * kFloat, tile_offsets_.data(),
+                   tiles, weights(point, chunk.begin), nullptr, chunk.size(),
+                   frame.scratch + products_ + point * product_stride_ * kFloat, block_.tile_stride,
+                   point + 1 < points_ ? weights(point + 1, chunk.begin) : weights(0, chunk.end)});
     }
   }
 

@@ -20,6 +20,7 @@ std::vector<int64_t> recompute_costs(const Nest& nest, const Dependence& depende
     int64_t cost = expr.kind == Expr::Kind::Apply ? ir::traits(expr.op).cost : 1;
     if (expr.kind == Expr::Kind::Load) {
       const int64_t stride = nest.accesses[expr.access].strides[nest.vector.loop];
+      if (ir::size_of(expr.dtype) < 4) cost = 3;  // to be widened
       if (stride != 0 && stride != 1) cost = kWorthKeeping;
     }
     for (const ExprId operand : expr.operands) cost += costs[operand];

@@ -111,16 +111,28 @@ void stage_repeated_work(const ir::Graph& graph, const ir::Uses& uses,
   }
 }
 
-/// Sizes count a shared operand once for each of its users' trees, so they err on the large side.
-void stage_large_expressions(const ir::Uses& uses, std::vector<bool>& is_stage) {
-  std::vector<int64_t> sizes(is_stage.size());
-  for (const Value value : uses.live()) {
-    if (is_stage[value->id]) continue;
-    int64_t size = is_leaf(value) ? 0 : 1;
-    for (const Value operand : value->operands) {
-      size = value->is<ir::Concat>() ? std::max(size, sizes[operand->id] + 1)
-                                     : size + sizes[operand->id];
+/// The nodes that would be inlined along with `root`, each counted once.
+int64_t count_inlined(Value root, const std::vector<bool>& is_stage) {
+  std::vector<Value> found{root};
+  for (size_t i = 0; i < found.size() && std::ssize(found) <= kMaxInlinedSize; ++i) {
+    for (const Value operand : found[i]->operands) {
+      if (!is_stage[operand->id] && !is_leaf(operand) && std::ranges::count(found, operand) == 0)
+        found.push_back(operand);
     }
+  }
+  return std::ssize(found);
+}
+
+void stage_large_expressions(const ir::Uses& uses, std::vector<bool>& is_stage) {
+  std::vector<int64_t> sizes(is_stage.size());  // at most: shared operands count more than once
+  for (const Value value : uses.live()) {
+    if (is_stage[value->id] || is_leaf(value)) continue;
+    const bool is_concat = value->is<ir::Concat>();  // whose pieces each have a nest
+    int64_t size = 1;
+    for (const Value operand : value->operands) {
+      size = is_concat ? std::max(size, sizes[operand->id] + 1) : size + sizes[operand->id];
+    }
+    if (size > kMaxInlinedSize && !is_concat) size = count_inlined(value, is_stage);
     is_stage[value->id] = size > kMaxInlinedSize;
     sizes[value->id] = is_stage[value->id] ? 0 : size;
   }

@@ -10,7 +10,8 @@ bool is_softmax(const Nest& nest) {
     return std::ranges::any_of(nest.exprs,
                                [&](const Expr& e) { return e.kind == kind && e.op == op; });
   };
-  return has(Expr::Kind::Reduce, ir::Op::Max) && has(Expr::Kind::Apply, ir::Op::Exp);
+  return has(Expr::Kind::Reduce, ir::Op::Max) &&
+         (has(Expr::Kind::Apply, ir::Op::SoftmaxExp) || has(Expr::Kind::Apply, ir::Op::Exp));
 }
 
 /// The nest's one access to a buffer, if it meets each element once and in one iteration.

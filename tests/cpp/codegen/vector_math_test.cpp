@@ -55,6 +55,7 @@ const std::vector<Function> kFunctions = {
     {Op::Atanh, of_first<atanhl>, 2.5, 2.5},
     {Op::Erf, of_first<erfl>, 4, 2},
     {Op::Erfc, of_first<erfcl>, 1, 6},
+    {Op::SoftmaxExp, of_first<expl>, 2.5, 1.5},
     {Op::Sigmoid, of_first<sigmoid>, 3, 3},
     {Op::NormalCdf, of_first<normal_cdf>, 4, 4},
     {Op::Sqrt, of_first<sqrtl>, 0.5, 0.5},
@@ -102,11 +103,13 @@ template <typename T>
 double error_in_ulps(Op op, T actual, Exact exact) {
   using Limits = std::numeric_limits<T>;
   const auto rounded = static_cast<T>(exact);
+  if (op == Op::SoftmaxExp && exact > 1) return 0;  // outside its domain
   if (std::isnan(rounded) && std::isnan(actual)) return 0;
   if (std::isnan(rounded) || std::isnan(actual)) return INFINITY;
   if (std::signbit(rounded) != std::signbit(actual)) return INFINITY;
   if (exact == 0 || std::isinf(rounded)) return actual == rounded ? 0 : INFINITY;
-  if (op == Op::Sigmoid && actual == 0 && exact < Limits::min()) return 0;
+  const bool may_flush = op == Op::Sigmoid || op == Op::SoftmaxExp;
+  if (may_flush && actual == 0 && exact < Limits::min()) return 0;
   const Exact scale = op == Op::NormalCdf ? 0.5 : std::max<Exact>(fabsl(exact), Limits::min());
   return static_cast<double>(fabsl(actual - exact) / ldexpl(Limits::epsilon(), ilogbl(scale)));
 }
