@@ -14,18 +14,11 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only
 
 import torch_braid
 from torch_braid import torchscript
+from torch_braid.torchscript import all_nodes
 from torch_braid.tracing import copy_tensors
 
 GROUP_KINDS = {"braid::FusionGroup", "glow::FusionGroup"}
 PLUMBING = {"prim::Constant", "prim::GetAttr", "prim::TupleConstruct", "prim::ListConstruct"}
-
-
-def all_nodes(block):
-    """The nodes of a graph and of its control flow, but not those inside groups."""
-    for node in block.nodes():
-        yield node
-        for nested in node.blocks():
-            yield from all_nodes(nested)
 
 
 def groups(graph):

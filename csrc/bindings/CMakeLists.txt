@@ -4,7 +4,8 @@ set(package ${BRAID_PACKAGE_DIR})
 
 # libbraid.so holds every layer and needs no Python.
 add_library(braid SHARED library.cpp)
-target_link_libraries(braid PRIVATE braid_fuser)
+# The whole of the fuser, some of which only the Python module calls.
+target_link_libraries(braid PRIVATE -Wl,--whole-archive braid_fuser -Wl,--no-whole-archive)
 target_compile_definitions(braid PRIVATE BRAID_LLVM_VERSION="${LLVM_PACKAGE_VERSION}")
 # The disk cache tells builds apart by their ids. Kernels and operators outlive any dlclose.
 target_link_options(braid PRIVATE

@@ -22,7 +22,7 @@ void fuse(torch::jit::Graph& graph, const Options& options) {
 }
 
 void fuse(torch::jit::StrongFunctionPtr& function, const Options& options) {
-  function = fuser::fused_function(*function.function_, checked_settings(options));
+  function = fuser::fused_function(function, checked_settings(options));
 }
 
 void fuse(torch::jit::Module& module, const Options& options) {
@@ -79,6 +79,9 @@ c10::Dict<std::string, int64_t> stats_op() {
   return counters;
 }
 
+// For torch_glow's lowered modules: a scripted `raise` reaches Python as no RuntimeError.
+void fail_op(std::string_view message) { TORCH_CHECK(false, message); }
+
 bool is_enabled_by_environment() {
   const char* setting = std::getenv("TORCH_BRAID_ENABLE");
   return setting != nullptr && std::string_view(setting) == "1";
@@ -99,6 +102,7 @@ TORCH_LIBRARY(braid, library) {
   define("disable() -> ()", &disable);
   define("stats() -> Dict(str, int)", &stats_op);
   define("reset_stats() -> ()", &reset_stats);
+  define("fail(str message) -> ()", &fail_op);
 
   fuser::register_group_operators();
   if (is_enabled_by_environment()) enable();

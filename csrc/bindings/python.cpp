@@ -5,6 +5,8 @@
 
 #include "bindings/build_info.h"
 #include "fuser/executor_pass.h"
+#include "fuser/explain.h"
+#include "fuser/extract.h"
 #include "fuser/freeze.h"
 #include "fuser/fuse.h"
 
@@ -24,11 +26,19 @@ void bind_options(py::module_& module) {
       .def_readwrite("end_index", &Options::end_index)
       .def_readwrite("strict", &Options::strict)
       .def_readwrite("winograd", &Options::winograd);
+  py::class_<GlowSettings>(module, "GlowSettings")
+      .def_readwrite("groups", &GlowSettings::groups)
+      .def_readwrite("half_precision", &GlowSettings::half_precision)
+      .def_readwrite("clip_half", &GlowSettings::clip_half)
+      .def_readwrite("remove_mutation", &GlowSettings::remove_mutation)
+      .def_readwrite("print_indices", &GlowSettings::print_indices)
+      .def_readwrite("log_inventory", &GlowSettings::log_inventory)
+      .def_readwrite("compare", &GlowSettings::compare);
   py::class_<Settings, Options>(module, "Settings")
       .def(py::init())
       .def_readwrite("glow", &Settings::glow)
-      .def_readwrite("half_precision", &Settings::half_precision)
-      .def_readwrite("clip_half", &Settings::clip_half);
+      .def_readwrite("absent_arguments", &Settings::absent_arguments)
+      .def("support_exactly", &Settings::support_exactly);
   module.def("checked_settings", &checked_settings);
   module.def("suggestion", &suggestion);
 }
@@ -43,7 +53,54 @@ void bind_fusion(py::module_& module) {
     auto& callee = torch::jit::toGraphFunction(*function.function_);
     return module_around(*callee.graph(), callee.name(), callee.getSchema());
   });
+  module.def("module_holding", &module_holding);
+  module.def("replace_submodule", [](Module& root, const Names& path, const Module& replacement) {
+    root = with_submodule(root, path, replacement);
+  });
   module.def("set_executor_pass", &set_executor_pass);
+  module.def("executor_pass", &executor_pass);
+}
+
+/// Nodes cross to Python as their places in a walk of the graph.
+class Places {
+ public:
+  explicit Places(Graph& graph) {
+    walk(graph.block(), [&](Node* node) { places_.emplace(node, places_.size()); });
+  }
+  size_t operator()(const Node* node) const { return places_.at(node); }
+  std::vector<size_t> of(const std::vector<Node*>& nodes) const {
+    return c10::fmap(nodes, std::cref(*this));
+  }
+
+ private:
+  std::unordered_map<const Node*, size_t> places_;
+};
+
+py::tuple explain_as_tuples(Graph& fused, const Settings& settings, const py::function& run) {
+  const Explanation explanation = explain(fused, settings, [&] { run(); });
+  const Places places(*explanation.graph);
+  py::list groups, kernels, unfused;
+  for (const auto& nodes : explanation.groups) groups.append(places.of(nodes));
+  for (const auto& kernel : explanation.kernels) {
+    kernels.append(
+        py::make_tuple(places.of(kernel.nodes),
+                       py::make_tuple(kernel.name, kernel.inputs, kernel.outputs, kernel.group,
+                                      kernel.launch, kernel.calls, kernel.seconds)));
+  }
+  for (const auto& entry : explanation.unfused) {
+    unfused.append(py::make_tuple(places(entry.node),
+                                  py::make_tuple(entry.reason, entry.source, entry.group)));
+  }
+  return py::make_tuple(explanation.graph, groups, kernels, unfused);
+}
+
+void bind_inspection(py::module_& module) {
+  module.def("explain", &explain_as_tuples);
+  module.def("has_groups", &has_groups);
+  module.def("nodes_between", [](Graph& graph, const Names& inputs, const Names& outputs) {
+    return Places(graph).of(nodes_between(graph, inputs, outputs));
+  });
+  module.def("module_between", &module_between);
 }
 
 void bind_state(py::module_& module) {
@@ -70,6 +127,7 @@ void bind_state(py::module_& module) {
 PYBIND11_MODULE(_C, module) {
   bind_options(module);
   bind_fusion(module);
+  bind_inspection(module);
   bind_state(module);
 }
 

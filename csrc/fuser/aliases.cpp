@@ -8,7 +8,6 @@
 namespace braid::fuser {
 namespace {
 
-constexpr Resource kEffects = 0;
 constexpr Resource kExternalTensors = 1;
 constexpr Resource kExternalContainers = 2;
 constexpr Resource kFirstClassResource = 3;
@@ -103,6 +102,12 @@ bool writes_elements(const c10::AliasInfo& info) {
 
 }  // namespace
 
+bool gives_new_tensor(const Node* node) {
+  const torch::jit::Operator* op = node->maybeOperator();
+  return op != nullptr && op->isC10Op() && node->kind().is_aten() && node->outputs().size() == 1 &&
+         is_tensor(node->output()) && !op->schema().hasAnyAliasInfo() && !hides_an_alias(node);
+}
+
 Aliases::Aliases(Graph& graph) {
   size_t count = 0;
   const auto cover = [&](at::ArrayRef<Value*> values) {
@@ -113,16 +118,15 @@ Aliases::Aliases(Graph& graph) {
     cover(node->outputs());
     for (Block* block : node->blocks()) cover(block->inputs());
   });
-  parents_.resize(count);
+  parents_.resize(2 * count);
   std::iota(parents_.begin(), parents_.end(), 0);
-  traits_.resize(count);
+  traits_.resize(2 * count);
 
   for (const Value* input : graph.inputs()) mark(input, kExternal);
   walk(graph.block(), [&](Node* node) { analyse(node); });
   for (const Value* output : graph.outputs()) mark(output, kEscapes);
-  for (const uint8_t traits : traits_) {
-    if ((traits & kExternal) != 0)
-      external_changes_ |= traits & (kTensorWritten | kContainerEdited);
+  for (size_t id = 0; id < traits_.size(); ++id) {
+    external_written_[id % 2] |= (traits_[id] & kExternal) != 0 && (traits_[id] & kWritten) != 0;
   }
 }
 
@@ -136,8 +140,8 @@ void Aliases::analyse(Node* node) {
   }
   if (is_unknown_code(node)) {
     calls_unknown_code_ = true;
-    external_changes_ = kTensorWritten | kContainerEdited;
-    for (const Value* input : node->inputs()) mark(input, kExternal | kEscapes | external_changes_);
+    external_written_ = {true, true};
+    for (const Value* input : node->inputs()) mark(input, kExternal | kEscapes | kWritten);
     for (const Value* output : node->outputs()) mark(output, kExternal);
     return;
   }
@@ -170,15 +174,15 @@ void Aliases::analyse_schema(Node* node, const c10::FunctionSchema& schema) {
     const Value* input = node->input(i);
     if (info->isWrite() || writes_elements(*info)) {
       const bool edits = holds_containers(input->type()) && !writes_elements(*info);
-      write(node, input, edits ? kContainerEdited : kTensorWritten);
+      write(node, input, edits ? kContainers : kTensors);
     }
     for (size_t j = 0; j < std::min(schema.returns().size(), node->outputs().size()); ++j) {
       if (schema.returns()[j].alias_info() != nullptr) merge(input, node->output(j));
     }
   }
   if (updates_statistics(node)) {
-    write(node, node->namedInput("running_mean"), kTensorWritten);
-    write(node, node->namedInput("running_var"), kTensorWritten);
+    write(node, node->namedInput("running_mean"), kTensors);
+    write(node, node->namedInput("running_var"), kTensors);
   }
 }
 
@@ -190,66 +194,74 @@ void Aliases::share_storage(const Value* constant) {
   merge(constant, constant_storages_.try_emplace(storage, constant).first->second);
 }
 
+bool Aliases::has(const Value* value, Part part) {
+  return part == kTensors ? holds_tensors(value->type()) : holds_containers(value->type());
+}
+
 void Aliases::merge(const Value* a, const Value* b) {
-  const bool alike = (holds_tensors(a->type()) && holds_tensors(b->type())) ||
-                     (holds_containers(a->type()) && holds_containers(b->type()));
-  if (!alike) return;
-  const auto [root, child] = std::minmax({class_of(a), class_of(b)});
-  parents_[child] = root;
-  traits_[root] |= traits_[child];
+  for (const Part part : {kTensors, kContainers}) {
+    if (!has(a, part) || !has(b, part)) continue;
+    const auto [root, child] = std::minmax({class_of(a, part), class_of(b, part)});
+    parents_[child] = root;
+    traits_[root] |= traits_[child];
+  }
 }
 
 void Aliases::merge_all(Node* node) {
-  const Value* tensors = nullptr;
-  const Value* containers = nullptr;
-  for (const auto values : {node->inputs(), node->outputs()}) {
-    for (const Value* value : values) {
-      if (holds_tensors(value->type())) merge(value, tensors ? tensors : tensors = value);
-      if (holds_containers(value->type()))
-        merge(value, containers ? containers : containers = value);
+  for (const Part part : {kTensors, kContainers}) {
+    const Value* first = nullptr;
+    for (const auto values : {node->inputs(), node->outputs()}) {
+      for (const Value* value : values) {
+        if (!has(value, part)) continue;
+        if (first == nullptr) first = value;
+        merge(first, value);
+      }
     }
   }
 }
 
 void Aliases::mark(const Value* value, uint8_t traits) {
-  if (is_mutable(value)) traits_[class_of(value)] |= traits;
+  for (const Part part : {kTensors, kContainers}) {
+    if (has(value, part)) traits_[class_of(value, part)] |= traits;
+  }
   if (!bundles_.contains(value)) return;
   for (const Value* element : value->node()->inputs()) mark(element, traits);
 }
 
-void Aliases::write(const Node* node, const Value* value, Trait trait) {
-  if (!is_mutable(value)) return;
-  mark(value, trait);
-  writes_[node].push_back({value, trait});
+void Aliases::write(const Node* node, const Value* value, Part part) {
+  if (!has(value, part)) return;
+  traits_[class_of(value, part)] |= kWritten;
+  writes_[node].push_back({value, part});
 }
 
-size_t Aliases::class_of(const Value* value) const {
-  size_t id = value->unique();
+size_t Aliases::class_of(const Value* value, Part part) const {
+  size_t id = 2 * value->unique() + part;
   while (parents_[id] != id) id = parents_[id] = parents_[parents_[id]];
   return id;
 }
 
-uint8_t Aliases::traits_of(const Value* value) const { return traits_[class_of(value)]; }
+bool Aliases::has_trait(const Value* value, Part part, Trait trait) const {
+  return (traits_[class_of(value, part)] & trait) != 0;
+}
 
-uint8_t Aliases::changes_to(const Value* value) const {
-  const int possible = (holds_tensors(value->type()) ? kTensorWritten : 0) |
-                       (holds_containers(value->type()) ? kContainerEdited : 0);
-  return (is_external(value) ? external_changes_ : traits_of(value)) & possible;
+bool Aliases::may_change(const Value* value, Part part) const {
+  if (has_trait(value, part, kExternal)) return external_written_[part];
+  return has_trait(value, part, kWritten);
 }
 
 bool Aliases::is_written(const Value* value) const {
-  return (traits_of(value) & changes_to(value)) != 0;
+  return has_trait(value, kTensors, kWritten) || has_trait(value, kContainers, kWritten);
 }
 
-bool Aliases::may_change(const Value* value) const { return changes_to(value) != 0; }
-
-bool Aliases::is_edited(const Value* value) const {
-  return (changes_to(value) & kContainerEdited) != 0;
+bool Aliases::may_change(const Value* value) const {
+  return may_change(value, kTensors) || may_change(value, kContainers);
 }
 
-bool Aliases::escapes(const Value* value) const { return (traits_of(value) & kEscapes) != 0; }
+bool Aliases::is_edited(const Value* value) const { return may_change(value, kContainers); }
 
-bool Aliases::is_external(const Value* value) const { return (traits_of(value) & kExternal) != 0; }
+bool Aliases::escapes(const Value* value) const {
+  return has_trait(value, kTensors, kEscapes) || has_trait(value, kContainers, kEscapes);
+}
 
 bool Aliases::is_fixed_attribute(const Node* node) const {
   if (node->kind() != prim::GetAttr || calls_unknown_code_) return false;
@@ -258,9 +270,9 @@ bool Aliases::is_fixed_attribute(const Node* node) const {
          (owner == node->owningGraph()->param_node() || is_fixed_attribute(owner));
 }
 
-Resource Aliases::resource(const Value* value, Trait trait) const {
-  if (is_external(value)) return trait == kTensorWritten ? kExternalTensors : kExternalContainers;
-  return kFirstClassResource + 2 * class_of(value) + (trait == kTensorWritten ? 0 : 1);
+Resource Aliases::resource(const Value* value, Part part) const {
+  if (!has_trait(value, part, kExternal)) return kFirstClassResource + class_of(value, part);
+  return part == kTensors ? kExternalTensors : kExternalContainers;
 }
 
 void Aliases::add_reads(const Value* value, std::vector<Access>& accesses) const {
@@ -268,8 +280,8 @@ void Aliases::add_reads(const Value* value, std::vector<Access>& accesses) const
     for (const Value* element : value->node()->inputs()) add_reads(element, accesses);
     return;
   }
-  for (const Trait trait : {kTensorWritten, kContainerEdited}) {
-    if ((changes_to(value) & trait) != 0) accesses.push_back({resource(value, trait), false});
+  for (const Part part : {kTensors, kContainers}) {
+    if (may_change(value, part)) accesses.push_back({resource(value, part), false});
   }
 }
 
@@ -290,10 +302,22 @@ std::vector<Access> Aliases::accesses(Node* node) const {
   }
   for (const Value* input : node->inputs()) add_reads(input, accesses);
   if (const auto found = writes_.find(node); found != writes_.end()) {
-    for (const auto& [value, trait] : found->second) {
-      accesses.push_back({resource(value, trait), true});
+    for (const auto& [value, part] : found->second) {
+      accesses.push_back({resource(value, part), true});
     }
   }
+  return accesses;
+}
+
+std::vector<Access> Aliases::all_accesses(Node* node) const {
+  std::vector<Access> all;
+  walk(node, [&](Node* nested) { std::ranges::copy(accesses(nested), std::back_inserter(all)); });
+  return all;
+}
+
+std::vector<Access> Aliases::reads(const Value* value) const {
+  std::vector<Access> accesses;
+  add_reads(value, accesses);
   return accesses;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
@@ -13,10 +14,15 @@ namespace braid::fuser {
 /// objects, or the sequence of visible effects.
 using Resource = size_t;
 
+constexpr Resource kEffects = 0;
+
 struct Access {
   Resource resource;
   bool writes;
 };
+
+/// Whether the node's one result is a tensor that shares memory with nothing before it.
+bool gives_new_tensor(const Node* node);
 
 /// Sorts a graph's values into classes that may share memory, from the ops' schemas, in linear
 /// time. (Torch's AliasDb is quadratic, and believes schemas that are wrong.) Whatever comes from
@@ -37,20 +43,29 @@ class Aliases {
   /// Whether the value may be seen after the call: returned, stored, or given to unknown code.
   bool escapes(const Value* value) const;
 
-  bool is_external(const Value* value) const;
-
   /// Whether a prim::GetAttr gives the same object wherever in the graph it runs.
   bool is_fixed_attribute(const Node* node) const;
 
   /// What a node does, not counting its blocks, to the resources that any node writes.
   std::vector<Access> accesses(Node* node) const;
 
+  /// The same, with its blocks.
+  std::vector<Access> all_accesses(Node* node) const;
+
+  /// What reading a value reads.
+  std::vector<Access> reads(const Value* value) const;
+
  private:
-  enum Trait : uint8_t { kTensorWritten = 1, kContainerEdited = 2, kExternal = 4, kEscapes = 8 };
+  /// A value has a class for the tensors that it holds, and another for its lists, dicts and
+  /// objects.
+  enum Part : uint8_t { kTensors, kContainers };
+  enum Trait : uint8_t { kWritten = 1, kExternal = 2, kEscapes = 4 };
   struct Write {
     const Value* value;
-    Trait trait;
+    Part part;
   };
+
+  static bool has(const Value* value, Part part);
 
   void analyse(Node* node);
   void analyse_control_flow(Node* node);
@@ -59,16 +74,16 @@ class Aliases {
   void merge(const Value* a, const Value* b);
   void merge_all(Node* node);
   void mark(const Value* value, uint8_t traits);
-  void write(const Node* node, const Value* value, Trait trait);
-  size_t class_of(const Value* value) const;
-  uint8_t traits_of(const Value* value) const;
-  uint8_t changes_to(const Value* value) const;
-  Resource resource(const Value* value, Trait trait) const;
+  void write(const Node* node, const Value* value, Part part);
+  size_t class_of(const Value* value, Part part) const;
+  bool has_trait(const Value* value, Part part, Trait trait) const;
+  bool may_change(const Value* value, Part part) const;
+  Resource resource(const Value* value, Part part) const;
   void add_reads(const Value* value, std::vector<Access>& accesses) const;
 
-  mutable std::vector<size_t> parents_;  ///< a union-find forest over Value::unique()
+  mutable std::vector<size_t> parents_;  ///< a union-find forest over the parts of all values
   std::vector<uint8_t> traits_;          ///< valid at the roots
-  uint8_t external_changes_ = 0;
+  std::array<bool, 2> external_written_{};
   bool calls_unknown_code_ = false;
   std::unordered_map<const Node*, std::vector<Write>> writes_;
   std::unordered_set<const Value*> bundles_;

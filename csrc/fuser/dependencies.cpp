@@ -61,9 +61,7 @@ Dependencies::Dependencies(Block* block, const Aliases& aliases) : block(block) 
     });
     if (node->kind() == prim::Constant || aliases.is_fixed_attribute(node)) continue;
 
-    walk(node, [&](Node* nested) {
-      for (const Access& access : aliases.accesses(nested)) history.add(place, access, before);
-    });
+    for (const Access& access : aliases.all_accesses(node)) history.add(place, access, before);
     if (last_fence) before.push_back(*last_fence);
     const Fence fence = fence_of(node);
     if (fence != Fence::None) last_fence = place;

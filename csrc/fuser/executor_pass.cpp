@@ -28,22 +28,28 @@ class ExecutorPass {
     return std::exchange(settings_, std::move(settings));
   }
 
- private:
   std::optional<Settings> current() {
     const std::lock_guard lock(mutex_);
     return settings_;
   }
 
+ private:
   std::mutex mutex_;
   std::optional<Settings> settings_;
   size_t profiled_runs_ = 0;
 };
 
+ExecutorPass& the_pass() {
+  static auto* const pass = new ExecutorPass;  // outlives any thread that still compiles at exit
+  return *pass;
+}
+
 }  // namespace
 
 std::optional<Settings> set_executor_pass(std::optional<Settings> settings) {
-  static auto* const pass = new ExecutorPass;  // outlives any thread that still compiles at exit
-  return pass->set(std::move(settings));
+  return the_pass().set(std::move(settings));
 }
+
+std::optional<Settings> executor_pass() { return the_pass().current(); }
 
 }  // namespace braid::fuser

@@ -10,4 +10,6 @@ namespace braid::fuser {
 /// it stops. Returns the settings that held before.
 BRAID_API std::optional<Settings> set_executor_pass(std::optional<Settings> settings);
 
+BRAID_API std::optional<Settings> executor_pass();
+
 }  // namespace braid::fuser

@@ -4,6 +4,7 @@
 #include <torch/csrc/jit/passes/normalize_ops.h>
 
 #include "fuser/form_groups.h"
+#include "fuser/glow.h"
 #include "fuser/group_node.h"
 #include "fuser/normalize.h"
 #include "support/log.h"
@@ -39,6 +40,7 @@ void hoist_attributes(Graph& graph, const Aliases& aliases) {
 }  // namespace
 
 GraphPtr fused_copy(Graph& source, const Settings& settings) {
+  if (settings.glow.print_indices) print_node_indices(source);
   NodeSet out_of_range;
   const auto note_index = [&](const Node*, Node* copy, int64_t index) {
     if (index < settings.start_index || index >= settings.end_index.value_or(index + 1)) {
@@ -46,9 +48,10 @@ GraphPtr fused_copy(Graph& source, const Settings& settings) {
     }
   };
   const GraphPtr graph = normalize(source, {.copied = note_index});
-  // Gives `absolute` and the like their usual names. It replaces nodes, which would lose their
-  // index.
-  if (out_of_range.empty()) torch::jit::NormalizeOps(graph);
+  if (out_of_range.empty()) {         // these replace nodes, which would lose their indices
+    torch::jit::NormalizeOps(graph);  // `absolute` becomes `abs`, and so on
+    if (settings.glow.remove_mutation) remove_mutation(*graph, settings);
+  }
   apply_autocast_blocks(graph);
   const Aliases aliases(*graph);
   hoist_attributes(*graph, aliases);
@@ -57,6 +60,7 @@ GraphPtr fused_copy(Graph& source, const Settings& settings) {
   const Placements placements(*graph, aliases, settings, out_of_range);
   GraphPtr fused = form_groups(*graph, aliases, placements, settings);
   log_graph("graph after fusion", *fused);
+  if (settings.glow.log_inventory) log_operator_inventory(*fused);
   return fused;
 }
 

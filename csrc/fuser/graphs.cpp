@@ -48,6 +48,28 @@ Node* ancestor_in(const Block* block, Node* node) {
   return node;
 }
 
+Block* common_block(const std::vector<Node*>& nodes) {
+  Block* block = nodes.front()->owningBlock();
+  for (Node* node : nodes) {
+    while (ancestor_in(block, node) == nullptr) block = block->owningNode()->owningBlock();
+  }
+  return block;
+}
+
+bool is_view(const Node* node) {
+  const c10::FunctionSchema* schema = node->maybeSchema();
+  if (node->kind() == prim::ConstantChunk) return true;
+  if (schema == nullptr || schema->returns().size() != 1 || schema->is_mutable()) return false;
+  return schema->returns()[0].alias_info() != nullptr &&
+         !is_named(node, {"reshape", "reshape_as", "flatten", "ravel", "contiguous", "to"});
+}
+
+bool is_returned(const Value* value) {
+  return std::ranges::any_of(value->uses(), [](const torch::jit::Use& use) {
+    return is_one_of(use.user, {prim::Return, prim::TupleConstruct});
+  });
+}
+
 bool is_tensor(const Value* value) { return value->type()->kind() == TypeKind::TensorType; }
 
 bool holds_tensors(const TypePtr& type) {

@@ -51,11 +51,25 @@ inline bool is_one_of(const Node* node, std::initializer_list<Symbol> kinds) {
   return std::ranges::find(kinds, node->kind()) != kinds.end();
 }
 
+/// The executor's profiling nodes pass their input on.
+inline bool is_profile(const Node* node) {
+  return is_one_of(node, {prim::profile, prim::profile_ivalue});
+}
+
 /// For the aten kinds that have no constant in c10 in some version of torch.
 bool is_named(const Node* node, std::initializer_list<std::string_view> names);
 
 /// The node of `block` that is `node` or holds it; null if there is none.
 Node* ancestor_in(const Block* block, Node* node);
+
+/// The innermost block that holds all of the nodes, of which there is at least one.
+Block* common_block(const std::vector<Node*>& nodes);
+
+/// Whether the node always gives a view of its input.
+bool is_view(const Node* node);
+
+/// Whether a block returns the value, or it goes into a tuple, as results do.
+bool is_returned(const Value* value);
 
 bool is_tensor(const Value* value);
 

@@ -6,6 +6,7 @@
 #include <torch/csrc/jit/ir/constants.h>
 #include <torch/csrc/jit/runtime/custom_operator.h>
 
+#include "fuser/glow.h"
 #include "fuser/saved_form.h"
 
 namespace braid::fuser {
@@ -71,7 +72,7 @@ const Node* store_for(const Node* load) {
 /// The value of a tuple of constants, as loading spells it. Its list is always empty.
 IValue literal(const Value* value) {
   const Node* node = value->node();
-  if (is_one_of(node, {prim::profile, prim::profile_ivalue})) return literal(node->input());
+  if (is_profile(node)) return literal(node->input());
   if (node->kind() == prim::Load) {
     const Node* store = store_for(node);
     return store != nullptr ? literal(store->input()) : IValue();
@@ -119,7 +120,7 @@ torch::jit::Operation make_operation(const Node* node) {
   const bool has_saved_input = node->inputs().size() > inputs;
   const bool packs = node->outputs().size() != outputs;
   return [group, runner, outputs, has_saved_input, packs](Stack& stack) {
-    runner->run(stack);
+    group->compares() ? run_and_compare(*group, stack) : runner->run(stack);
     if (has_saved_input) stack.erase(stack.end() - 1 - static_cast<int64_t>(outputs));
     if (!packs) return;
     IValue packed;
@@ -155,11 +156,12 @@ Node* create_group(Graph& graph, const Settings& settings) {
   auto subgraph = std::make_shared<Graph>();
   const runtime::GroupOptions options{.strict = settings.strict,
                                       .winograd = settings.winograd,
-                                      .half_precision = settings.half_precision,
-                                      .clip_half = settings.clip_half};
-  return graph.create(group_kind(settings.glow), 0)
+                                      .half_precision = settings.glow.half_precision,
+                                      .clip_half = settings.glow.clip_half};
+  return graph.create(group_kind(settings.glow.groups), 0)
       ->g_(attr::Subgraph, subgraph)
-      ->t_(shared_attribute(), make_handle(std::make_shared<SharedGroup>(subgraph, options)));
+      ->t_(shared_attribute(),
+           make_handle(std::make_shared<SharedGroup>(subgraph, options, settings.glow.compare)));
 }
 
 GroupPtr group_of(const Node* node) {

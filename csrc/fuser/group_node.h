@@ -15,11 +15,13 @@ namespace braid::fuser {
 /// What all copies of one node share. It lives as long as the last graph or executor that has one.
 class SharedGroup {
  public:
-  SharedGroup(GraphPtr subgraph, runtime::GroupOptions options)
-      : subgraph_(std::move(subgraph)), options_(options) {}
+  SharedGroup(GraphPtr subgraph, runtime::GroupOptions options, bool compares = false)
+      : subgraph_(std::move(subgraph)), options_(options), compares_(compares) {}
 
   const GraphPtr& subgraph() const { return subgraph_; }
   const runtime::GroupOptions& options() const { return options_; }
+  /// Whether each call is also checked against TorchScript, as torch_glow can ask.
+  bool compares() const { return compares_; }
 
   /// Made on first use, so that a graph that is only looked at pays nothing.
   runtime::Group& runner();
@@ -27,6 +29,7 @@ class SharedGroup {
  private:
   GraphPtr subgraph_;
   runtime::GroupOptions options_;
+  bool compares_;
   std::once_flag made_;
   std::optional<runtime::Group> runner_;
 };

@@ -89,12 +89,13 @@ void add_method(Module& module, const Method& method) {
   }
 }
 
-StrongFunctionPtr fused_function(Function& function, const Settings& settings) {
+StrongFunctionPtr fused_function(const StrongFunctionPtr& original, const Settings& settings) {
+  Function& function = *original.function_;
   function.ensure_defined();
   GraphPtr graph = saveable_fused_copy(*toGraphFunction(function).graph(), settings);
-  const auto unit = std::make_shared<CompilationUnit>();
-  return {unit,
-          create_function(*unit, function.qualname(), std::move(graph), function.getSchema())};
+  CompilationUnit& unit = *original.cu_;
+  return {original.cu_, create_function(unit, unit.mangle(function.qualname()), std::move(graph),
+                                        function.getSchema())};
 }
 
 Module fused_module(const Module& module, const Settings& settings) {
@@ -108,10 +109,41 @@ Module fused_module(const Module& module, const Settings& settings) {
   return fused;
 }
 
-Module module_around(Graph& graph, const std::string& name,
-                     std::optional<c10::FunctionSchema> schema) {
+Module with_submodule(const Module& module, std::span<const std::string> path,
+                      const Module& replacement) {
+  if (path.empty()) return replacement;
+  const Module child =
+      with_submodule(module.attr(path[0]).toModule(), path.subspan(1), replacement);
+  Module parent =
+      copy_attributes(module, std::make_shared<CompilationUnit>(), [&](const std::string& name) {
+        return name == path[0] ? child._ivalue() : module.attr(name);
+      });
+  for (Method& method : methods_of(module)) {
+    method.graph = method.graph->copy();
+    method.graph->inputs()[0]->setType(parent.type());
+    walk(method.graph->block(), [](Node* node) {
+      if (node->kind() != prim::GetAttr || !node->output()->type()->is_module()) return;
+      const auto& owner = node->input()->type()->expectRef<c10::ClassType>();
+      const std::string& name = node->s(attr::name);
+      TORCH_CHECK(owner.hasAttribute(name), "A lowered module has no '", name,
+                  "' for its parent to use");
+      node->output()->setType(owner.getAttribute(name));
+    });
+    add_method(parent, method);
+  }
+  return parent;
+}
+
+Module module_holding(const std::string& name, const std::map<std::string, Module>& submodules) {
   Module module(c10::QualifiedName("__torch__", name), std::make_shared<CompilationUnit>());
   module.register_attribute("training", c10::BoolType::get(), false);
+  for (const auto& [field, submodule] : submodules) module.register_module(field, submodule);
+  return module;
+}
+
+Module module_around(Graph& graph, const std::string& name,
+                     std::optional<c10::FunctionSchema> schema) {
+  Module module = module_holding(name, {});
   const GraphPtr forward = graph.copy();
   if (!schema) schema = torch::jit::GraphFunction("forward", forward, nullptr).getSchema();
   forward->insertInput(0, "self")->setType(module.type());

@@ -1,12 +1,13 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <vector>
 
 #include "fuser/settings.h"
 
-// Fused functions and modules live in compilation units of their own. The one that Python shares
-// never frees anything, and every instance of a scripted class runs the same functions.
+// Fusing makes new functions and classes, since every instance of a scripted class runs the same
+// functions. A module's live in a compilation unit of their own: Python's never frees anything.
 namespace braid::fuser {
 
 using torch::jit::Module;
@@ -33,10 +34,20 @@ Module copy_attributes(const Module& source,
 /// call.
 void add_method(Module& module, const Method& method);
 
-StrongFunctionPtr fused_function(torch::jit::Function& function, const Settings& settings);
+/// The copy lives as long as the original, as graphs that call a function do not keep it alive.
+StrongFunctionPtr fused_function(const StrongFunctionPtr& original, const Settings& settings);
 
 /// Shares the attributes of `module`.
 Module fused_module(const Module& module, const Settings& settings);
+
+/// A module like `module` with another submodule at `path`. The modules on the way get new classes,
+/// whose methods call the new one.
+BRAID_API Module with_submodule(const Module& module, std::span<const std::string> path,
+                                const Module& replacement);
+
+/// A module in eval mode with these submodules, and no methods yet.
+BRAID_API Module module_holding(const std::string& name,
+                                const std::map<std::string, Module>& submodules);
 
 /// A module with no attributes whose `forward` is the graph. Without a schema, the graph's input
 /// names and types make one.

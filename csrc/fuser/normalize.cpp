@@ -43,7 +43,7 @@ class Normalizer {
     for (Value* input : source.inputs()) frame[input] = graph_->addInput()->copyMetadata(input);
     for (Node* node : source.nodes()) {
       emit(node, frame);
-      ++index_;
+      index_ += is_profile(node) ? 0 : 1;
     }
     for (Value* output : source.outputs()) graph_->registerOutput(frame.at(output));
     return graph_;
@@ -90,6 +90,7 @@ class Normalizer {
         return inputs;
       case prim::TupleUnpack:
       case prim::TupleIndex: return tuple_elements(inputs);
+      case aten::len: return length_of_empty_dict(node);
       case aten::__is__:
       case aten::__isnot__: return compare_with_none(node, inputs);
       default:
@@ -111,7 +112,8 @@ class Normalizer {
   }
 
   Values inline_group(Node* node, at::ArrayRef<Value*> inputs) {
-    Graph& subgraph = *group_of(node)->subgraph();
+    const GroupPtr group = group_of(node);
+    Graph& subgraph = *group->subgraph();
     Values results = emit_call(subgraph, inputs.slice(inputs.size() - subgraph.inputs().size()));
     if (results.size() == node->outputs().size()) return results;
     // A loaded node has exactly one output.
@@ -127,6 +129,16 @@ class Normalizer {
     const auto index = torch::jit::constant_as<int64_t>(inputs[1]);
     if (!index || *index < -size || *index >= size) return std::nullopt;
     return Values{tuple->input((*index + size) % size)};
+  }
+
+  // As scripted transformer layers spell "this module has no hooks".
+  std::optional<Values> length_of_empty_dict(Node* node) {
+    const Node* maker = node->input()->node();
+    if (maker->kind() != prim::DictConstruct || !maker->inputs().empty() ||
+        node->input()->uses().size() > 1) {
+      return std::nullopt;
+    }
+    return Values{graph_->insertConstant(0)};
   }
 
   std::optional<Values> compare_with_none(const Node* node, const Values& inputs) {
@@ -177,8 +189,8 @@ class Normalizer {
 void remove_leftovers(Block* block) {
   for (auto node = block->nodes().rbegin(); node != block->nodes().rend(); ++node) {
     for (Block* nested : node->blocks()) remove_leftovers(nested);
-    const bool inert = is_one_of(
-        *node, {prim::Constant, prim::GetAttr, prim::TupleConstruct, prim::ListConstruct});
+    const bool inert = is_one_of(*node, {prim::Constant, prim::GetAttr, prim::TupleConstruct,
+                                         prim::ListConstruct, prim::DictConstruct});
     if (inert && !node->hasUses()) node.destroyCurrent();
   }
 }

@@ -28,14 +28,6 @@ constexpr int kMostListRounds = 4;
 
 bool is_group_stage(Stage stage) { return stage % 2 == 1; }
 
-bool is_view(const Node* node) {
-  const c10::FunctionSchema* schema = node->maybeSchema();
-  if (node->kind() == prim::ConstantChunk) return true;
-  if (schema == nullptr || schema->returns().size() != 1 || schema->is_mutable()) return false;
-  return schema->returns()[0].alias_info() != nullptr &&
-         !is_named(node, {"reshape", "reshape_as", "flatten", "ravel", "contiguous", "to"});
-}
-
 class Partitioner {
  public:
   Partitioner(Block* block, const Aliases& aliases, const Placements& placements,
@@ -89,15 +81,19 @@ class Partitioner {
     for (Value* output : graph_.block->outputs()) {
       if (const auto maker = graph_.maker_of(output)) limits[*maker] = last_group_ + 1;
     }
+    Stage next_work = kNoLimit;
     for (size_t node = size(); node-- > 0;) {
-      stages_[node] = sunk_stage(node, limits[node], progress[node]);
+      stages_[node] = sunk_stage(node, limits[node], std::min(progress[node], next_work));
+      if (placements_[node] == Placement::Inside || placements_[node] == Placement::Outside) {
+        next_work = stages_[node];
+      }
       for (const size_t before : graph_.predecessors[node]) {
         limits[before] = std::min(limits[before], stages_[node]);
       }
     }
   }
 
-  Stage sunk_stage(size_t node, Stage limit, Stage progress) const {
+  Stage sunk_stage(size_t node, Stage limit, Stage original) const {
     const Stage earliest = stages_[node];
     switch (placements_[node]) {
       case Placement::Copied: return limit;
@@ -110,8 +106,9 @@ class Partitioner {
       case Placement::Inside:
       case Placement::Outside: break;
     }
-    // Where the original program ran it, its result lives no longer than it did there.
-    Stage stage = progress + (fits(node, progress) ? 0 : 1);
+    // Beside its neighbours in the original program, its operands and its result live about as long
+    // as they did there.
+    Stage stage = original + (fits(node, original) ? 0 : 1);
     stage = std::min({stage, limit, last_group_ + 1});
     if (!fits(node, stage)) --stage;
     return stage - earliest >= kStagesWorthSinking ? stage : earliest;
@@ -148,13 +145,29 @@ class Partitioner {
     for (const size_t node : piece.nodes) {
       walk(graph_.nodes[node], [&](Node* nested) { count += nested->kind() != prim::Constant; });
       has_work |= placements_[node] == Placement::Inside &&
-                  (settings_.glow || !outside_work || !is_view(graph_.nodes[node]));
+                  (settings_.glow.groups || !outside_work || !is_view(graph_.nodes[node]));
     }
+    if (settings_.glow.groups) count += count_copies(piece);
     return has_work && count >= settings_.min_group_size;
   }
 
-  /// A group can edit only the lists that it makes itself, and a list that grows outside would cost
-  /// it a plan for each length. Moves the host nodes that break this outside, and says if any did.
+  int64_t count_copies(const Piece& piece) const {
+    std::vector<size_t> pending = piece.nodes;
+    std::unordered_set<size_t> copies;
+    while (!pending.empty()) {
+      const size_t node = pending.back();
+      pending.pop_back();
+      for (const size_t before : graph_.predecessors[node]) {
+        if (placements_[before] == Placement::Copied && copies.insert(before).second) {
+          pending.push_back(before);
+        }
+      }
+    }
+    return std::ssize(copies);
+  }
+
+  /// A list that grows outside a group would cost it a plan for each length. Moves outside the host
+  /// nodes that use such a list, and says whether there were any.
   bool evict_split_lists(const std::vector<Piece>& pieces, bool evict_all) {
     std::vector<const Piece*> homes(size());
     for (const Piece& piece : pieces) {
@@ -166,8 +179,7 @@ class Partitioner {
       walk(graph_.nodes[node], [&](Node* nested) {
         if (!touches_edited_list(nested)) return;
         const auto maker = graph_.maker_of(nested->input(0));
-        if (!evict_all && maker && homes[*maker] == homes[node] &&
-            !aliases_.is_external(nested->input(0))) {
+        if (!evict_all && maker && homes[*maker] == homes[node]) {
           return;
         }
         placements_[node] = Placement::Outside;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <torch/csrc/jit/ir/constants.h>
 
+#include "fuser/cold_sides.h"
 #include "fuser/group_node.h"
 
 namespace braid::fuser {
@@ -21,6 +22,12 @@ bool is_tensor_list(const Value* value) {
   return holds_containers(value->type()) && holds_tensors(value->type());
 }
 
+// A flag costs a plan for each of its values, which are few.
+bool is_flag(const Value* value) {
+  static const TypePtr flag = c10::OptionalType::create(c10::BoolType::get());
+  return value->type()->isSubtypeOf(*flag);
+}
+
 bool is_number_constant(const Value* value) {
   const auto constant = torch::jit::toIValue(value);
   return constant && constant->isTensor() && constant->toTensor().dim() == 0;
@@ -31,29 +38,18 @@ bool has_plain_types(const Node* node) {
   return std::ranges::all_of(node->inputs(), plain) && std::ranges::all_of(node->outputs(), plain);
 }
 
-bool is_returned(const Value* value) {
-  return std::ranges::any_of(value->uses(), [](const torch::jit::Use& use) {
-    return is_one_of(use.user, {prim::Return, prim::TupleConstruct});
-  });
-}
-
-/// Whether a working model is unlikely to take this side of a branch: it raises, warns, or serves
-/// nested tensors.
-bool is_cold(const Block* side) {
-  return std::ranges::any_of(side->nodes(), [](const Node* node) {
-    return is_one_of(node, {prim::RaiseException, aten::warn}) ||
-           is_named(node, {"_nested_tensor_from_mask", "_nested_tensor_from_mask_left_aligned",
-                           "to_padded_tensor"});
-  });
-}
-
 }  // namespace
 
 Placements::Placements(Graph& graph, const Aliases& aliases, const Settings& settings,
                        const NodeSet& out_of_range)
-    : aliases_(aliases), settings_(settings), out_of_range_(out_of_range) {
+    : aliases_(aliases),
+      settings_(settings),
+      out_of_range_(out_of_range),
+      cold_(cold_sides(graph, settings.absent_arguments)) {
   for (const Value* input : graph.inputs()) {
-    set_source(input, is_tensor_list(input) ? Source::Structure : Source::Call);
+    set_source(input, is_tensor_list(input) ? Source::Structure
+                      : is_flag(input)      ? Source::Sizes
+                                            : Source::Call);
   }
   place_block(graph.block());
 }
@@ -61,7 +57,7 @@ Placements::Placements(Graph& graph, const Aliases& aliases, const Settings& set
 void Placements::place_block(Block* block) {
   for (Node* node : block->nodes()) {
     Verdict verdict = place(node);
-    if (settings_.glow && verdict.placement == Placement::Either) {
+    if (settings_.glow.groups && verdict.placement == Placement::Either) {
       verdict.placement = Placement::Inside;
     }
     verdicts_[node] = std::move(verdict);
@@ -80,7 +76,7 @@ Verdict Placements::place(Node* node) {
     case prim::GetAttr: {
       const bool fixed = aliases_.is_fixed_attribute(node);
       set_source(node->output(), fixed ? Source::Structure : Source::Call);
-      if (fixed && settings_.glow) return {Placement::Copied};
+      if (fixed && settings_.glow.groups) return {Placement::Copied};
       return outside("attributes are read outside groups");
     }
     case prim::If: return place_branch(node);
@@ -91,6 +87,7 @@ Verdict Placements::place(Node* node) {
   Verdict verdict = place_op(node);
   Source source = source_of(node->inputs());
   if (verdict.placement == Placement::Outside) source = std::max(source, Source::Call);
+  if (is_one_of(node, {aten::__is__, aten::__isnot__})) source = std::min(source, Source::Sizes);
   if (node->inputs().empty() && node->kind() != prim::ListConstruct) {
     source = std::max(source, Source::Sizes);  // a mode, such as is_grad_enabled
   }
@@ -104,6 +101,7 @@ Verdict Placements::place(Node* node) {
 Verdict Placements::place_op(Node* node) {
   for (const Value* output : node->outputs()) size_tensor_costs_.erase(output);
   if (is_group(node)) return outside("is a group already");
+  if (is_one_of(node, {prim::RaiseException, aten::warn})) return outside("it is no kernel's work");
   if (auto reason = option_against(node)) return outside(*reason);
   const runtime::Support support = settings_.judge ? settings_.judge(node) : runtime::judge(node);
   if (support.role == Role::Unsupported) return outside(support.reason);
@@ -132,7 +130,11 @@ Verdict Placements::place_branch(Node* node) {
   for (const Value* output : node->outputs()) {
     Source source = condition;
     for (Block* side : node->blocks()) {
+      if (cold_.contains(side)) continue;
       source = std::max(source, source_of(side->outputs()[output->offset()]));
+    }
+    if (condition <= Source::Sizes && source == Source::Call && is_flag(output)) {
+      source = Source::Sizes;
     }
     set_source(output, source);
   }
@@ -182,7 +184,7 @@ Verdict Placements::place_whole(Node* node) {
   // Even a cold side must be fit to save, and must respect the options.
   walk(node, [&](Node* nested) {
     const bool exempt = is_one_of(nested, {prim::Constant, prim::Uninitialized}) ||
-                        (settings_.glow && nested->kind() == prim::GetAttr);
+                        (settings_.glow.groups && nested->kind() == prim::GetAttr);
     const bool frozen = nested->kind() != prim::Constant || !aliases_.may_change(nested->output());
     const bool portable = nested->kind() != prim::PythonOp && !nested->hasAttribute(attr::Subgraph);
     if (!frozen || !portable || !has_plain_types(nested) || (!exempt && option_against(nested))) {
@@ -190,7 +192,7 @@ Verdict Placements::place_whole(Node* node) {
     }
   });
   for (const Block* block : node->blocks()) {
-    if (node->kind() == prim::If && is_cold(block)) continue;
+    if (cold_.contains(block)) continue;
     for (const Node* nested : block->nodes()) {
       if (verdicts_.at(nested).placement == Placement::Outside) {
         obstacle = nested->kind().toQualString();
@@ -261,7 +263,8 @@ bool Placements::has_tensor_work(Node* node) const {
   return std::ranges::any_of(node->blocks(), [&](const Block* block) {
     return std::ranges::any_of(block->nodes(), [&](const Node* nested) {
       const Placement placement = verdicts_.at(nested).placement;
-      return placement == Placement::Inside || (placement == Placement::Outside && !is_cold(block));
+      return placement == Placement::Inside ||
+             (placement == Placement::Outside && !cold_.contains(block));
     });
   });
 }

@@ -55,6 +55,7 @@ class Placements {
   const Aliases& aliases_;
   const Settings& settings_;
   NodeSet out_of_range_;
+  std::unordered_set<const Block*> cold_;
   std::unordered_map<const Node*, Verdict> verdicts_;
   std::unordered_map<const Value*, Source> sources_;
   std::unordered_map<const Value*, int> size_tensor_costs_;  ///< nodes that a copy takes

@@ -24,6 +24,10 @@ SavedForm encode(Graph& subgraph, const runtime::GroupOptions& options);
 /// Throws c10::Error if the form is damaged, or newer than this build.
 Decoded decode(const SavedForm& saved);
 
+/// Puts the version and checksum before a program's body, and checks and removes them again.
+at::Tensor seal(std::string_view body);
+std::string body_of(const SavedForm& saved);
+
 /// Throws c10::Error unless a loaded node with these inputs and outputs can call the subgraph.
 void check_signature(const Graph& subgraph, at::ArrayRef<const Value*> inputs,
                      at::ArrayRef<const Value*> outputs);

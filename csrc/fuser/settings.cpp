@@ -64,6 +64,13 @@ void check_at_least(std::string_view option, std::optional<int64_t> value, int64
 
 }  // namespace
 
+void Settings::support_exactly(std::set<std::string> kinds) {
+  judge = [kinds = std::move(kinds)](const Node* node) -> runtime::Support {
+    if (kinds.contains(node->kind().toQualString())) return {runtime::Role::Kernel};
+    return {runtime::Role::Unsupported, "its kind is not listed"};
+  };
+}
+
 Settings checked_settings(const Options& options) {
   if (options.only) check_kinds("only", *options.only);
   check_kinds("block", options.block);

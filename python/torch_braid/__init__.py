@@ -2,17 +2,22 @@
 
 from torch_braid._native import cmake_prefix_path, library_path
 from torch_braid.compiling import compile, fuse_
+from torch_braid.explaining import explain, unfused_nodes
+from torch_braid.report import Report
 from torch_braid.state import disable, enable, enabled, reset_stats, stats, supported_kinds
 
 __all__ = [
+    "Report",
     "cmake_prefix_path",
     "compile",
     "disable",
     "enable",
     "enabled",
+    "explain",
     "fuse_",
     "library_path",
     "reset_stats",
     "stats",
     "supported_kinds",
+    "unfused_nodes",
 ]

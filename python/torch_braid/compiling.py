@@ -1,15 +1,19 @@
 """Fusing ahead of time: `fuse_` and `compile`."""
 
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from typing_extensions import Unpack
 
 from torch_braid import torchscript
 from torch_braid._native import _C
 from torch_braid.options import Options, settings_from
-from torch_braid.tracing import private_script_module
+from torch_braid.tracing import absent_arguments, private_script_module
 
 Target = TypeVar("Target")
+
+# What each live function or module was fused with, so that `explain` can give exact reasons.
+fused_with: WeakKeyDictionary[Any, _C.Settings] = WeakKeyDictionary()
 
 
 def fuse_(target: Target, **options: Unpack[Options]) -> Target:
@@ -31,6 +35,7 @@ def fuse_(target: Target, **options: Unpack[Options]) -> Target:
             f"fuse_ takes a Graph, a ScriptFunction or a ScriptModule, not a "
             f"{type(target).__name__}; torch_braid.compile takes models that are not TorchScript"
         )
+    fused_with[target] = settings
     return target
 
 
@@ -50,4 +55,7 @@ def compile_with(
     model: Any, example_inputs: Any, settings: _C.Settings
 ) -> torchscript.ScriptModule:
     module = private_script_module(model, example_inputs)
-    return torchscript.wrap(_C.freeze_and_fuse(module, settings))
+    settings.absent_arguments = absent_arguments(model, example_inputs)
+    compiled = torchscript.wrap(_C.freeze_and_fuse(module, settings))
+    fused_with[compiled] = settings
+    return compiled

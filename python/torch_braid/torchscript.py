@@ -5,7 +5,7 @@ They come from the private modules that define them, which outlive the public na
 
 import functools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -45,6 +45,14 @@ def wrap(module: torch._C.ScriptModule) -> ScriptModule:
     return wrapped
 
 
+def all_nodes(block: Any) -> Iterator[torch._C.Node]:
+    """The nodes of a graph or block and of its control flow, but not those inside groups."""
+    for node in block.nodes():
+        yield node
+        for nested in node.blocks():
+            yield from all_nodes(nested)
+
+
 def refresh(module: Any) -> None:
     """Makes a Python module forget the methods and hooks that its C++ module used to have."""
     for wrapper in (module, vars(module).get("_actual_script_module", module)):
@@ -58,6 +66,7 @@ def refresh(module: Any) -> None:
             compiled = [key for key, hook in hooks.items() if isinstance(hook, ScriptFunction)]
             hooks.update(zip(compiled, functions, strict=False))
     inner = vars(module).get("_actual_script_module", module)
+    inner._concrete_type = torch._C.ConcreteModuleType.from_jit_type(module._c._type())
     for name in ("_parameters", "_buffers", "_modules"):
         table = vars(inner)[name]
         table._c = type(table._c)(module._c)

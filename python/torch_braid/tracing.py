@@ -1,5 +1,6 @@
 """Turns what `compile` takes into a script module that shares no tensor with its source."""
 
+import contextlib
 import copy
 import functools
 import inspect
@@ -50,6 +51,17 @@ def split_examples(model: Any, examples: Any) -> tuple[tuple[Any, ...], dict[str
     return (), dict(examples)
 
 
+def absent_arguments(model: Any, examples: Any) -> set[str]:
+    """The arguments of a TorchScript model that are None in the example call."""
+    callee = getattr(model, "forward", model)
+    if not hasattr(callee, "schema") or examples is None:
+        return set()
+    arguments, keywords = split_examples(model, examples)
+    values = {a.name: a.default_value for a in callee.schema.arguments if a.has_default_value()}
+    values |= dict(zip(_parameter_names(model), arguments, strict=False)) | keywords
+    return {name for name, value in values.items() if value is None}
+
+
 def _parameter_names(model: Any) -> list[str]:
     callee = model.forward if isinstance(model, torch.nn.Module) else model
     if hasattr(callee, "schema"):
@@ -82,7 +94,14 @@ def private_script_module(model: Any, examples: Any) -> torch._C.ScriptModule:
     with torch.set_grad_enabled(any(tensor.requires_grad for tensor in inputs)):
         traced = _trace(callee, arguments, keywords)
     twin.rewind()
-    return traced._c if isinstance(traced, torchscript.ScriptModule) else _C.module_around(traced)
+    if isinstance(traced, torchscript.ScriptModule):
+        return traced._c
+    module = _C.module_around(traced)
+    # Torch keeps a traced function for ever, and would keep its captured tensors with it.
+    for constant in traced.graph.findAllNodes("prim::Constant"):
+        if constant.hasAttribute("value") and constant.kindOf("value") == "t":
+            constant.t_("value", torch.empty(0))
+    return module
 
 
 def _trace(callee: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -99,10 +118,8 @@ def _named(callee: Callable[..., Any]) -> Callable[..., Any]:
         return callee(*args, **kwargs)
 
     call.__name__ = re.sub(r"\W", "", getattr(callee, "__name__", "")) or "function"
-    try:
+    with contextlib.suppress(ValueError):  # a built-in function takes its examples by position
         call.__signature__ = inspect.signature(callee)  # type: ignore[attr-defined]
-    except ValueError:
-        pass  # a built-in function, which takes its examples by position
     return call
 
 
@@ -131,9 +148,9 @@ class _Twin:
     def rewind(self) -> None:
         for (original, twin), version in zip(self._tensors, self._versions, strict=True):
             # Batch norm updates its statistics without a change of version.
-            if twin._version != version or not isinstance(twin, torch.nn.Parameter):
-                if twin.layout == torch.strided and 0 not in twin.stride():
-                    twin.detach().copy_(original.detach())
+            suspect = twin._version != version or not isinstance(twin, torch.nn.Parameter)
+            if suspect and twin.layout == torch.strided and 0 not in twin.stride():
+                twin.detach().copy_(original.detach())
 
     def _copy(self, value: Any) -> Any:
         if id(value) in self._memo:

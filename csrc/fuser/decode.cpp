@@ -1,184 +1,58 @@
-// Format 1. A number is a little-endian base-128 varint, a string is its length and its bytes, and
-// a list is its length and its items. Values are numbered in the order of their definitions.
-//
-//   program    "BRAID" version checksum flags block      (the checksum covers what follows it)
-//   block      [definition] [node] [value number]
-//   node       kind file line [value number] [attribute] [block] [definition]
-//   definition name type
-//   attribute  name literal
-//   type       tag [type]
-//   literal    tag and contents; a tensor is the number of a weight, and its strides
-
-#include "fuser/saved_form.h"
-
 #include <bit>
-#include <cstring>
-#include <unordered_map>
+#include <map>
 
-#include <ATen/EmptyTensor.h>
 #include <ATen/ScalarOps.h>
 #include <ATen/ops/empty_strided.h>
-#include <torch/csrc/jit/ir/constants.h>
 
-#include "support/error.h"
+#include "fuser/saved_form.h"
+#include "fuser/saved_format.h"
 
 namespace braid::fuser {
 namespace {
 
 using c10::TypeKind;
-using torch::jit::AttributeKind;
+using format::kTypeTags;
+using format::Tag;
 
-constexpr std::string_view kMagic = "BRAID";
-constexpr uint64_t kFormatVersion = 1;
 constexpr int kDeepestNesting = 200;
-
-// The order of these two lists is part of the format.
-constexpr std::array kTypeTags = {
-    TypeKind::TensorType, TypeKind::IntType,      TypeKind::FloatType,  TypeKind::BoolType,
-    TypeKind::NumberType, TypeKind::NoneType,     TypeKind::StringType, TypeKind::DeviceObjType,
-    TypeKind::ListType,   TypeKind::OptionalType, TypeKind::TupleType};
-enum class Tag : uint8_t {
-  None,
-  Bool,
-  Int,
-  Float,
-  String,
-  Device,
-  List,
-  Tuple,
-  Weight,
-  Number,
-  Types
-};
-
-// 64-bit FNV-1a.
-uint64_t checksum(std::string_view bytes) {
-  uint64_t hash = 0xcbf29ce484222325;
-  for (const char byte : bytes) hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001b3;
-  return hash;
-}
 
 void require(bool holds, std::string_view fault) {
   TORCH_CHECK(holds, "This Braid model is damaged: ", fault);
 }
 
-class Encoder {
- public:
-  SavedForm run(Graph& subgraph, const runtime::GroupOptions& options) {
-    number(options.strict | options.winograd << 1 | options.half_precision << 2 |
-           options.clip_half << 3);
-    block(subgraph.block());
-    const std::string body = std::exchange(bytes_, std::string(kMagic));
-    number(kFormatVersion);
-    number(checksum(body));
-    bytes_ += body;
-    at::Tensor program = at::detail::empty_cpu({std::ssize(bytes_)}, at::kByte);
-    std::memcpy(program.data_ptr(), bytes_.data(), bytes_.size());
-    return {program, weights_};
+uint64_t take_number(std::string_view& bytes) {
+  uint64_t value = 0;
+  for (int shift = 0;; shift += 7) {
+    require(!bytes.empty(), "a group's program is cut short");
+    const auto byte = static_cast<uint8_t>(bytes.front());
+    require(shift < 63 || byte <= 1, "a group's program holds a number out of range");
+    bytes.remove_prefix(1);
+    value |= uint64_t{byte & 0x7FU} << shift;
+    if (byte < 0x80) return value;
   }
+}
 
- private:
-  void number(uint64_t value) {
-    for (; value >= 0x80; value >>= 7) bytes_ += static_cast<char>(value | 0x80);
-    bytes_ += static_cast<char>(value);
+/// The interpreter trusts the counts of inputs, outputs and blocks that no schema describes.
+bool is_well_formed(const Node* node) {
+  const size_t inputs = node->inputs().size();
+  const size_t outputs = node->outputs().size();
+  const auto has_blocks = [&](size_t count, size_t block_inputs, size_t block_outputs) {
+    return node->blocks().size() == count &&
+           std::ranges::all_of(node->blocks(), [&](const Block* b) {
+             return b->inputs().size() == block_inputs && b->outputs().size() == block_outputs;
+           });
+  };
+  if (node->kind() == prim::If) return inputs == 1 && has_blocks(2, 0, outputs);
+  if (node->kind() == prim::Loop) {
+    return inputs == outputs + 2 && has_blocks(1, outputs + 1, outputs + 1);
   }
-
-  void tag(Tag value) { number(static_cast<uint64_t>(value)); }
-
-  void string(std::string_view text) {
-    number(text.size());
-    bytes_ += text;
-  }
-
-  template <typename Items, typename Item>
-  void list(const Items& items, void (Encoder::*write)(Item)) {
-    number(std::distance(items.begin(), items.end()));
-    for (const auto& item : items) (this->*write)(item);
-  }
-
-  void type(const TypePtr& type) {
-    const auto* found = std::ranges::find(kTypeTags, type->kind());
-    invariant(found != kTypeTags.end(), "a group holds only plain types");
-    number(found - kTypeTags.begin());
-    if (const auto optional = type->cast<c10::OptionalType>()) {
-      return list(std::array{optional->getElementType()}, &Encoder::type);
-    }
-    list(type->containedTypes(), &Encoder::type);
-  }
-
-  void definition(const Value* value) {
-    numbers_.emplace(value, numbers_.size());
-    string(value->hasDebugName() ? value->debugName() : "");
-    type(value->type());
-  }
-
-  void use(const Value* value) { number(numbers_.at(value)); }
-
-  void tensor(const at::Tensor& tensor) {
-    // Torch forgets that a tensor stands for a Python number, and so promotes differently.
-    if (tensor.unsafeGetTensorImpl()->is_wrapped_number() && !tensor.is_complex()) {
-      tag(Tag::Number);
-      return literal(tensor.item());
-    }
-    const auto [entry, added] =
-        weight_numbers_.emplace(tensor.unsafeGetTensorImpl(), weights_.size());
-    if (added) weights_.push_back(tensor);
-    tag(Tag::Weight);
-    number(entry->second);
-    list(tensor.layout() == at::kStrided ? tensor.strides() : at::IntArrayRef(), &Encoder::number);
-  }
-
-  void literal(const IValue& value) {
-    if (value.isNone() || (value.isTensor() && !value.toTensor().defined())) return tag(Tag::None);
-    if (value.isTensor()) return tensor(value.toTensor());
-    if (value.isBool()) return tag(Tag::Bool), number(value.toBool());
-    if (value.isInt()) return tag(Tag::Int), number(value.toInt());
-    if (value.isDouble()) return tag(Tag::Float), number(std::bit_cast<uint64_t>(value.toDouble()));
-    if (value.isString()) return tag(Tag::String), string(value.toStringRef());
-    if (value.isDevice()) return tag(Tag::Device), string(value.toDevice().str());
-    if (value.isTuple())
-      return tag(Tag::Tuple), list(value.toTupleRef().elements(), &Encoder::literal);
-    tag(Tag::List);
-    type(value.toList().elementType());
-    list(value.toListRef(), &Encoder::literal);
-  }
-
-  void attribute(Node* node, Symbol name) {
-    string(name.toUnqualString());
-    if (node->kind() == prim::Constant) return literal(*torch::jit::toIValue(node->output()));
-    switch (node->kindOf(name)) {
-      case AttributeKind::i: return literal(node->i(name));
-      case AttributeKind::s: return literal(node->s(name));
-      case AttributeKind::tys: return tag(Tag::Types), list(node->tys(name), &Encoder::type);
-      default: broken_invariant("a node in a group has an attribute that cannot be saved");
-    }
-  }
-
-  void node(Node* node) {
-    string(node->kind().toQualString());
-    const auto place = node->sourceRange().file_line_col();
-    string(place ? std::get<0>(*place) : "");
-    number(place ? std::get<1>(*place) : 0);
-    list(node->inputs(), &Encoder::use);
-    number(node->numAttributes());
-    for (const Symbol name : node->attributeNames()) attribute(node, name);
-    list(node->blocks(), &Encoder::block);
-    list(node->outputs(), &Encoder::definition);
-  }
-
-  void block(Block* block) {
-    list(block->inputs(), &Encoder::definition);
-    std::vector<Node*> nodes;
-    for (Node* member : block->nodes()) nodes.push_back(member);
-    list(nodes, &Encoder::node);
-    list(block->outputs(), &Encoder::use);
-  }
-
-  std::string bytes_;
-  std::vector<at::Tensor> weights_;
-  std::unordered_map<const void*, size_t> weight_numbers_;
-  std::unordered_map<const Value*, size_t> numbers_;
-};
+  if (!node->blocks().empty()) return false;
+  if (is_one_of(node, {prim::ListUnpack, prim::TupleUnpack, prim::ConstantChunk}))
+    return inputs == 1;
+  const c10::FunctionSchema* schema = node->maybeSchema();
+  if (schema == nullptr || schema->is_varret()) return outputs == 1;
+  return outputs == schema->returns().size();
+}
 
 class Decoder {
  public:
@@ -186,14 +60,6 @@ class Decoder {
       : bytes_(bytes), weights_(weights) {}
 
   Decoded run() {
-    require(bytes_.starts_with(kMagic), "a group's program has the wrong header");
-    bytes_.remove_prefix(kMagic.size());
-    const uint64_t version = number();
-    TORCH_CHECK(version <= kFormatVersion, "This model was saved by a newer Braid, in format ",
-                version, "; this one reads formats up to ", kFormatVersion,
-                ". Upgrade torch-braid.");
-    const uint64_t expected = number();
-    require(version > 0 && checksum(bytes_) == expected, "a group's program fails its checksum");
     const uint64_t flags = number();
     block(graph_->block());
     require(bytes_.empty(), "a group's program is too long");
@@ -205,16 +71,7 @@ class Decoder {
   }
 
  private:
-  uint64_t number() {
-    uint64_t value = 0;
-    for (int shift = 0;; shift += 7) {
-      require(!bytes_.empty() && shift < 64, "a group's program is cut short");
-      const auto byte = static_cast<uint8_t>(bytes_.front());
-      bytes_.remove_prefix(1);
-      value |= uint64_t{byte & 0x7FU} << shift;
-      if (byte < 0x80) return value;
-    }
-  }
+  uint64_t number() { return take_number(bytes_); }
 
   size_t number_below(size_t bound) {
     const uint64_t value = number();
@@ -357,6 +214,7 @@ class Decoder {
     repeat([&] { attribute(node); });
     repeat([&] { this->block(node->addBlock()); });
     repeat([&] { define(node->addOutput()); });
+    require(is_well_formed(node), "a group's program holds a malformed node");
     TORCH_CHECK(node->kind().is_prim() || node->maybeOperator() != nullptr,
                 "This Braid model uses ", kind,
                 " with arguments that this version of torch does not accept");
@@ -380,17 +238,24 @@ class Decoder {
 
 }  // namespace
 
-SavedForm encode(Graph& subgraph, const runtime::GroupOptions& options) {
-  return Encoder().run(subgraph, options);
-}
-
-Decoded decode(const SavedForm& saved) {
+std::string body_of(const SavedForm& saved) {
   require(saved.program.scalar_type() == at::kByte && saved.program.layout() == at::kStrided,
           "a group's program is not made of bytes");
   const at::Tensor program = saved.program.cpu().contiguous();
-  const std::string_view bytes(static_cast<const char*>(program.const_data_ptr()), program.numel());
-  return Decoder(bytes, saved.weights).run();
+  std::string_view bytes(static_cast<const char*>(program.const_data_ptr()), program.numel());
+  require(bytes.starts_with(format::kMagic), "a group's program has the wrong header");
+  bytes.remove_prefix(format::kMagic.size());
+  const uint64_t version = take_number(bytes);
+  TORCH_CHECK(version <= format::kFormatVersion,
+              "This model was saved by a newer Braid, in format ", version,
+              "; this one reads formats up to ", format::kFormatVersion, ". Upgrade torch-braid.");
+  const uint64_t expected = take_number(bytes);
+  require(version > 0 && format::checksum(bytes) == expected,
+          "a group's program fails its checksum");
+  return std::string(bytes);
 }
+
+Decoded decode(const SavedForm& saved) { return Decoder(body_of(saved), saved.weights).run(); }
 
 void check_signature(const Graph& subgraph, at::ArrayRef<const Value*> inputs,
                      at::ArrayRef<const Value*> outputs) {

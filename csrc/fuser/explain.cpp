@@ -1,0 +1,121 @@
+#include "fuser/explain.h"
+
+#include <map>
+
+#include "fuser/group_node.h"
+#include "fuser/kernel_boundary.h"
+#include "fuser/normalize.h"
+#include "fuser/placement.h"
+
+namespace braid::fuser {
+namespace {
+
+bool is_plumbing(const Node* node) {
+  return is_one_of(node, {prim::Constant, prim::Uninitialized, prim::GetAttr, prim::TupleConstruct,
+                          prim::ListConstruct});
+}
+
+class Explainer {
+ public:
+  Explainer(Graph& fused, const Settings& settings) : settings_(settings) {
+    // Holds the groups of a loaded model, so that the call uses the very same ones.
+    walk(fused.block(), [&](Node* node) {
+      if (is_group(node)) groups_.push_back(group_of(node));
+    });
+    std::unordered_map<const Node*, const Node*> originals;
+    const auto note = [&](const Node* original, Node* copy, int64_t) {
+      originals[copy] = original;
+    };
+    result_.graph = normalize(fused, {.dissolve_groups = true, .copied = note});
+    aliases_.emplace(*result_.graph);
+
+    for (size_t i = 0; i < groups_.size(); ++i) numbers_[groups_[i]->subgraph().get()] = i;
+    result_.groups.resize(groups_.size());
+    const Placements placements(*result_.graph, *aliases_, settings);
+    walk(result_.graph->block(), [&](Node* node) {
+      if (node->kind() == prim::Constant || !originals.contains(node)) return;
+      const Node* original = originals.at(node);
+      copies_[original] = node;
+      if (const auto group = numbers_.find(original->owningGraph()); group != numbers_.end()) {
+        result_.groups[group->second].push_back(node);
+      } else if (!is_plumbing(node)) {
+        result_.unfused.push_back({node, reason_for(node, placements[node]), source_line(node)});
+      }
+    });
+  }
+
+  Explanation finish(const std::vector<runtime::CallReport>& calls) {
+    for (const runtime::CallReport& call : calls) {
+      const auto group = numbers_.find(call.subgraph.get());
+      if (group == numbers_.end()) continue;  // another model's, called from Python
+      if (call.fallback_reason) add_fallback(call, group->second);
+      add_kernels(call, group->second);
+    }
+    name_kernel_boundaries(result_, *aliases_);
+    return std::move(result_);
+  }
+
+ private:
+  std::string reason_for(const Node* node, const Verdict& verdict) const {
+    if (verdict.placement == Placement::Outside) return verdict.reason;
+    if (settings_.start_index > 0 || settings_.end_index) {
+      return "it lies outside start_index and end_index";
+    }
+    if (verdict.placement != Placement::Inside) return "no group beside it needs its result";
+    if (settings_.min_group_size > 1) return "its group would be smaller than min_group_size";
+    if (is_view(node)) return "a group of views alone would only add overhead";
+    return "the options that the model was fused with left it out";
+  }
+
+  void add_fallback(const runtime::CallReport& call, size_t group) {
+    const auto blamed = copies_.find(call.fallback_node);
+    if (blamed == copies_.end() && result_.groups[group].empty()) return;
+    Node* node = blamed != copies_.end() ? blamed->second : result_.groups[group].front();
+    const bool known = std::ranges::any_of(result_.unfused, [&](const auto& entry) {
+      return entry.node == node && entry.reason == *call.fallback_reason;
+    });
+    if (!known) result_.unfused.push_back({node, *call.fallback_reason, source_line(node), group});
+  }
+
+  void add_kernels(const runtime::CallReport& call, size_t group) {
+    for (size_t i = 0; i < call.kernels.size(); ++i) {
+      const runtime::KernelReport& report = call.kernels[i];
+      const auto [place, added] =
+          kernel_places_.try_emplace({group, i, report.name}, result_.kernels.size());
+      if (added) {
+        Explanation::Kernel kernel{.name = report.name, .group = group, .launch = report.launch};
+        for (const Node* node : report.nodes) {
+          if (copies_.contains(node)) kernel.nodes.push_back(copies_.at(node));
+        }
+        result_.kernels.push_back(std::move(kernel));
+      }
+      ++result_.kernels[place->second].calls;
+      result_.kernels[place->second].seconds += report.seconds;
+    }
+  }
+
+  const Settings& settings_;
+  Explanation result_;
+  std::optional<Aliases> aliases_;
+  std::vector<GroupPtr> groups_;
+  std::unordered_map<const Graph*, size_t> numbers_;
+  std::unordered_map<const Node*, Node*> copies_;
+  std::map<std::tuple<size_t, size_t, std::string>, size_t> kernel_places_;
+};
+
+}  // namespace
+
+Explanation explain(Graph& fused, const Settings& settings, const std::function<void()>& run) {
+  Explainer explainer(fused, settings);
+  runtime::CallRecorder recorder;
+  run();
+  return explainer.finish(recorder.calls);
+}
+
+bool has_groups(Graph& graph) {
+  bool found = false;
+  walk(graph.block(), [&](Node* node) { found |= is_group(node); });
+  return found;
+}
+
+}  // namespace braid::fuser

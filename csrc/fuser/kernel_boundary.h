@@ -1,0 +1,12 @@
+#pragma once
+
+#include "fuser/aliases.h"
+#include "fuser/explain.h"
+
+namespace braid::fuser {
+
+/// Fills in each kernel's inputs and outputs from its nodes, so that the nodes between the two are
+/// what it replaced: its own, and the views and size arithmetic that it folded into its indexing.
+void name_kernel_boundaries(Explanation& explanation, const Aliases& aliases);
+
+}  // namespace braid::fuser

@@ -1,0 +1,103 @@
+"""Seeing what was fused: `explain` and `unfused_nodes`."""
+
+import copy
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, overload
+
+import torch
+from typing_extensions import Unpack
+
+from torch_braid import torchscript
+from torch_braid._native import _C
+from torch_braid.compiling import compile, fused_with
+from torch_braid.options import Options
+from torch_braid.report import Group, Kernel, Report, Unfused
+from torch_braid.tracing import copy_tensors, split_examples
+
+Names = str | Iterable[str]
+
+
+def explain(model: Any, example_inputs: Any = (), **options: Unpack[Options]) -> Report:
+    """Runs a model on copies of the examples, and reports its groups, kernels and fallbacks.
+
+    A model that is fused already is reported as it is, unless options are given. Any other goes
+    through `compile`. The model's state and the random generator are left as they were.
+    """
+    arguments, keywords = split_examples(model, example_inputs)
+    with torch.random.fork_rng(devices=[]):
+        if options or not _is_fused(model):
+            model = compile(model, example_inputs, **options)
+        settings = fused_with.get(model, _C.Settings())
+
+        def prepare() -> Any:
+            callee = (
+                model if isinstance(model, torchscript.ScriptFunction) else with_own_state(model)
+            )
+            args, kwargs = copy_tensors((arguments, keywords))
+            return lambda: callee(*args, **kwargs)
+
+        prepare()()  # compiles the kernels, so that the recorded call is a warm one
+        return report_on(model.graph, settings, prepare())
+
+
+def report_on(fused: torch._C.Graph, settings: _C.Settings, run: Callable[[], object]) -> Report:
+    """Reports on a graph that was fused with `settings`, as `run` calls it."""
+    graph, groups, kernels, unfused = _C.explain(fused, settings, run)
+    every_node = list(torchscript.all_nodes(graph))
+
+    def members(places: list[int]) -> tuple[list[str], list[torch._C.Node]]:
+        nodes = [every_node[place] for place in places]
+        return [node.kind() for node in nodes], nodes
+
+    return Report(
+        graph,
+        [Group(*members(places)) for places in groups],
+        [Kernel(*facts, *members(places)) for places, facts in kernels],
+        [Unfused(every_node[place].kind(), *facts, every_node[place]) for place, facts in unfused],
+    )
+
+
+def _is_fused(model: Any) -> bool:
+    is_script = isinstance(model, torchscript.ScriptModule | torchscript.ScriptFunction)
+    return is_script and (model in fused_with or _C.has_groups(model.graph))
+
+
+def with_own_state(module: torchscript.ScriptModule) -> torchscript.ScriptModule:
+    """A copy with attributes of its own, which runs the same methods and kernels."""
+    with torch.no_grad():
+        return torchscript.wrap(copy.deepcopy(module._c))
+
+
+@overload
+def unfused_nodes(
+    graph: torch._C.Graph, input_names: Names, output_names: Names, as_module: Literal[False] = ...
+) -> list[torch._C.Node]: ...
+
+
+@overload
+def unfused_nodes(
+    graph: torch._C.Graph, input_names: Names, output_names: Names, as_module: Literal[True]
+) -> torchscript.ScriptModule: ...
+
+
+def unfused_nodes(
+    graph: torch._C.Graph, input_names: Names, output_names: Names, as_module: bool = False
+) -> list[torch._C.Node] | torchscript.ScriptModule:
+    """The nodes that lead from the named inputs to the named outputs, in order.
+
+    With `as_module`, a module that runs them. Constants and frozen weights are embedded, and any
+    other value that they need is an input after the named ones. Several outputs come as a tuple.
+    """
+    if not isinstance(graph, torchscript.Graph):
+        raise TypeError(
+            f"graph must be a Graph, such as Report.graph, not a {type(graph).__name__}"
+        )
+    inputs, outputs = _names(input_names), _names(output_names)
+    if as_module:
+        return torchscript.wrap(_C.module_between(graph, inputs, outputs))
+    every_node = list(torchscript.all_nodes(graph))
+    return [every_node[place] for place in _C.nodes_between(graph, inputs, outputs)]
+
+
+def _names(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else [str(name) for name in names]

@@ -1,0 +1,115 @@
+"""What `explain` returns. Every node and value name belongs to `Report.graph`."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import torch
+
+from torch_braid.formatting import format_seconds
+
+_MOST_LISTED = 6
+
+
+@dataclass(frozen=True)
+class Group:
+    """`kinds` has an entry for each of its nodes, constants apart, in order."""
+
+    kinds: list[str]
+    nodes: list[torch._C.Node] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """It reads `inputs`, writes `outputs`, and computes all or part of each of `nodes`.
+
+    Kernels of one `group` and `launch` start together and share its time evenly. `seconds` covers
+    all `calls`, of which a kernel in a loop has several.
+    """
+
+    name: str
+    inputs: list[str]
+    outputs: list[str]
+    group: int
+    launch: int
+    calls: int
+    seconds: float
+    kinds: list[str]
+    nodes: list[torch._C.Node] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Unfused:
+    """A node left out of the groups or, if `group` is set, the reason that one fell back."""
+
+    kind: str
+    reason: str
+    source: str
+    group: int | None
+    node: torch._C.Node = field(repr=False)
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """`graph` is the model's graph without its groups: inlined and, after `compile`, frozen."""
+
+    graph: torch._C.Graph
+    groups: list[Group]
+    kernels: list[Kernel]
+    unfused: list[Unfused]
+
+    def __repr__(self) -> str:
+        counts = (
+            f"{_count(len(self.groups), 'group')}, {_count(len(self.kernels), 'kernel')}, "
+            f"{len(self.unfused)} unfused"
+        )
+        tables = [
+            (("group", "nodes", "kinds"), self._group_rows()),
+            (("kernel", "group", "launch", "time", "reads", "writes"), self._kernel_rows()),
+            (("unfused", "count", "reason", "source"), self._unfused_rows()),
+        ]
+        return "\n\n".join([counts, *(_table([head, *rows]) for head, rows in tables if rows)])
+
+    def _group_rows(self) -> list[tuple[str, ...]]:
+        rows: list[tuple[str, ...]] = []
+        for number, group in enumerate(self.groups):
+            common = Counter(group.kinds).most_common()
+            kinds = [kind if count == 1 else f"{kind} x{count}" for kind, count in common]
+            rows.append((str(number), str(len(group.kinds)), _listing(kinds)))
+        return rows
+
+    def _kernel_rows(self) -> list[tuple[str, ...]]:
+        return [
+            (
+                kernel.name,
+                str(kernel.group),
+                str(kernel.launch),
+                format_seconds(kernel.seconds),
+                _listing([f"%{name}" for name in kernel.inputs]),
+                _listing([f"%{name}" for name in kernel.outputs]),
+            )
+            for kernel in self.kernels
+        ]
+
+    def _unfused_rows(self) -> list[tuple[str, ...]]:
+        rows = Counter((entry.kind, _reason(entry), entry.source) for entry in self.unfused)
+        return [
+            (kind, str(count), reason, source) for (kind, reason, source), count in rows.items()
+        ]
+
+
+def _table(rows: list[tuple[str, ...]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _reason(entry: Unfused) -> str:
+    return entry.reason if entry.group is None else f"group {entry.group} fell back: {entry.reason}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def _listing(items: list[str]) -> str:
+    more = len(items) - _MOST_LISTED
+    return ", ".join(items[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
