@@ -1,0 +1,61 @@
+// Loads an ordinary TorchScript file, compiles it with Braid, and serves it from several threads.
+//
+//   serve MODEL.pt SIZE...
+//
+// The model takes one float32 tensor of shape [batch, SIZE...] and returns one tensor.
+
+#include <future>
+#include <iostream>
+#include <string>
+#include <vector>
+
+#include <ATen/ops/randn.h>
+#include <braid/braid.h>
+#include <torch/csrc/jit/serialization/import.h>
+
+namespace {
+
+constexpr int kThreads = 4;
+constexpr int kRequestsPerThread = 25;
+constexpr int kLargestBatch = 5;
+
+// Returns how many answers differ from the original model's.
+int serve(torch::jit::Module compiled, torch::jit::Module original, std::vector<int64_t> shape) {
+  const c10::InferenceMode inference;
+  int wrong = 0;
+  for (int request = 0; request < kRequestsPerThread; ++request) {
+    shape[0] = 1 + request % kLargestBatch;
+    const at::Tensor input = at::randn(shape);
+    const at::Tensor answer = compiled.forward({input}).toTensor();
+    wrong += answer.allclose(original.forward({input}).toTensor(), 1e-4, 1e-4) ? 0 : 1;
+  }
+  return wrong;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  if (argc < 2) {
+    std::cerr << "usage: serve MODEL.pt SIZE...\n";
+    return 2;
+  }
+  std::vector<int64_t> shape{1};
+  for (int i = 2; i < argc; ++i) shape.push_back(std::stoll(argv[i]));
+
+  const torch::jit::Module original = torch::jit::load(argv[1]);
+  const torch::jit::Module compiled = braid::compile(original);
+
+  std::vector<std::future<int>> workers;
+  for (int i = 0; i < kThreads; ++i) {
+    workers.push_back(std::async(std::launch::async, serve, compiled, original, shape));
+  }
+  int wrong = 0;
+  for (auto& worker : workers) wrong += worker.get();
+
+  std::cout << "requests " << kThreads * kRequestsPerThread << "\nwrong " << wrong << '\n';
+  for (const auto& [name, count] : braid::stats()) std::cout << name << ' ' << count << '\n';
+  return wrong == 0 ? 0 : 1;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}

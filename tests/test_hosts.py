@@ -1,0 +1,82 @@
+"""Processes that use libbraid.so without the Python package."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+from torch import nn
+
+import torch_braid
+from torch_braid import torchscript
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+def run(*command, **environment):
+    arguments = [str(word) for word in command]
+    result = subprocess.run(arguments, env=os.environ | environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+def model():
+    return nn.Sequential(nn.Linear(6, 8), nn.GELU(), nn.LayerNorm(8)).eval()
+
+
+HOST = """
+import json, sys, torch
+from torch.jit._serialization import load
+if len(sys.argv) > 2:
+    torch.ops.load_library(sys.argv[2])
+with torch.no_grad():
+    result = load(sys.argv[1])(torch.ones(6))
+assert "torch_braid" not in sys.modules
+print(json.dumps([result.tolist(), torch.ops.braid.stats()]))
+"""
+
+
+def assert_host_ran_kernels(output, eager):
+    result, counts = json.loads(output.stdout)
+    torch.testing.assert_close(torch.tensor(result), eager(torch.ones(6)).detach())
+    assert counts["kernel_launches"] > 0 and counts["fallback_ops"] == 0
+
+
+def test_a_saved_model_needs_only_the_library(tmp_path):
+    eager, file = model(), tmp_path / "compiled.pt"
+    torchscript.save(torch_braid.compile(eager, torch.ones(6)), file)
+    assert_host_ran_kernels(run(sys.executable, "-c", HOST, file, torch_braid.library_path), eager)
+
+
+def test_preloading_fuses_an_ordinary_model_and_can_log_its_graph(tmp_path):
+    eager, file = model(), tmp_path / "ordinary.pt"
+    torchscript.save(torchscript.trace(eager, torch.ones(6)), file)
+    settings = {"TORCH_BRAID_ENABLE": "1", "TORCH_BRAID_LOG": "graph"}
+    output = run(sys.executable, "-c", HOST, file, LD_PRELOAD=torch_braid.library_path, **settings)
+    assert_host_ran_kernels(output, eager)
+    assert "graph after fusion" in output.stderr and "braid::FusionGroup" in output.stderr
+
+
+def test_the_library_exports_only_its_own_symbols():
+    listing = run("nm", "--dynamic", "--defined-only", "--demangle", torch_braid.library_path)
+    names = [line.split(maxsplit=2)[2] for line in listing.stdout.splitlines()]
+    assert names and all(name.startswith("braid::") for name in names)
+
+
+def test_the_example_serves_from_threads_without_python(tmp_path):
+    compiler = (
+        {"CXX": "clang++-19"} if shutil.which("clang++-19") and "CXX" not in os.environ else {}
+    )
+    prefix = f"-DCMAKE_PREFIX_PATH={torch_braid.cmake_prefix_path}"
+    run("cmake", "-S", EXAMPLES, "-B", tmp_path, prefix, **compiler)
+    run("cmake", "--build", tmp_path)
+    assert "libpython" not in run("ldd", tmp_path / "serve").stdout
+
+    torchscript.save(torchscript.script(model()), tmp_path / "model.pt")
+    lines = run(tmp_path / "serve", tmp_path / "model.pt", 6).stdout.splitlines()
+    counts = {name: int(count) for name, count in map(str.split, lines)}
+    assert counts["group_calls"] == counts["requests"] == 100
+    assert counts["wrong"] == counts["fallback_ops"] == 0
