@@ -10,6 +10,7 @@ foreach(layer ir ops schedule codegen engine runtime fuser)
   target_include_directories(${layer}_test PRIVATE .)
   target_link_libraries(${layer}_test PRIVATE braid_${layer} GTest::gmock_main)
   if(torch IN_LIST visible_from_${layer})
+    target_compile_options(${layer}_test PRIVATE -fPIC)  # as the precompiled header is
     braid_precompile(${layer}_test torch)
   elseif(layer MATCHES "codegen|engine")
     target_link_libraries(${layer}_test PRIVATE braid_llvm)
