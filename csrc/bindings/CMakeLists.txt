@@ -11,6 +11,8 @@ target_compile_definitions(braid PRIVATE BRAID_LLVM_VERSION="${LLVM_PACKAGE_VERS
 target_link_options(braid PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
   LINKER:--build-id LINKER:--gc-sections LINKER:--no-undefined LINKER:-z,nodelete)
+# LLVM's package names libraries that the JIT never calls and that users may lack, such as Z3.
+target_link_options(braid PRIVATE LINKER:--as-needed)
 set_target_properties(braid PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 braid_precompile(braid torch)
 
