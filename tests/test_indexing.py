@@ -116,5 +116,8 @@ def test_sort_is_stable_and_puts_nan_last(dtype):
     check(lambda x: (*x.sort(stable=True), x.T.argsort(dim=0, descending=True, stable=True)), x)
 
 
-def test_topk():
-    check(lambda x: (*x.topk(5), *x.topk(2, dim=0, largest=False)), randn(3, 100))
+@pytest.mark.parametrize(
+    "options", [{"k": 3}, {"k": 40, "largest": False}, {"k": 9, "sorted": False}]
+)
+def test_topk_breaks_ties_as_eager(options):
+    check(lambda x: tuple(x.topk(dim=0, **options)), randint(20, (200, 3)).float())

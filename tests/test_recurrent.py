@@ -38,4 +38,4 @@ def test_a_state_of_the_wrong_shape_raises():
         return torch.gru_cell(x, h, w_ih, w_hh)
 
     x, h, *weights = randn(3, 5), randn(3, 4), randn(12, 5), randn(12, 4)
-    check(gru, x, h, *weights, also=[(x, h[:2], *weights)], raises=True)
+    check(gru, x, h, *weights, mode="script", also=[(x, h[:2], *weights)], raises=True)

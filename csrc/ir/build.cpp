@@ -127,11 +127,11 @@ Value scatter(Value base, const Geometry& window, Value value, std::vector<Value
                           base->shape, std::move(indices));
 }
 
-Value argsort(Value x, int64_t count, bool descending) {
+Value argsort(Value x, int64_t count, bool descending, SortMethod method) {
   if (count < 0 || count > x->shape.back()) unsupported("cannot take {} of {}", count, x->shape);
   Shape shape = with_size(x->shape, x->rank() - 1, count);
   if (numel(shape) == 0) return iota(*x->graph, shape);
-  return x->graph->add(ArgSort{descending}, DType::Int64, std::move(shape),
+  return x->graph->add(ArgSort{descending, method}, DType::Int64, std::move(shape),
                        {cast(x, compute_type(x->dtype))});
 }
 

@@ -63,7 +63,7 @@ Value update(Value base, const Geometry& window, Value value);
 Value scatter(Value base, const Geometry& window, Value value, std::vector<Value> indices,
               Indexing indexing, bool accumulate);
 
-Value argsort(Value x, int64_t count, bool descending);
+Value argsort(Value x, int64_t count, bool descending, SortMethod method = SortMethod::Stable);
 
 /// Both operands have rank 2 or more, and their batch axes broadcast.
 Value matmul(Value a, Value b);

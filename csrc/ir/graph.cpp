@@ -35,7 +35,7 @@ Fingerprint fingerprint_of(const Node& node) {
             add_indexing(k.indexing);
             key.add(k.accumulate);
           },
-          [&](const ArgSort& k) { key.add(k.descending); },
+          [&](const ArgSort& k) { key.add(k.descending, k.method); },
           [&](const MatMul&) {},
           [&](const Product& k) {
             key.add(k.form, k.batch_rank, k.row_rank, k.width, k.winograd_tile);

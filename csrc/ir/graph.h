@@ -94,10 +94,14 @@ struct Scatter {
   bool accumulate;
 };
 
-/// (source) The int64 indices of the first elements of a stable sort along the last axis, as many
-/// as the result's last size. NaN is the greatest number.
+/// Eager's topk is not stable. Only the same selection steps leave ties in the same order.
+enum class SortMethod : uint8_t { Stable, TopK, UnsortedTopK };
+
+/// (source) The int64 indices of the first elements of a sort along the last axis, as many as the
+/// result's last size. NaN is the greatest number.
 struct ArgSort {
   bool descending;
+  SortMethod method;
 };
 
 /// (a[batch..., m, k], b[batch..., k, n], optional bias[n]) In float32 or float64; with float32, b

@@ -91,7 +91,7 @@ struct Sort {
   Place source;
   BufferId result;
   int64_t count;
-  bool descending;
+  ir::ArgSort order;
 };
 
 struct Step {

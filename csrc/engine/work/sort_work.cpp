@@ -27,6 +27,19 @@ int64_t key_of(T element) {
   }
 }
 
+void bring_to_front(std::span<Entry> entries, int64_t count, ir::SortMethod method) {
+  const auto first = entries.begin();
+  const auto by_key = [](const Entry& a, const Entry& b) { return a.first < b.first; };
+  if (method == ir::SortMethod::Stable) {
+    std::sort(first, entries.end());
+  } else if (count * 64 <= std::ssize(entries)) {
+    std::partial_sort(first, first + count, entries.end(), by_key);
+  } else {
+    std::nth_element(first, first + count - 1, entries.end(), by_key);
+    if (method == ir::SortMethod::TopK) std::sort(first, first + count - 1, by_key);
+  }
+}
+
 template <typename T>
 class SortWork final : public Work {
  public:
@@ -37,7 +50,7 @@ class SortWork final : public Work {
         rows_(sort.source.geometry.numel() / length_),
         rows_a_task_(ceil_div(kTaskElements, length_)),
         count_(sort.count),
-        descending_(sort.descending) {
+        order_(sort.order) {
     tasks = ceil_div(rows_, rows_a_task_);
     cycles = rows_ * length_ * 8 * std::bit_width(static_cast<uint64_t>(count_));
     scratch_bytes = length_ * static_cast<int64_t>(sizeof(Entry));
@@ -49,12 +62,8 @@ class SortWork final : public Work {
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       const T* elements = reinterpret_cast<const T*>(source_.in(frame)) + row * length_;
       for (int64_t i = 0; i < length_; ++i)
-        entries[i] = {descending_ ? ~key_of(elements[i]) : key_of(elements[i]), i};
-      if (count_ * 8 < length_) {
-        std::partial_sort(entries.begin(), entries.begin() + count_, entries.end());
-      } else {
-        std::sort(entries.begin(), entries.end());
-      }
+        entries[i] = {order_.descending ? ~key_of(elements[i]) : key_of(elements[i]), i};
+      bring_to_front(entries, count_, order_.method);
       int64_t* indices = reinterpret_cast<int64_t*>(result_.in(frame)) + row * count_;
       for (int64_t i = 0; i < count_; ++i) indices[i] = entries[i].second;
     }
@@ -68,7 +77,7 @@ class SortWork final : public Work {
   int64_t rows_;
   int64_t rows_a_task_;
   int64_t count_;
-  bool descending_;
+  ir::ArgSort order_;
 };
 
 }  // namespace

@@ -203,7 +203,7 @@ Lowering max_pool(int64_t axes, bool with_indices) {
 Lowering average_pool(int64_t axes) {
   return [=](const Call& call) {
     const Tensor& x = call.self();
-    require_float(x.dtype());
+    if (x.dtype() != DType::Int64 || call.has("output_size")) require_float(x.dtype());
     const Pool pool(call, axes);
     if (axes == 3 && call.has("kernel_size")) {
       const Shape taps = per_axis(call, "kernel_size", axes, 1);

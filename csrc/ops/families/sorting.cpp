@@ -2,20 +2,18 @@
 #include "ops/indices.h"
 #include "ops/reduction.h"
 
-// Every sort is stable. Where eager leaves the order of equal elements open, as in topk, its
-// indices may therefore differ.
-
 namespace braid::ops {
 namespace {
 
 /// The first `count` elements in sorted order along "dim", and their places.
-std::array<Value, 2> first_in_order(const Call& call, int64_t count, bool descending) {
+std::array<Value, 2> first_in_order(const Call& call, int64_t count, bool descending,
+                                    ir::SortMethod method) {
   const Value x = as_row(call.self().read());
   const int64_t axis = wrap_axis(call["dim"].integer_or(0), x->rank());
   const int64_t last = x->rank() - 1;
   const Value keys =
       ir::transpose(x->dtype == DType::Bool ? ir::cast(x, DType::UInt8) : x, axis, last);
-  const Value places = ir::transpose(ir::argsort(keys, count, descending), axis, last);
+  const Value places = ir::transpose(ir::argsort(keys, count, descending, method), axis, last);
   const Value values = ir::gather(x, {places}, along_axis(axis, x->rank()), places->shape);
   if (call.self().rank() > 0) return {values, places};
   return {ir::reshape(values, {}), ir::reshape(places, {})};
@@ -24,15 +22,16 @@ std::array<Value, 2> first_in_order(const Call& call, int64_t count, bool descen
 Argument::List sort(const Call& call) {
   const Tensor& x = call.self();
   const int64_t count = x.rank() == 0 ? 1 : x.size(call["dim"].integer_or(0));
-  const auto [values, places] =
-      first_in_order(call, count, call.has("descending") && call["descending"].boolean());
+  const auto [values, places] = first_in_order(
+      call, count, call.has("descending") && call["descending"].boolean(), ir::SortMethod::Stable);
   return {make_tensor(values, strides_like(x)), make_tensor(places, strides_like(x))};
 }
 
 Argument topk(const Call& call) {
   require(call.self().dtype() != DType::Bool, "the tensor is bool");
-  const auto [values, places] =
-      first_in_order(call, call["k"].integer(), call["largest"].boolean());
+  const auto [values, places] = first_in_order(
+      call, call["k"].integer(), call["largest"].boolean(),
+      call["sorted"].boolean() ? ir::SortMethod::TopK : ir::SortMethod::UnsortedTopK);
   return Argument::List{make_tensor(values), make_tensor(places)};
 }
 
@@ -43,9 +42,7 @@ void define_sorting(Table& table) {
   table.define("sort sort.stable", sort);
   table.define("msort", [](const Call& call) { return sort(call)[0]; });
   table.define("argsort argsort.stable", [](const Call& call) { return sort(call)[1]; });
-  // Unsorted, eager's order is whatever its selection algorithm leaves.
-  table.define("topk", topk)
-      .only_if({"sorted", [](const Argument& sorted) { return sorted.boolean(); }, "true"});
+  table.define("topk", topk);
 }
 
 }  // namespace braid::ops

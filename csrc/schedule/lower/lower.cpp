@@ -246,7 +246,7 @@ class Lowering final : public Memory {
     const Place source = contiguous(value->operands[0]);
     Place place = allocate(value, ir::all_axes(value->rank()));
     schedule_.steps.push_back(
-        {Sort{source, place.buffer, value->shape.back(), kind.descending}, value->origins});
+        {Sort{source, place.buffer, value->shape.back(), kind}, value->origins});
     return place;
   }
 
