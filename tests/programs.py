@@ -52,7 +52,7 @@ WRITES = """
 DISCRETE = """
     {a} > {b}; {a} == {k}; torch.where({a} > 0, {a}, {b}); {a}.masked_fill({b} < 0, {k}); {a} & {b}
     {a}.argmax({d}); {a}.min({d})[1]; {a}.any({d}); {a}.floor(); {a} % 3; {a} // 2
-    {a}.half(); {a}.float(); {a}.to(torch.bool); {a}.nan_to_num(0, 9, -9).long()
+    {a}.half(); {a}.float(); {a}.to(torch.bool); {a}.nan_to_num(0.0, 9.0, -9.0).long()
     {a}.sort({d})[0]; {a}.masked_fill_({b} > 0, 2); {a} + 1 if bool({b}.sum() > 0) else {a}
 """
 INEXACT = """

@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 
 import torch_braid
-from checks import check
+from checks import check, fused
 
 
 def channels_last(*shape):
@@ -141,6 +141,19 @@ def test_lists_and_tuples_pass_in_and_out():
     xs, shift = [torch.randn(6), torch.randn(3, 2)], torch.randn(6)
     check(f, xs, [2.0, 3.0], (shift, 2), also=[(xs, [0.5, -1.0], (shift, 2))], mode="script")
     assert torch_braid.stats()["plans_built"] == 1
+
+
+def test_a_branch_on_identity_follows_each_call():
+    def f(a, b):
+        y = a + 1
+        if a is b.contiguous():
+            y = y * 2
+        return y
+
+    program, x = fused(f, mode="script"), torch.randn(5)
+    for other in (x, x.clone(), x[:], x):
+        assert torch.equal(program(x, other), f(x, other))
+    assert torch_braid.stats()["fallback_ops"] == 0
 
 
 def test_outputs_can_be_resized():

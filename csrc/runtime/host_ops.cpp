@@ -20,14 +20,9 @@ bool holds_anywhere(const c10::IValue& value, Test test) {
 
 bool is_stand_in(const c10::IValue& value) { return value.isTensor() || value.isCapsule(); }
 
-/// A stand-in has none of the data, and none of the identity, of the value that it stands for.
+/// A stand-in has none of the data of the value that it stands for.
 void require_faithful_operands(const Node* node, std::span<const Traced> inputs) {
   const c10::Symbol kind = node->kind();
-  if (kind == aten::__is__ || kind == aten::__isnot__) {
-    require(std::ranges::any_of(
-                inputs, [](const Traced& x) { return x.value.isNone() || x.value.isBool(); }),
-            "it compares the identity of objects");
-  }
   const auto& parameters = node->schema().arguments();
   for (size_t index = 0; index < inputs.size(); ++index) {
     const c10::IValue& value = inputs[index].value;
@@ -87,13 +82,15 @@ std::vector<Traced> evaluate_structural(const Node* node, std::span<const Traced
   }
 }
 
-/// Indexing and unwrapping hand a variable on as it is, and `len` looks at none.
+/// Indexing and unwrapping hand a variable on as it is, and `len` and `is` look at none.
 std::optional<Traced> forward(const Node* node, std::span<const Traced> inputs,
                               StandIns& stand_ins) {
   const c10::Symbol kind = node->kind();
   if ((kind == aten::_unwrap_optional || kind == prim::unchecked_unwrap_optional) &&
       !inputs[0].value.isNone())
     return inputs[0];
+  if (kind == aten::__is__ || kind == aten::__isnot__)
+    return Traced{stand_ins.are_same(inputs[0].value, inputs[1].value) == (kind == aten::__is__)};
   if (inputs.empty() || !is_container(inputs[0].value)) return std::nullopt;
   const int64_t length = std::ssize(elements_of(inputs[0].value));
   if (kind == aten::len) return Traced{length};

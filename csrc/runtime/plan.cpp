@@ -1,5 +1,6 @@
 #include "runtime/plan.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "runtime/output_memory.h"
@@ -33,8 +34,12 @@ void bind_outputs(const std::vector<size_t>& buffer_bytes, Frame& frame) {
 }  // namespace
 
 bool Plan::suits(Frame& frame) const {
-  return signature == frame.signature.words() &&
-         scalars.run(frame.signature.leaves(), frame.registers) &&
+  const auto& leaves = frame.signature.leaves();
+  const auto is_unchanged = [&](const Identity& identity) {
+    return leaves[identity.first]->isSameIdentity(*leaves[identity.second]) == identity.holds;
+  };
+  return signature == frame.signature.words() && std::ranges::all_of(identities, is_unchanged) &&
+         scalars.run(leaves, frame.registers) &&
          (!overlaps || *overlaps == frame.signature.overlaps());
 }
 

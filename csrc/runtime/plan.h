@@ -30,6 +30,13 @@ struct Plan {
     size_t index;
   };
 
+  /// Whether two leaves are one tensor.
+  struct Identity {
+    size_t first;
+    size_t second;
+    bool holds;
+  };
+
   struct Refusal {
     std::string reason;
     const torch::jit::Node* node = nullptr;
@@ -45,6 +52,7 @@ struct Plan {
   // What a call must match.
   std::vector<int64_t> signature;
   ScalarProgram scalars;
+  std::vector<Identity> identities;
   std::optional<std::vector<Overlap>> overlaps;  ///< if they matter
 
   std::optional<Refusal> refusal;

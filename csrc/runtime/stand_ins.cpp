@@ -59,6 +59,26 @@ const c10::IValue& StandIns::pin(const Traced& traced) {
   return traced.pinned();
 }
 
+const StandIns::Original* StandIns::original_of(const ops::Tensor& tensor) const {
+  if (tensor.source() < 0) return nullptr;
+  const Source& source = sources_[tensor.source()];
+  return tensor.is_same(source.tensor) ? &source.original : nullptr;
+}
+
+bool StandIns::are_same(const c10::IValue& a, const c10::IValue& b) {
+  if (a.isNone() || b.isNone() || a.isBool() || b.isBool()) return a.isSameIdentity(b);
+  ops::require(a.isTensor() && b.isTensor(), "it compares the identity of objects");
+  const Original* first = original_of(tensor_behind(a));
+  const Original* second = original_of(tensor_behind(b));
+  if (first == nullptr || second == nullptr || first == second) return a.isSameIdentity(b);
+
+  ops::require(first->leaf.has_value() == second->leaf.has_value(),
+               "it compares the identity of an input and a constant");
+  const bool holds = first->value.isSameIdentity(second->value);
+  if (first->leaf) plan_.identities.push_back({*first->leaf, *second->leaf, holds});
+  return holds;
+}
+
 ops::Argument StandIns::to_argument(const Traced& traced) {
   if (traced.value.isTensor()) return tensor_behind(traced.value);
   if (!traced.value.isList()) return plain_argument(traced.value, traced.variable);

@@ -36,6 +36,8 @@ class StandIns {
     bool is_written = false;
   };
 
+  explicit StandIns(Plan& plan) : plan_(plan) {}
+
   c10::IValue add_source(Source source);
   c10::IValue add_import(Import import);
 
@@ -51,6 +53,9 @@ class StandIns {
   /// Ties the plan to the value and to every number inside it.
   const c10::IValue& pin(const Traced& traced);
 
+  /// Python's `is`. If it depends on which tensors the caller passed, so does the plan.
+  bool are_same(const c10::IValue& a, const c10::IValue& b);
+
   ops::Argument to_argument(const Traced& traced);
   c10::IValue from_argument(const ops::Argument& argument, const c10::TypePtr& type);
 
@@ -58,6 +63,9 @@ class StandIns {
   std::optional<at::Tensor> known_tensor(const c10::IValue& stand_in) const;
 
  private:
+  const Original* original_of(const ops::Tensor& tensor) const;
+
+  Plan& plan_;
   std::vector<Source> sources_;
   std::deque<Import> imports_;
   std::unordered_map<const void*, Import*> import_by_address_;

@@ -45,6 +45,7 @@ class Tracer {
         options_(options),
         plan_(plan),
         graph_(graph),
+        stand_ins_(plan),
         variables_(plan, graph),
         importer_(signature, plan, graph, stand_ins_, variables_) {}
 
