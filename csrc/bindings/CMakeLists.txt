@@ -17,9 +17,10 @@ set_target_properties(braid PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/
 braid_precompile(braid torch)
 
 # torch_braid._C uses the pybind11 that comes with torch, so that the two share their types.
-Python_add_library(_C MODULE WITH_SOABI python.cpp)
+Python_add_library(_C MODULE WITH_SOABI python.cpp shortcut.cpp)
 target_include_directories(_C PRIVATE ${PROJECT_SOURCE_DIR}/csrc)
-target_link_libraries(_C PRIVATE braid braid_torch fmt::fmt-header-only)
+target_link_libraries(_C PRIVATE
+  braid braid_torch ${TORCH_ROOT}/lib/libtorch_python.so fmt::fmt-header-only)
 braid_precompile(_C torch)
 
 set_target_properties(braid _C PROPERTIES

@@ -4,6 +4,7 @@
 #include <pybind11/stl.h>
 
 #include "bindings/build_info.h"
+#include "bindings/shortcut.h"
 #include "fuser/executor_pass.h"
 #include "fuser/explain.h"
 #include "fuser/extract.h"
@@ -129,6 +130,7 @@ PYBIND11_MODULE(_C, module) {
   bind_fusion(module);
   bind_inspection(module);
   bind_state(module);
+  bind_shortcut(module);
 }
 
 }  // namespace braid::fuser

@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 from typing_extensions import Unpack
 
-from torch_braid import torchscript
+from torch_braid import shortcut, torchscript
 from torch_braid._native import _C
 from torch_braid.options import Options, settings_from
 from torch_braid.tracing import absent_arguments, private_script_module
@@ -27,9 +27,11 @@ def fuse_(target: Target, **options: Unpack[Options]) -> Target:
         _C.fuse_graph(target, settings)
     elif isinstance(target, torchscript.ScriptFunction):
         _C.fuse_function(target, settings)
+        shortcut.install(target)
     elif isinstance(target, torchscript.ScriptModule):
         _C.fuse_module(target._c, settings)
         torchscript.refresh(target)
+        shortcut.install(target)
     else:
         raise TypeError(
             f"fuse_ takes a Graph, a ScriptFunction or a ScriptModule, not a "
@@ -57,5 +59,6 @@ def compile_with(
     module = private_script_module(model, example_inputs)
     settings.absent_arguments = absent_arguments(model, example_inputs)
     compiled = torchscript.wrap(_C.freeze_and_fuse(module, settings))
+    shortcut.install(compiled)
     fused_with[compiled] = settings
     return compiled
