@@ -131,7 +131,8 @@ class TileEmitter {
     llvm::Value* b_stride =
         kernel_.packed ? b_.index(kernel_.width) : integer(offsetof(TileArguments, b_stride));
     llvm::Value* panel_stride = integer(offsetof(TileArguments, panel_stride));
-    llvm::Value* prefetch_step = integer(offsetof(TileArguments, prefetch_step));
+    llvm::Value* prefetch_step =
+        b_.CreateShl(integer(offsetof(TileArguments, prefetch_step)), unroll > 1 ? 1 : 0);
     const Variable b_row(b_, panel(0));
 
     const auto step = [&](llvm::Value* k) {
@@ -157,7 +158,7 @@ class TileEmitter {
       llvm::Value* unrolled_end = b_.CreateAdd(begin, b_.CreateAnd(run, -unroll));
       b_.loop(begin, unrolled_end, unroll, [&](llvm::Value* k) {
         for (int64_t u = 0; u < unroll; ++u) {
-          if (unroll == kUnroll && u % 2 == 0) prefetch(prefetch_step);
+          if (kernel_.panels == 1 && u % 2 == 0) prefetch(prefetch_step);
           step(b_.CreateAdd(k, b_.index(u)));
         }
       });

@@ -50,7 +50,7 @@ struct TileArguments {
   int64_t panel_groups;   ///< of TileKernel::panels each
   int64_t last_column;    ///< Dot form: b ends here, and later columns repeat this one
   const void* next_b;     ///< the panel that will be wanted after the last
-  int64_t prefetch_step;  ///< bytes by which the look-ahead into the next panel moves every two k
+  int64_t prefetch_step;  ///< bytes by which the look-ahead into the next panel moves with each k
 
   void* c;
   int64_t c_stride;

@@ -84,7 +84,7 @@ void Multiplier::cut_depth() {
   list_positions(taps, {0, taps.numel()}, tap_offsets_.data());
 
   const int64_t taps_at_once = std::max<int64_t>(shape_.depth_block / run, 1);
-  const int64_t part = ceil_div(run, ceil_div(run, shape_.depth_block));
+  const int64_t part = round_up(ceil_div(run, ceil_div(run, shape_.depth_block)), 4);
   const int64_t b_step =
       (shape_.layout.form == Form::Dot ? 1 : shape_.b_stride) * ir::size_of(shape_.b_dtype);
   for (int64_t tap = 0; tap < taps.numel(); tap += taps_at_once) {
@@ -112,7 +112,7 @@ void Multiplier::run_panels(const Block& block, codegen::TileFunction kernel, in
       .panel_stride = shape_.panel_stride,
       .panel_groups = groups,
       .last_column = block.columns - 1,
-      .prefetch_step = shape_.b_stride == width ? ceil_div(2 * width * b_bytes, strips) : 0,
+      .prefetch_step = shape_.b_stride == width ? ceil_div(width * b_bytes, strips) : 0,
       .c = block.c + first_panel * width * bytes,
       .c_stride = block.c_stride,
       .addend = block.bias != nullptr ? block.bias + first_panel * width * bytes : kZeros.data(),

@@ -32,9 +32,7 @@ class Blocker {
         strip_(tile_rows(config.target, dtype, product.layout)),
         l1_(config.target.l1_bytes / ir::size_of(dtype)),
         l2_(config.target.l2_bytes / ir::size_of(dtype)) {
-    const bool whole_depth = product.layout.form != Form::Outer || product.rows() <= strip_;
-    block_.depth = even_block(
-        product.depth(), whole_depth ? kLongestSum : std::max<int64_t>(l1_ / 2 / width_, 256), 1);
+    block_.depth = even_block(product.depth(), longest_depth(), 4);
   }
 
   void alone() {
@@ -75,7 +73,7 @@ class Blocker {
     const int64_t tiles =
         std::max<int64_t>(l2_ / 2 / ((side + 2) * (side + 2) * channels), 8 * strip_);
 
-    block_.depth = even_block(channels, std::max<int64_t>(l1_ / 2 / width_, 256), 1);
+    block_.depth = even_block(channels, cached_depth(), 4);
     block_.rows = even_block(tile_rows, ceil_div(tiles, across), 1);
     block_.columns = round_up(product_.columns, width_);
     block_.tile_stride = width_ * std::max<int64_t>(32 / width_, 1);
@@ -88,8 +86,16 @@ class Blocker {
   }
 
  private:
-  // A float32 accumulator that adds more terms in a row is less accurate than eager's.
-  static constexpr int64_t kLongestSum = 1024;
+  /// A panel this deep fills half of L1.
+  int64_t cached_depth() const { return std::max<int64_t>(l1_ / 2 / width_, 256); }
+
+  /// The depth also bounds the terms that one accumulator adds in a row. Eager sums a product with
+  /// few rows as dot products, in many short chains, and to be as accurate so must Braid.
+  int64_t longest_depth() const {
+    if (product_.layout.form != Form::Outer) return 1024;
+    if (product_.rows() > 16) return cached_depth();
+    return product_.rows() <= 8 && product_.depth() <= 2048 ? 64 : 128;
+  }
 
   /// With few rows, the micro-kernel takes several panels at once.
   int64_t column_unit() const { return product_.rows() < strip_ ? 4 * width_ : width_; }
