@@ -95,10 +95,10 @@ std::string Compiler::object_file(const Source& source) {
   if (is_logged || always_verify) verify(module);
   simplifier_.run(module);
 
-  if (logging(Log::Llvm)) log_section("llvm", print(module));
+  if (logging(Log::Llvm)) log_section("llvm: " + source.key, print(module));
   if (logging(Log::Asm)) {
     Generator listing(*machine_, llvm::CodeGenFileType::AssemblyFile);
-    log_section("asm", listing.run(*llvm::CloneModule(module)));
+    log_section("asm: " + source.key, listing.run(*llvm::CloneModule(module)));
   }
   return objects_.run(module);
 }
