@@ -17,11 +17,6 @@ bool same(const Expr& a, const Expr& b) {
          a.member == b.member && a.operands == b.operands && same_literal(a.literal, b.literal);
 }
 
-void erase_loop(Nest& nest, int64_t loop) {
-  nest.loops.erase(nest.loops.begin() + loop);
-  for (Access& access : nest.accesses) access.strides.erase(access.strides.begin() + loop);
-}
-
 /// `wanted` says which of the source's expressions to copy.
 void copy_into(Nest& target, const Nest& source, const std::vector<bool>& wanted,
                const std::function<ExprId(const Expr&)>& resolve) {
@@ -99,6 +94,11 @@ ExprId Nest::add(const Expr& expr) {
   return index;
 }
 
+void Nest::erase_loop(int64_t loop) {
+  loops.erase(loops.begin() + loop);
+  for (Access& access : accesses) access.strides.erase(access.strides.begin() + loop);
+}
+
 void Nest::split_loop(ir::Split split) {
   for (Access& access : accesses) access.strides = ir::split_axis(geometry(access), split).strides;
   loops[split.axis].extent /= split.factor;
@@ -115,7 +115,7 @@ void Nest::reorder_loops(const ir::Axes& order) {
 
 void Nest::coalesce_loops() {
   for (int64_t l = rank() - 1; l >= 0; --l) {
-    if (loops[l].extent == 1) erase_loop(*this, l);
+    if (loops[l].extent == 1) erase_loop(l);
   }
   for (int64_t inner = rank() - 1; inner > 0; --inner) {
     const auto continues = [&](const Access& access) {
@@ -123,7 +123,7 @@ void Nest::coalesce_loops() {
     };
     if (loops[inner - 1].kind == loops[inner].kind && std::ranges::all_of(accesses, continues)) {
       loops[inner].extent *= loops[inner - 1].extent;
-      erase_loop(*this, inner - 1);
+      erase_loop(inner - 1);
     }
   }
 }

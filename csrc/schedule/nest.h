@@ -28,7 +28,7 @@ struct Access {
   BufferId buffer;  ///< kNone if the position itself is the value wanted
   ir::Strides strides;
   int64_t offset = 0;
-  /// When above 1, the vector loop's stride: that many neighbours move together, and are shuffled.
+  /// This many neighbouring elements move together for each lane, and are shuffled apart.
   int64_t group = 1;
 
   bool operator==(const Access&) const = default;
@@ -67,8 +67,8 @@ struct Store {
 struct Vectorization {
   int64_t loop = kNone;
   int64_t lanes = 1;
-  int64_t unroll = 0;        ///< the main loop steps by this many vectors; 0 if there is none
-  bool tail = true;          ///< a masked loop follows it
+  /// A main loop steps by this many vectors, unless it is 0. A masked loop does the rest.
+  int64_t unroll = 0;
   bool wide_folds = false;   ///< float32 sums and products are so long that they run in float64
   std::vector<ExprId> kept;  ///< saved in a row of scratch by one pass, for the later ones
   int64_t kept_bytes = 0;    ///< of one such row
@@ -114,6 +114,7 @@ struct Nest {
   int32_t add(const Access& access);
   ExprId add(const Expr& expr);
 
+  void erase_loop(int64_t loop);
   void split_loop(ir::Split split);
   void reorder_loops(const ir::Axes& order);
   /// Drops loops of extent 1, and joins neighbours of one kind that every access sees as one.

@@ -84,6 +84,8 @@ struct Product {
 /// the second's left operand: that is attention, and its scores never exist whole.
 struct Pipeline {
   std::vector<Product> products;
+  /// If nonzero, row r of the scores is masked out after column r % causal_period.
+  int64_t causal_period = 0;
 };
 
 /// An ir::ArgSort of contiguous rows.

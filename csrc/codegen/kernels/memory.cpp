@@ -96,7 +96,30 @@ Vec add(Builder& b, Vec x, Vec y) {
 }
 
 Stream member_stream(Builder& b, const Stream& groups, unsigned group, unsigned member) {
-  return {groups.dtype, b.advance(groups.dtype, groups.address, member), b.index(group)};
+  return {groups.dtype, b.advance(groups.dtype, groups.address, member),
+          groups.stride != nullptr ? groups.stride : b.index(group)};
+}
+
+/// One of four neighbours for each lane. The 4 x 4 blocks are transposed side by side, with the
+/// shuffles that stay within 128 bits.
+llvm::Value* load_transposed(Builder& b, const Stream& from, unsigned member, unsigned lanes) {
+  const auto rows = [&](unsigned first) {
+    llvm::SmallVector<llvm::Value*> quads;
+    for (unsigned lane = first; lane < lanes; lane += 4)
+      quads.push_back(load_whole(b, {from.dtype, fixed_lane_address(b, from, lane)}, 4));
+    return quads.size() > 1 ? llvm::concatenateVectors(b, quads) : quads[0];
+  };
+  const auto shuffle = [&](llvm::Value* x, llvm::Value* y, std::array<unsigned, 4> picks) {
+    llvm::SmallVector<int> mask;
+    for (unsigned lane = 0; lane < lanes; ++lane)
+      mask.push_back(static_cast<int>(lane / 4 * 4 + picks[lane % 4]));
+    return b.CreateShuffleVector(x, y, mask);
+  };
+  const unsigned half = member / 2 * 2;
+  const std::array interleave{half, lanes + half, half + 1, lanes + half + 1};
+  const unsigned pair = member % 2 * 2;
+  return shuffle(shuffle(rows(0), rows(1), interleave), shuffle(rows(2), rows(3), interleave),
+                 {pair, pair + 1, lanes + pair, lanes + pair + 1});
 }
 
 }  // namespace
@@ -158,6 +181,8 @@ void store(Builder& b, const Stream& to, Vec value, Lanes lanes, bool accumulate
 
 Vec load_member(Builder& b, const Stream& from, unsigned group, unsigned member, Lanes lanes) {
   if (lanes.active != nullptr) return load(b, member_stream(b, from, group, member), lanes);
+  if (from.stride != nullptr)
+    return from_memory(b, load_transposed(b, from, member, lanes.count), from.dtype);
   llvm::Value* groups = load_whole(b, from, group * lanes.count);
   return from_memory(b, b.pick(groups, member, lanes.count, group), from.dtype);
 }

@@ -28,7 +28,7 @@ Vec load(Builder& b, const Stream& from, Lanes lanes);
 /// Scattered lanes are written in order; `accumulate` adds to what is there.
 void store(Builder& b, const Stream& to, Vec value, Lanes lanes, bool accumulate = false);
 
-/// One member of consecutive groups of `group` elements.
+/// One member of each lane's group. The groups are consecutive, or else have four members.
 Vec load_member(Builder& b, const Stream& from, unsigned group, unsigned member, Lanes lanes);
 /// Consecutive groups, with one element from each of the values.
 void store_groups(Builder& b, const Stream& to, std::span<const Vec> members, Lanes lanes);

@@ -164,7 +164,7 @@ class NestEmitter {
       b_.loop(b_.index(0), done, vector_.step(),
               [&](llvm::Value* i) { body(i, {static_cast<unsigned>(vector_.step())}); });
     }
-    if (!vector_.tail) return;
+
     b_.loop(done, extent, vector_.lanes, [&](llvm::Value* i) {
       body(i, {static_cast<unsigned>(vector_.lanes),
                b_.min(b_.CreateSub(extent, i), b_.index(vector_.lanes))});

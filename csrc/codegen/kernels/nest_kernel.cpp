@@ -46,14 +46,16 @@ std::vector<bool> find_baked_literals(const Nest& nest) {
 
 std::string key_of(const Nest& nest, const std::vector<bool>& baked) {
   const schedule::Vectorization& v = nest.vector;
-  std::string key = fmt::format("nest {} {}x{} {} {} {} ", v.loop, v.unroll, v.lanes, v.tail,
-                                v.wide_folds, v.kept);
+  std::string key =
+      fmt::format("nest {} {}x{} {} {} ", v.loop, v.unroll, v.lanes, v.wide_folds, v.kept);
   auto out = std::back_inserter(key);
   for (const schedule::Loop& loop : nest.loops) key += loop.is_reduced() ? 'r' : 'p';
   for (const schedule::Access& access : nest.accesses) {
     fmt::format_to(out, " {}:", access.group);
     for (int64_t l = 0; l < nest.rank(); ++l) {
-      key += access.strides[l] == 0 ? '0' : access.strides[l] == 1 && l == v.loop ? '1' : 's';
+      key += access.strides[l] == 0                             ? '0'
+             : access.strides[l] == access.group && l == v.loop ? '1'
+                                                                : 's';
     }
   }
   for (size_t id = 0; id < nest.exprs.size(); ++id) {

@@ -119,12 +119,13 @@ void Multiplier::run_panels(const Block& block, codegen::TileFunction kernel, in
       .addend_row_stride = 0,
       .addend_column_stride = block.bias != nullptr ? 1 : 0,
       .finish = block.finish};
-  for (auto stretch = stretches_.begin(); stretch != stretches_.end(); ++stretch) {
-    const bool is_last = stretch + 1 == stretches_.end();
+  for (auto stretch = stretches_.begin();; ++stretch) {
+    const bool is_cut = block.depth != 0 && stretch->start + stretch->run >= block.depth;
+    const bool is_last = is_cut || stretch + 1 == stretches_.end();
     arguments.a = block.a + stretch->start * bytes;
     arguments.tap_offsets = &tap_offsets_[stretch->first_tap];
     arguments.taps = stretch->taps;
-    arguments.run = stretch->run;
+    arguments.run = is_cut ? block.depth - stretch->start : stretch->run;
     arguments.b = b + stretch->b_bytes;
     arguments.next_b = is_last ? next_b : b + (stretch + 1)->b_bytes;
     if (is_last && shape_.finishes) {
@@ -132,6 +133,7 @@ void Multiplier::run_panels(const Block& block, codegen::TileFunction kernel, in
       kernel = finishing_;
     }
     kernel(&arguments);
+    if (is_last) return;
     arguments.addend = arguments.c;
     arguments.addend_row_stride = block.c_stride;
     arguments.addend_column_stride = 1;

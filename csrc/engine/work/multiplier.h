@@ -33,6 +33,7 @@ struct Block {
       nullptr;  ///< the panel that the caller wants next, if it is not adjacent
   std::byte* destination = nullptr;  ///< with this, c holds only partial sums, and `finish` applies
   codegen::Finish finish{};
+  int64_t depth = 0;  ///< if nonzero, the one tap stops here
 };
 
 /// The loops around the micro-kernel: one pass over the block for each stretch of the depth.

@@ -126,6 +126,7 @@ uint32_t NestCall::run(const Frame& frame, Range rows, Range columns, const Tile
   const size_t rank = extents_.size();
   int64_t* extents = box.data() + operands_.size();
   std::ranges::copy(extents_, extents);
+  if (tiles.row_length != 0) extents[rank - 1] = tiles.row_length;
   std::fill_n(corner.begin(), rank, 0);
   const int64_t tile_corner = rows.begin * tiles.row_stride + columns.begin;
 

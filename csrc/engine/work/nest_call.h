@@ -11,6 +11,7 @@ struct Tiles {
   const std::byte* loaded = nullptr;
   std::byte* stored = nullptr;
   int64_t row_stride = 0;
+  int64_t row_length = 0;  ///< if nonzero, it cuts the last loop, a reduced one, short
 };
 
 /// Runs a nest's kernel on any rows and columns, as the few boxes that they make up.

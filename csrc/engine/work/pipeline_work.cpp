@@ -48,57 +48,60 @@ class ProductWork final : public Work {
                          ///< once
 };
 
-/// For a block of queries: scores, then softmax into a second tile, then that tile times the
-/// values.
+/// For a block of queries: the scores, their softmax in place, and that times the values.
 class AttentionWork final : public Work {
  public:
-  AttentionWork(const Product& first, const Product& second, const Context& context,
-                ScratchPlan scratch)
-      : scores_(first, first.blocking.rows, context, scratch),
-        mix_(second, first.blocking.rows, context, scratch, first.blocking.tile_stride),
-        block_rows_(first.blocking.rows),
-        queries_(first.rows()),
-        keys_(first.columns),
-        features_(second.columns),
-        down_(ceil_div(queries_, block_rows_)),
-        tile_(scratch.reserve(
-            std::max(scores_.tile_bytes(block_rows_), mix_.tile_bytes(block_rows_)))),
-        weights_(scratch.reserve(block_rows_ * first.blocking.tile_stride *
-                                 ir::size_of(context.schedule.buffers[second.a.buffer].dtype))) {
-    tasks = first.batches() * down_;
+  AttentionWork(const Pipeline& pipeline, const Context& context, ScratchPlan scratch)
+      : block_(pipeline.products[0].blocking),
+        queries_(pipeline.products[0].rows()),
+        keys_(pipeline.products[0].columns),
+        features_(pipeline.products[1].columns),
+        down_(ceil_div(queries_, block_.rows)),
+        causal_period_(pipeline.causal_period),
+        scores_(pipeline.products[0], block_.rows, context, scratch),
+        mix_(pipeline.products[1], block_.rows, context, scratch, block_.tile_stride),
+        weights_(scratch.reserve(scores_.tile_bytes(block_.rows))),
+        result_(scratch.reserve(mix_.tile_bytes(block_.rows))) {
+    tasks = pipeline.products[0].batches() * down_;
     cycles = scores_.cycles() + mix_.cycles();
     scratch_bytes = scratch.bytes();
   }
 
   uint32_t run(int64_t task, const Frame& frame) const override {
-    const Range rows = Range::block(task % down_, block_rows_, queries_);
-    std::byte* tile = frame.scratch + tile_;
+    const int64_t batch = task / down_;
+    const Range rows = Range::block(task % down_, block_.rows, queries_);
+    const int64_t keys = visible_keys(rows + batch * queries_);
     std::byte* weights = frame.scratch + weights_;
     const uint32_t faults =
-        scores_.run(frame, {task / down_, 0, rows, {0, keys_}}, tile, nullptr, weights);
-    return faults | mix_.run(frame, {task / down_, 0, rows, {0, features_}}, tile, weights);
+        scores_.run(frame, {batch, 0, rows, {0, keys}}, weights, nullptr, weights);
+    return faults | mix_.run(frame, {batch, 0, rows, {0, features_}, keys}, frame.scratch + result_,
+                             weights);
   }
 
  private:
-  ProductCall scores_;
-  ProductCall mix_;
-  int64_t block_rows_;
+  int64_t visible_keys(Range rows) const {
+    if (causal_period_ == 0) return keys_;
+    return std::min({keys_, causal_period_, rows.begin % causal_period_ + rows.size()});
+  }
+
+  schedule::Blocking block_;
   int64_t queries_;
   int64_t keys_;
   int64_t features_;
   int64_t down_;
-  int64_t tile_;
-  int64_t weights_;
+  int64_t causal_period_;
+  ProductCall scores_;
+  ProductCall mix_;
+  int64_t weights_;  ///< offsets in scratch
+  int64_t result_;
 };
 
 }  // namespace
 
 std::unique_ptr<Work> make_work(const Pipeline& pipeline, const Context& context) {
   const Product& first = pipeline.products.front();
-  if (pipeline.products.size() == 2) {
-    return std::make_unique<AttentionWork>(first, pipeline.products.back(), context,
-                                           ScratchPlan(pipeline));
-  }
+  if (pipeline.products.size() == 2)
+    return std::make_unique<AttentionWork>(pipeline, context, ScratchPlan(pipeline));
   if (first.layout.winograd_tile != 0) return make_winograd_work(pipeline, context);
   return std::make_unique<ProductWork>(first, context, ScratchPlan(pipeline));
 }

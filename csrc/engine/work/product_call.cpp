@@ -105,6 +105,7 @@ void ProductCall::multiply(const Frame& frame, const Part& part, std::byte* c, i
               part.columns.size(),
               c,
               c_stride};
+  block.depth = part.depth;
   if (in_registers_) {
     const Range rows = part.rows + part.batch * rows_;
     const int64_t column = part.group * columns_ + part.columns.begin;
@@ -123,11 +124,13 @@ void ProductCall::multiply(const Frame& frame, const Part& part, std::byte* c, i
 uint32_t ProductCall::finish(const Frame& frame, const Part& part, const std::byte* tile,
                              std::byte* next_tile) const {
   if (epilogue_) {
-    // An epilogue that reduces has no column loops: it takes its rows whole.
-    const Range columns =
-        epilogue_->columns() == 1 ? Range{0, 1} : part.columns + part.group * columns_;
-    return epilogue_->run(frame, part.rows + part.batch * rows_, columns,
-                          {tile, next_tile, tile_stride_});
+    const Range rows = part.rows + part.batch * rows_;
+    if (next_tile == nullptr)
+      return epilogue_->run(frame, rows, part.columns + part.group * columns_,
+                            {tile, nullptr, tile_stride_});
+    // A softmax has reduced loops in place of columns.
+    const int64_t shortened = part.columns.end < columns_ ? part.columns.end : 0;
+    return epilogue_->run(frame, rows, {0, 1}, {tile, next_tile, tile_stride_, shortened});
   }
   std::byte* out = result(frame, part);
   for (int64_t row = 0; row < part.rows.size(); ++row) {

@@ -13,7 +13,8 @@ struct Part {
   int64_t batch;
   int64_t group;
   Range rows;
-  Range columns;  ///< within the group
+  Range columns;      ///< within the group
+  int64_t depth = 0;  ///< if nonzero, a matrix product stops here
 };
 
 /// Hands out the pieces of a thread's scratch, as offsets.

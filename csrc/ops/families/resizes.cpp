@@ -86,18 +86,12 @@ std::vector<Tap> taps_along(const Call& call, const Axis& axis, Method method) {
           {at(2), cubic_far(1 - t + 1)}};
 }
 
-/// Sums over the taps of the axes for which no index has been `chosen` yet.
-Value blend(Value x, const std::vector<std::vector<Tap>>& taps, const Shape& sizes,
-            const std::vector<Value>& chosen) {
-  if (chosen.size() == taps.size()) return gather_trailing(x, chosen, sizes);
-  const int64_t axes_after = std::ssize(taps) - std::ssize(chosen) - 1;
+Value resample(Value x, int64_t axis, const std::vector<Tap>& taps) {
   Value total;
-  for (const Tap& tap : taps[chosen.size()]) {
-    std::vector<Value> indices = chosen;
-    indices.push_back(before_axes(tap.index, axes_after));
-    const Value term = blend(x, taps, sizes, indices);
+  for (const Tap& tap : taps) {
+    const Value term = ir::take(x, axis, tap.index);
     if (!tap.weight) return term;
-    total = affine(widened(term), before_axes(tap.weight, axes_after), total);
+    total = affine(widened(term), before_axes(tap.weight, x->rank() - axis - 1), total);
   }
   return total;
 }
@@ -116,17 +110,17 @@ Lowering resize(int64_t count, Method method) {
     const Tensor& x = call.self();
     if (method >= Method::Linear || x.dtype() != DType::UInt8) require_float(x.dtype());
     const std::vector<Axis> axes = resized_axes(call, count);
-    std::vector<std::vector<Tap>> taps;
-    Shape sizes;
-    for (Axis axis : axes) {
+    // The last axis goes first: its gathers are the costly ones, and enlarging has not yet
+    // multiplied them.
+    Value value = x.read();
+    for (int64_t d = count - 1; d >= 0; --d) {
+      Axis axis = axes[d];
       const bool is_whole = axis.size == axis.source_size || axis.size == 2 * axis.source_size;
       if (method == Method::Nearest && is_whole && ignores_inexact_factors(x, axes))
         axis.factor = 0;
-      taps.push_back(taps_along(call, axis, method));
-      sizes.push_back(axis.size);
+      value = resample(value, 2 + d, taps_along(call, axis, method));
     }
-    return make_tensor(ir::cast(blend(x.read(), taps, sizes, {}), x.dtype()),
-                       suggest_memory_format(x));
+    return make_tensor(ir::cast(value, x.dtype()), suggest_memory_format(x));
   };
 }
 

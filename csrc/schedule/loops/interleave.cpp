@@ -1,25 +1,41 @@
 #include "schedule/loops/interleave.h"
 
 #include <algorithm>
+#include <cstdlib>
+
+#include "support/arithmetic.h"
 
 namespace braid::schedule {
 namespace {
 
 constexpr int64_t kMaxUnrolledExprs = 256;
 
-void unroll(Nest& nest, int64_t loop) {
+constexpr int64_t kTransposedRows = 8;
+
+/// Writes out `factor` iterations of a loop. A grouped load steps through its group's members.
+void unroll(Nest& nest, int64_t loop, int64_t factor) {
   Nest unrolled{.loops = nest.loops, .vector = nest.vector};
-  unrolled.loops.erase(unrolled.loops.begin() + loop);
-  if (unrolled.vector.loop > loop) --unrolled.vector.loop;
-  for (int64_t i = 0; i < nest.loops[loop].extent; ++i) {
+  unrolled.loops[loop].extent /= factor;
+  for (int64_t i = 0; i < factor; ++i) {
     Nest iteration = nest;
     for (Access& access : iteration.accesses) {
-      access.offset += i * access.strides[loop];
-      access.strides.erase(access.strides.begin() + loop);
+      access.offset += round_down(i, access.group) * access.strides[loop];
+      access.strides[loop] *= factor;
+    }
+    for (Expr& expr : iteration.exprs) {
+      if (expr.kind == Expr::Kind::Load) expr.member = i % nest.accesses[expr.access].group;
     }
     append(unrolled, iteration);
   }
+  if (unrolled.loops[loop].extent == 1) {
+    unrolled.erase_loop(loop);
+    if (unrolled.vector.loop > loop) --unrolled.vector.loop;
+  }
   nest = std::move(unrolled);
+}
+
+bool is_cut_across(const Nest& nest, const Access& access) {
+  return access.buffer != kNone && std::abs(access.strides[nest.vector.loop]) > kMaxGroup;
 }
 
 bool is_groupable(int64_t stride) { return stride > 1 && stride <= kMaxGroup; }
@@ -83,8 +99,40 @@ void unroll_tiny_loops(Nest& nest) {
       return access.strides[loop] == 1 && is_groupable(access.strides[nest.vector.loop]);
     });
     // Unrolled iterations load before any of them stores, which independent ones do not mind.
-    if (stepped_over && extent * std::ssize(nest.exprs) <= kMaxUnrolledExprs) unroll(nest, loop);
+    if (stepped_over && extent * std::ssize(nest.exprs) <= kMaxUnrolledExprs)
+      unroll(nest, loop, extent);
   }
+}
+
+int64_t transposed_loop(const Nest& nest) {
+  for (const Access& access : nest.accesses) {
+    if (nest.reduces() || !is_cut_across(nest, access)) continue;
+    const auto along = std::ranges::find(access.strides, access.group > 1 ? kTransposedRows : 1);
+    if (along != access.strides.end() && along - access.strides.begin() != nest.vector.loop)
+      return along - access.strides.begin();
+  }
+  return kNone;
+}
+
+std::optional<Nest> unroll_transposed_loop(Nest& nest) {
+  const int64_t loop = transposed_loop(nest);
+  if (loop == kNone || nest.loops[loop].extent < kTransposedRows || nest.vector.lanes < kMaxGroup ||
+      kTransposedRows * nest.cost() > kMaxUnrolledExprs ||
+      std::ranges::any_of(nest.exprs, &Expr::is_indirect)) {
+    return std::nullopt;
+  }
+  Nest rest = nest;
+  for (const Expr& expr : nest.exprs) {
+    if (expr.kind != Expr::Kind::Load) continue;
+    Access& access = nest.accesses[expr.access];
+    if (is_cut_across(nest, access) && access.strides[loop] == 1) access.group = kMaxGroup;
+  }
+  const int64_t done = round_down(nest.loops[loop].extent, kTransposedRows);
+  unroll(nest, loop, kTransposedRows);
+
+  rest.loops[loop].extent -= done;
+  for (Access& access : rest.accesses) access.offset += done * access.strides[loop];
+  return rest.loops[loop].extent > 0 ? std::optional(std::move(rest)) : std::nullopt;
 }
 
 void group_accesses(Nest& nest, const Schedule& schedule) {

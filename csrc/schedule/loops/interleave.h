@@ -11,6 +11,14 @@ constexpr int64_t kMaxGroup = 4;
 /// it.
 void unroll_tiny_loops(Nest& nest);
 
+/// In a pointwise nest, the row loop that follows the memory of an access which the vector loop
+/// cuts across; or kNone.
+int64_t transposed_loop(const Nest& nest);
+
+/// Unrolls that loop, so that such loads fetch small blocks and transpose them in registers.
+/// Returns a nest for the iterations that are left over, if any are.
+std::optional<Nest> unroll_transposed_loop(Nest& nest);
+
 /// Joins the loads, and the stores, of neighbouring elements that the vector loop steps over into
 /// groups that move as whole vectors.
 void group_accesses(Nest& nest, const Schedule& schedule);

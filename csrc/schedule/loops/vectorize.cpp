@@ -13,10 +13,14 @@ namespace braid::schedule {
 namespace {
 
 constexpr int64_t kMaxLanes = 64;
+constexpr int64_t kTinyNest = 1024;  // iterations, for which any vector loop will do
 constexpr int64_t kTaskCycles = 16'000;
 constexpr int64_t kTransposeTile = 32;
 constexpr int64_t kLongestSum =
     32;  // terms that one float32 accumulator adds as well as eager does
+
+/// Only a large nest repays a kernel, or a launch, that is made for its sizes.
+bool is_large(const Nest& nest) { return nest.iterations() >= 8192; }
 
 /// One vector of the widest float that varies along the loop; of the widest integer if none does.
 int64_t lanes_along(const Nest& nest, const Dependence& dependence, int64_t loop,
@@ -66,14 +70,16 @@ double cost_along(const Nest& nest, const Dependence& dependence, int64_t loop,
 
 void choose_vector_loop(Nest& nest, const Target& target) {
   nest.coalesce_loops();
+  nest.vector = {};
   const bool scans = nest.is_ordered() && !nest.scatters();
   if (nest.loops.empty() || (scans && std::ranges::all_of(nest.loops, &Loop::is_reduced))) {
     nest.loops.push_back({1});
     for (Access& access : nest.accesses) access.strides.push_back(0);
   }
   const Dependence dependence(nest);
+  const bool innermost = nest.scatters() || (nest.iterations() < kTinyNest && !scans);
   double least = 0;
-  for (int64_t loop = nest.scatters() ? nest.rank() - 1 : 0; loop < nest.rank(); ++loop) {
+  for (int64_t loop = innermost ? nest.rank() - 1 : 0; loop < nest.rank(); ++loop) {
     if (scans && nest.loops[loop].is_reduced()) continue;
     const double cost = cost_along(nest, dependence, loop, target);
     if (nest.vector.loop == kNone || cost <= least)
@@ -83,7 +89,8 @@ void choose_vector_loop(Nest& nest, const Target& target) {
   nest.vector.lanes = scalar ? 1 : lanes_along(nest, dependence, nest.vector.loop, target);
 }
 
-/// Several vectors at once hide latency, until they no longer fit the registers.
+/// Several vectors at once hide latency, until they no longer fit the registers. The choice ignores
+/// the extent wherever it can, so that other sizes find the same kernel.
 void choose_unrolling(Nest& nest, const Target& target) {
   Vectorization& vector = nest.vector;
   const Dependence dependence(nest);
@@ -92,23 +99,10 @@ void choose_unrolling(Nest& nest, const Target& target) {
   const bool scattered =
       scatter_cost(nest, dependence, vector.loop, vector.lanes) > 0 || nest.scatters();
 
-  vector.unroll = scattered || cost > 100 ? 1 : cost > 16 ? 2 : 4;
+  // Beside a very long body the masks cost little, and one loop compiles in half the time.
+  vector.unroll = scattered ? 1 : cost > 300 ? 0 : cost > 100 ? 1 : cost > 16 ? 2 : 4;
   vector.unroll = std::min(vector.unroll, kMaxLanes / vector.lanes);
-  const bool short_and_even = extent % vector.lanes == 0 && extent < 4 * vector.step();
-  while (short_and_even && extent % vector.step() != 0) vector.unroll /= 2;
-  if (extent < vector.step()) vector.unroll = 0;
-  vector.tail = extent % vector.step() != 0 || vector.unroll == 0;
-}
-
-/// The row loop along which a strided access is contiguous, or kNone.
-int64_t transposed_loop(const Nest& nest) {
-  for (const Access& access : nest.accesses) {
-    if (access.buffer == kNone || std::abs(access.strides[nest.vector.loop]) <= kMaxGroup) continue;
-    for (int64_t loop = 0; loop < nest.rank(); ++loop) {
-      if (access.strides[loop] == 1 && nest.loops[loop].kind == Loop::Kind::Row) return loop;
-    }
-  }
-  return kNone;
+  while (is_large(nest) && vector.unroll > 1 && extent < vector.step()) vector.unroll /= 2;
 }
 
 /// Makes the vector loop the columns, and cuts rows and columns into tasks.
@@ -123,7 +117,7 @@ void choose_tasks(Nest& nest) {
   }
   const int64_t elements = ceil_div(rows * columns, ceil_div(estimate_cycles(nest), kTaskCycles));
   int64_t widest = elements;
-  if (const int64_t across = transposed_loop(nest); across != kNone && !nest.reduces()) {
+  if (const int64_t across = transposed_loop(nest); across != kNone && is_large(nest)) {
     ir::Axes order = ir::all_axes(nest.rank());
     std::erase_if(order, [&](int64_t loop) { return loop == across || loop == vector.loop; });
     order.insert(order.end(), {across, vector.loop});
@@ -144,15 +138,18 @@ class Vectorizer {
   void add(Step step) {
     if (auto* nest = std::get_if<Nest>(&step.work)) {
       choose_vector_loop(*nest, target_);
-      if (!nest->is_ordered()) {
+      if (!nest->is_ordered() && is_large(*nest)) {
         repack_reused_loads(*nest);
         unroll_tiny_loops(*nest);
+        if (auto rest = unroll_transposed_loop(*nest)) add({std::move(*rest), step.origins});
       }
       finish(*nest);
       choose_tasks(*nest);
     } else if (auto* pipeline = std::get_if<Pipeline>(&step.work)) {
       for (Product& product : pipeline->products) {
-        if (product.epilogue) vectorize_epilogue(*product.epilogue);
+        if (!product.epilogue) continue;
+        choose_vector_loop(*product.epilogue, target_);
+        finish(*product.epilogue);
       }
     }
     schedule_.steps.push_back(std::move(step));
@@ -160,7 +157,7 @@ class Vectorizer {
 
  private:
   void finish(Nest& nest) const {
-    group_accesses(nest, schedule_);
+    if (is_large(nest)) group_accesses(nest, schedule_);
     choose_unrolling(nest, target_);
     keep_rows(nest, target_);
     const int64_t accumulators = nest.loops[nest.vector.loop].is_reduced() ? nest.vector.step() : 1;
@@ -168,17 +165,8 @@ class Vectorizer {
         nest.is_ordered() || nest.extent_of(Loop::Kind::Reduced) > kLongestSum * accumulators;
   }
 
-  /// A product's blocks may cut the vector loop anywhere.
-  void vectorize_epilogue(Nest& nest) const {
-    choose_vector_loop(nest, target_);
-    finish(nest);
-    nest.vector.tail |= !nest.loops[nest.vector.loop].is_reduced();
-  }
-
   void repack_reused_loads(Nest& nest) {
     constexpr int64_t kMinReuse = 16;
-    constexpr int64_t kMinIterations = 16'384;  // fewer do not repay a launch
-    if (nest.iterations() < kMinIterations) return;
     for (Expr& expr : nest.exprs) {
       if (expr.kind != Expr::Kind::Load || expr.is_indirect()) continue;
       const Access access = nest.accesses[expr.access];

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "schedule/products/register_tile.h"
+#include "schedule/products/softmax.h"
 #include "support/arithmetic.h"
 
 namespace braid::schedule {
@@ -173,6 +174,8 @@ void block_products(Schedule& schedule, const Config& config) {
       }
       if (product.epilogue) restride_tiles(product, schedule);
     }
+    const std::optional<Nest>& softmax = pipeline->products.front().epilogue;
+    if (softmax && pipeline->products.size() > 1) pipeline->causal_period = causal_period(*softmax);
   }
 }
 

@@ -2,17 +2,10 @@
 
 #include <algorithm>
 
+#include "schedule/products/softmax.h"
+
 namespace braid::schedule {
 namespace {
-
-bool is_softmax(const Nest& nest) {
-  const auto has = [&](Expr::Kind kind, ir::Op op) {
-    return std::ranges::any_of(nest.exprs,
-                               [&](const Expr& e) { return e.kind == kind && e.op == op; });
-  };
-  return has(Expr::Kind::Reduce, ir::Op::Max) &&
-         (has(Expr::Kind::Apply, ir::Op::SoftmaxExp) || has(Expr::Kind::Apply, ir::Op::Exp));
-}
 
 /// The nest's one access to a buffer, if it meets each element once and in one iteration.
 const Access* sole_access(const Nest& nest, BufferId buffer, int64_t length) {
@@ -144,10 +137,12 @@ class Fuser {
       return p.groups() == 1 && p.layout.winograd_tile == 0;
     };
     return written != nullptr && read != nullptr && written->strides == read->strides &&
-           can_be_tile(weights) && second.b.buffer != weights &&
-           second.a.geometry.is_contiguous() && second.a.geometry.numel() == length &&
-           second.depth() == first.columns && second.rows() == first.rows() && is_plain(first) &&
-           is_plain(second) && second.layout.form != ir::Product::Form::Depthwise;
+           can_be_tile(weights) &&
+           schedule_.buffers[weights].dtype == schedule_.buffers[first.result].dtype &&
+           second.b.buffer != weights && second.a.geometry.is_contiguous() &&
+           second.a.geometry.numel() == length && second.depth() == first.columns &&
+           second.rows() == first.rows() && is_plain(first) && is_plain(second) &&
+           second.layout.form != ir::Product::Form::Depthwise;
   }
 
   void chain_attention(int32_t softmax) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/formula.h"
 #include "schedule/products/operands.h"
 #include "schedule/products/transposed_convolution.h"
 #include "schedule/products/winograd.h"
@@ -18,6 +19,7 @@ using Form = ir::Product::Form;
 
 // Up to this many rows, packing an operand on every call costs more than it saves.
 constexpr int64_t kRowsToRepayPacking = 36;
+constexpr int64_t kMaxThinWeights = 128;
 
 Shape joined(Shape front, const Shape& back) {
   front.insert(front.end(), back.begin(), back.end());
@@ -67,7 +69,23 @@ class Layout {
     rewriter.stand_for({});
   }
 
-  Value matmul() { return matmul(operands_[0], operands_[1], bias()); }
+  Value matmul() {
+    const Value a = operands_[0];
+    const Value b = operands_[1];
+    const int64_t last = b->rank() - 1;
+    const int64_t whole = round_down(b->shape[last], 12 * config_.target.lanes(a->dtype));
+    // A wide operand that is used once is read where it lies, and only its ragged end is packed.
+    if (b->is_constant || a->numel() > kRowsToRepayPacking * a->shape[last] ||
+        window_of(b).strides[last] != 1 || whole == 0 ||
+        b->shape[last] % panel_width(b->shape[last]) == 0) {
+      return matmul(a, b, bias());
+    }
+    const auto part = [&](int64_t start, int64_t count) {
+      return matmul(a, ir::slice(b, last, start, count),
+                    bias() ? ir::slice(bias(), 0, start, count) : Value());
+    };
+    return ir::concat({part(0, whole), part(whole, b->shape[last] - whole)}, last);
+  }
 
   Value convolution(int64_t largest_tile) {
     const ir::Window& window = old_->as<ir::Convolution>()->window;
@@ -162,21 +180,48 @@ class Layout {
     return order;
   }
 
-  /// x[n, c, spatial...] as contiguous [n, spatial..., c], with the zeros that the taps reach.
-  static Value padded_image(Value x, Value w, const ir::Window& window, const Shape& result,
-                            int64_t tile) {
-    Value image = ir::permute(x, channels_last(x->rank()));
+  /// The image, whose spatial axes begin at `first`, with the zeros that the taps reach.
+  static Value padded(Value image, int64_t first, Value w, const ir::Window& window,
+                      const Shape& result, int64_t tile = 0) {
     for (auto d = std::ssize(window.stride) - 1; d >= 0; --d) {
       const int64_t outputs = round_up(result[2 + d], std::max<int64_t>(tile, 1));
       const int64_t span =
           (outputs - 1) * window.stride[d] + (w->shape[2 + d] - 1) * window.dilation[d] + 1;
       const int64_t before = window.padding[d];
-      const int64_t size = x->shape[2 + d];
-      const int64_t after = std::max<int64_t>(span - before - size, 0);
-      image = before >= 0 ? ir::pad(image, 1 + d, before, after, 0.0)
-                          : ir::slice(ir::pad(image, 1 + d, 0, after, 0.0), 1 + d, -before, span);
+      const int64_t after = std::max<int64_t>(span - before - image->shape[first + d], 0);
+      image = before >= 0
+                  ? ir::pad(image, first + d, before, after, 0.0)
+                  : ir::slice(ir::pad(image, first + d, 0, after, 0.0), first + d, -before, span);
     }
     return ir::copy(image);
+  }
+
+  /// With too few channels to fill a vector, as in an image filter, the lanes run along the rows: a
+  /// plain reduction over [n, groups, out, positions..., in, taps...].
+  Value convolve_thin(Value x, Value w, const ir::Window& window, const Shape& result) {
+    const Value image = padded(x, 2, w, window, result);
+    const ir::Strides strides = ir::contiguous_strides(image->shape);
+    const int64_t in = w->shape[1];
+    Geometry outputs{{result[0], window.groups, result[1] / window.groups},
+                     {strides[0], in * strides[1], 0}};
+    Geometry taps{{in}, {strides[1]}};
+    for (size_t d = 0; d < window.stride.size(); ++d) {
+      outputs.sizes.push_back(result[2 + d]);
+      outputs.strides.push_back(strides[2 + d] * window.stride[d]);
+      taps.sizes.push_back(w->shape[2 + d]);
+      taps.strides.push_back(strides[2 + d] * window.dilation[d]);
+    }
+    Shape per_channel(outputs.rank() - 1, 1);
+    std::copy_n(outputs.sizes.begin() + 1, 2, per_channel.begin());
+
+    rewriter_.stand_for({old_});
+    const Value terms = ir::view(image, {joined(outputs.sizes, taps.sizes),
+                                         joined(outputs.strides, taps.strides)}) *
+                        ir::reshape(ir::cast(w, x->dtype), joined(per_channel, taps.sizes));
+    ir::Axes folded = ir::all_axes(terms->rank());
+    folded.erase(folded.begin(), folded.begin() + outputs.rank());
+    const Value sum = ir::reshape(ir::reduce(ir::Op::Add, terms, folded), outputs.sizes);
+    return ir::reshape(bias() ? sum + ir::reshape(bias(), per_channel) : sum, result);
   }
 
   /// The image as [n, positions..., groups, taps..., channels of a group].
@@ -210,6 +255,10 @@ class Layout {
                  int64_t largest_tile) {
     const int64_t rank = x->rank();
     const int64_t out = result[1];
+    if (std::max(out, x->shape[1]) <= config_.target.lanes(x->dtype) / 2 &&
+        w->numel() <= kMaxThinWeights) {
+      return convolve_thin(x, w, window, result);
+    }
     const bool depthwise = window.groups > 1 && w->shape[1] == 1;
     const int64_t groups = depthwise ? 1 : window.groups;
     if (depthwise) x = repeat_channels(x, out);
@@ -217,7 +266,8 @@ class Layout {
     const ir::Product layout{depthwise ? Form::Depthwise : Form::Outer, 0, rank - 1,
                              panel_width(out / groups),
                              winograd_tile(w, window, result, largest_tile)};
-    Value image = padded_image(x, w, window, result, layout.winograd_tile);
+    Value image =
+        padded(ir::permute(x, channels_last(rank)), 1, w, window, result, layout.winograd_tile);
     // A ragged last panel reads past the channels, which is harmless in Braid's own memory only.
     if (depthwise && out % layout.width != 0) image = ir::owned_copy(image->operands[0]);
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "ir/build.h"
+#include "ir/formula.h"
 #include "schedule/rewrite/rewriter.h"
 
 namespace braid::schedule {
@@ -29,6 +29,20 @@ Value unroll_tiny_fold(Rewriter& rewriter, Value old) {
     x = total;
   }
   return ir::reduce(fold->op, x, {});
+}
+
+/// Many products of tiny matrices, such as rotations of points, would leave most lanes idle.
+Value unroll_tiny_product(Rewriter& rewriter, Value old) {
+  if (!old->is<ir::MatMul>() || old->numel() < kMinUnrolledRows * kMaxUnrolledTerms) return {};
+  const Value a = rewriter[old->operands[0]];
+  const int64_t last = old->rank() - 1;
+  if (std::max(a->shape[last], old->shape[last]) > kMaxUnrolledTerms) return {};
+
+  const Value b = ir::cast(rewriter[old->operands[1]], old->dtype);
+  Value total = ir::slice(a, last, 0, 1) * ir::slice(b, last - 1, 0, 1);
+  for (int64_t k = 1; k < a->shape[last]; ++k)
+    total = fma(ir::slice(a, last, k, 1), ir::slice(b, last - 1, k, 1), total);
+  return total;
 }
 
 /// Only the last of two writes to a window matters, when nothing reads in between.
@@ -100,6 +114,7 @@ std::unique_ptr<ir::Graph> simplify(const ir::Graph& graph) {
   ConcatSinker sink_concat;
   return copy_outputs(graph, [&](Rewriter& rewriter, Value old) {
     if (const Value value = unroll_tiny_fold(rewriter, old)) return value;
+    if (const Value value = unroll_tiny_product(rewriter, old)) return value;
     if (const Value value = drop_hidden_write(rewriter, old)) return value;
     return sink_concat(rewriter, old);
   });

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -13,13 +15,14 @@ using ir::Value;
 
 Value softmax(Value x) {
   const ir::Axes last{x->rank() - 1};
-  const Value weights = ir::exp(x - ir::reduce(Op::Max, x, last));
-  return weights / ir::reduce(Op::Add, weights, last);
+  const Value weights = ir::softmax_exp(x - ir::reduce(Op::Max, x, last));
+  return weights * (1 / ir::reduce(Op::Add, weights, last));
 }
 
 TEST(MatMul, SizesAroundEveryBlockBoundary) {
   for (const int64_t m : {1, 2, 5, 7, 50, 203}) {
-    for (const auto& [k, n] : {std::pair(1, 33), {19, 1}, {70, 16}, {300, 97}, {1100, 24}}) {
+    for (const auto& [k, n] :
+         {std::pair(1, 33), {19, 1}, {70, 16}, {300, 97}, {40, 211}, {1100, 24}}) {
       SCOPED_TRACE(fmt::format("{}x{}x{}", m, k, n));
       Harness h;
       const Value a = h.input({m, k});
@@ -53,6 +56,19 @@ TEST(Attention, NeverHoldsAllScores) {
     EXPECT_TRUE(h.matches_reference(2, 1e-5));
     EXPECT_EQ(h.executable().kernels().back().name, "attention");
     EXPECT_LT(h.executable().arena_bytes(), 2 * 700 * 700 * 4 / 3);
+  }
+}
+
+TEST(Attention, SkipsWhatACausalMaskHides) {
+  for (const auto& [queries, keys] : {std::pair(9, 9), {130, 130}, {70, 300}, {300, 70}}) {
+    Harness h;
+    const Shape shape{2, 3, queries, keys};
+    const Value scores = ir::matmul(h.input({2, 3, queries, 8}), h.input({2, 1, 8, keys})) * 0.1;
+    const Value visible =
+        ir::coordinate(h.graph(), shape, 3) <= ir::coordinate(h.graph(), shape, 2);
+    h.graph().add_output(
+        ir::matmul(softmax(where(visible, scores, -INFINITY)), h.input({2, 1, keys, 16})));
+    EXPECT_TRUE(h.matches_reference(2, 1e-5));
   }
 }
 

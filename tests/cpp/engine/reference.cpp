@@ -50,7 +50,8 @@ double compute(Op op, ir::DType dtype, double a, double b, double c) {
     case Op::Max: return std::max(a, b);
     case Op::Lt: return a < b ? 1 : 0;
     case Op::Rem: return std::fmod(a, b);
-    case Op::Exp: return std::exp(a);
+    case Op::Le: return a <= b ? 1 : 0;
+    case Op::SoftmaxExp: return std::exp(a);
     case Op::CheckIndex: return a;
     default: broken_invariant("the reference lacks this op");
   }

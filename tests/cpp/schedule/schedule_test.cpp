@@ -83,8 +83,8 @@ TEST_F(Scheduling, RotatingHalvesNeedsNoTemporary) {
 }
 
 TEST_F(Scheduling, ATinyInnerAxisIsShuffledNotWalked) {
-  const Schedule s = schedule({ir::transpose(tensor({1000, 3}), 0, 1) * tensor({3, 1})});
-  EXPECT_THAT(print(s), HasSubstr("for i0<1000:1x8\n"));
+  const Schedule s = schedule({ir::transpose(tensor({9000, 3}), 0, 1) * tensor({3, 1})});
+  EXPECT_THAT(print(s), HasSubstr("for i0<9000:1x8\n"));
   EXPECT_THAT(print(s), HasSubstr("b0[3 i0].2"));
 }
 

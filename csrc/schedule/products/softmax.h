@@ -1,0 +1,14 @@
+#pragma once
+
+#include "schedule/nest.h"
+
+namespace braid::schedule {
+
+/// Whether the nest exponentiates rows whose maximum it takes.
+bool is_softmax(const Nest& nest);
+
+/// If the nest, an epilogue, stores nothing but the softmax of `where(column <= row % n, x, -inf)`:
+/// n. Otherwise 0.
+int64_t causal_period(const Nest& nest);
+
+}  // namespace braid::schedule
