@@ -7,10 +7,10 @@ import weakref
 
 import pytest
 import torch
-from checks import check, groups, unfused_kinds
 from torch import nn
 
 import torch_braid
+from checks import check, groups, unfused_kinds
 from torch_braid import torchscript
 from torch_braid._native import check_build
 

@@ -2,9 +2,9 @@
 
 import pytest
 import torch
-from checks import check, group_kinds, groups, unfused_kinds
 
 import torch_braid
+from checks import check, group_kinds, groups, unfused_kinds
 from torch_braid import torchscript
 
 X = torch.linspace(0.5, 2, 7)

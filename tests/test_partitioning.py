@@ -1,9 +1,9 @@
 import pytest
 import torch
-from checks import check, fused, group_kinds, groups, unfused_kinds
 from torch import Tensor, nn
 
 import torch_braid
+from checks import check, fused, group_kinds, groups, unfused_kinds
 from torch_braid import torchscript
 
 UNSUPPORTED = {"block": {"aten::sin"}, "unfused": {"aten::sin"}}

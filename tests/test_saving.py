@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 import torch
-from checks import fused
 from torch import Tensor, nn
 
 import torch_braid
+from checks import fused
 from torch_braid import torchscript
 
 DATA = Path(__file__).parent / "data"

@@ -3,11 +3,11 @@ import pickle
 
 import pytest
 import torch
-from checks import group_kinds, groups, unfused_kinds
 from torch import nn
 
 import torch_braid
 import torch_glow
+from checks import group_kinds, groups, unfused_kinds
 from torch_braid import torchscript
 from torch_glow import _state
 

@@ -17,6 +17,7 @@ Table build_table() {
   define_padding(table);
   define_reductions(table);
   define_statistics(table);
+  define_distances(table);
   define_row_norms(table);
   define_channel_norms(table);
   define_products(table);

@@ -18,6 +18,7 @@ void define_copies(Table& table);
 void define_padding(Table& table);
 void define_reductions(Table& table);
 void define_statistics(Table& table);
+void define_distances(Table& table);
 void define_row_norms(Table& table);
 void define_channel_norms(Table& table);
 void define_products(Table& table);

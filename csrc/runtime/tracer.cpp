@@ -23,9 +23,10 @@ namespace prim = c10::prim;
 constexpr int64_t kMostUnrolledNodes = 200'000;
 
 c10::Warning warning_from(const Node* node, const std::string& message) {
-  const auto place = node->sourceRange().file_line_col();
-  // The warning keeps only a pointer to the file's name, and a symbol's text lives for ever.
-  const char* file = place ? c10::Symbol::scope(std::get<0>(*place)).toUnqualString() : "";
+  const torch::jit::SourceRange range = node->sourceRange();
+  const auto place = range.file_line_col();
+  // The warning keeps only a pointer to the file's name, which lives as long as the graph.
+  const char* file = place ? range.source()->filename()->c_str() : "";
   const auto line = static_cast<uint32_t>(place ? std::get<1>(*place) : 0);
   return {c10::Warning::UserWarning(), {"", file, line}, message, /*verbatim=*/true};
 }

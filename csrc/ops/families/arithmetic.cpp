@@ -193,6 +193,7 @@ void define_quotients(Table& table) {
 void define_signs_and_bounds(Table& table) {
   table.define("neg negative", unary(Numbers, Op::Neg)).in_place();
   table.define("abs absolute", unary(Numbers, Op::Abs)).in_place();
+  table.define("prim::abs", unary(Numbers, Op::Abs));
   table.define("sign sgn", unary(Any, sign)).in_place();
   table.define("copysign.Tensor copysign.Scalar", binary(AsFloats, Op::CopySign)).in_place();
   table.define("maximum max.other", binary(Any, Op::Max));

@@ -133,6 +133,29 @@ Lowering triangle(bool upper) {
   };
 }
 
+/// Zeros, with x's last axis laid along a diagonal of two new ones.
+Tensor embed_diagonal(const Tensor& x, int64_t offset, int64_t dim1, int64_t dim2) {
+  require(offset > INT32_MIN && offset < INT32_MAX, "offset {} is out of range", offset);
+  const int64_t side = x.size(-1) + std::abs(offset);
+  Axes axes = wrap_axes({dim1, dim2}, x.rank() + 1);
+  std::ranges::sort(axes);
+  Shape shape(x.sizes().begin(), x.sizes().end() - 1);
+  for (const int64_t axis : axes) shape.insert(shape.begin() + axis, side);
+
+  const Value value = x.read();
+  Tensor result = make_tensor(ir::full(*value->graph, int64_t{0}, x.dtype(), checked_shape(shape)));
+  diagonal(result, offset, dim1, dim2).write(value);
+  return result;
+}
+
+Argument diag(const Call& call) {
+  const Tensor& x = call.self();
+  const int64_t offset = call["diagonal"].integer();
+  require(x.rank() == 1 || x.rank() == 2, "rank {} is neither a vector's nor a matrix's", x.rank());
+  return x.rank() == 1 ? embed_diagonal(x, offset, 0, 1)
+                       : make_tensor(diagonal(x, offset, 0, 1).read());
+}
+
 /// Views x as `split`, permutes that, and packs it as `merged` in x's memory format.
 Tensor shuffle(const Tensor& x, const Shape& split, const Axes& order, const Shape& merged) {
   require(x.numel() > 0, "the tensor is empty");
@@ -198,6 +221,11 @@ void define_copies(Table& table) {
   table.define("repeat_interleave.self_int", repeat_interleave);
   table.define("triu", triangle(true)).in_place();
   table.define("tril", triangle(false)).in_place();
+  table.define("diag", diag);
+  table.define("diag_embed", [](const Call& call) {
+    return embed_diagonal(call.self(), call["offset"].integer(), call["dim1"].integer(),
+                          call["dim2"].integer());
+  });
   table.define("pixel_shuffle", pixel_shuffle);
   table.define("pixel_unshuffle", pixel_unshuffle);
   table.define("channel_shuffle", channel_shuffle);
