@@ -41,12 +41,19 @@ UNDETERMINED = re.compile(
     r"empty|rand|dropout|rrelu|normal|uniform|bernoulli|multinomial|fractional"
 )
 
+# docs/numerics.md lists these. The sweep counts their differences apart.
+KNOWN_DIFFERENCES = {
+    "argsort": "ties come in stable order",
+    "sort": "ties come in stable order",
+    "masked.log_softmax": "eager rounds a half row's sum, and the graph has no float64 form to ask",
+}
+
 MOST_ELEMENTS = 200_000
 
 
 @dataclass
 class Tally:
-    """`counts` has: compiled, fell back, raised as eager, not fused, differed."""
+    """How many samples met each fate, why some fell back, and which differed."""
 
     autocast: bool
     counts: Counter = field(default_factory=Counter)
@@ -207,6 +214,13 @@ def _run(tally, op, label, function, sample, layout):
         with torch.autocast("cpu", enabled=tally.autocast):
             outcome = assert_agrees(candidate, reference, *tensors)
     except Exception as error:
+        if (
+            label in KNOWN_DIFFERENCES
+            and isinstance(error, AssertionError)
+            and "Tensor-likes" in str(error)
+        ):
+            tally.counts["differed as known"] += 1
+            return
         tally.counts["differed"] += 1
         tally.differences.append(
             (label, f"{_describe(sample)}{layout.__name__}", " ".join(str(error).split())[:300])

@@ -47,7 +47,9 @@ def test_a_tensor_of_20_dims_compiles():
 
 
 def test_a_tensor_of_more_than_64_dims_falls_back():
-    check(lambda x: x + 1, torch.ones([1] * 65), fallback=True)
+    x = torch.ones([1] * 65)
+    assert fused(lambda x: x + 1, x)(x).item() == 2
+    assert torch_braid.stats()["fallback_ops"] == 1
 
 
 def fenced(tensor, side):
@@ -85,14 +87,18 @@ def test_kernels_stay_inside_their_tensors(shape, dtype):
 
 def test_offsets_beyond_32_bits():
     def f(x, total):
-        return x[:, -40:] + 1, x[:, :: 2**25].t().contiguous(), total[:, -3:].add_(x[:, -3:]).sum(0)
+        return (
+            x[:, -40:] + 1,
+            x[:, :: 1 << 25].t().contiguous(),
+            total[:, -3:].add_(x[:, -3:]).sum(0),
+        )
 
     # Pages that are never touched take no memory.
     x, total = (
         torch.frombuffer(mmap.mmap(-1, 5 << 30), dtype=torch.uint8).view(5, -1) for _ in "xt"
     )
     x[:, -40:] = torch.randint(1, 99, (5, 40))
-    x[:, :: 2**25] = torch.randint(1, 99, (5, 32))
+    x[:, :: 1 << 25] = torch.randint(1, 99, (5, 32))
     results = fused(f, mode="script", strict=True)(x, total)
     total[:, -3:] = 0
     assert all(map(torch.equal, results, f(x, total)))

@@ -129,7 +129,7 @@ std::vector<Traced> evaluate_on_host(const Node* node, std::span<const Traced> i
     const bool is_imported = stand_ins.import_behind(input.value) != nullptr;
     stack.push_back(is_imported ? stand_ins.pin(input) : input.value);
   }
-  if (writes_argument(node, 0)) note_list_write(stack[0], stand_ins);
+  if (writes_first_argument(node)) note_list_write(stack[0], stand_ins);
   if (node->schema().is_vararg()) stack.emplace_back(std::ssize(inputs));
 
   const auto pin_inputs = [&] { std::ranges::for_each(inputs, &Traced::pinned); };

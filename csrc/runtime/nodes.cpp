@@ -90,9 +90,9 @@ bool is_read(const Node* node) {
          mentions(node->schema(), c10::TypeKind::TensorType);
 }
 
-bool writes_argument(const Node* node, size_t index) {
+bool writes_first_argument(const Node* node) {
   const auto& arguments = node->schema().arguments();
-  const c10::AliasInfo* alias = index < arguments.size() ? arguments[index].alias_info() : nullptr;
+  const c10::AliasInfo* alias = arguments.empty() ? nullptr : arguments[0].alias_info();
   return alias != nullptr && alias->isWrite();
 }
 

@@ -34,7 +34,7 @@ bool is_host_op(const Node* node);
 /// Whether the node turns a tensor's only element into a number.
 bool is_read(const Node* node);
 
-bool writes_argument(const Node* node, size_t index);
+bool writes_first_argument(const Node* node);
 
 /// Every kind that `is_structural`, `is_host_op` or `is_read` can accept.
 std::vector<c10::Symbol> host_kinds();

@@ -31,10 +31,9 @@ c10::Warning warning_from(const Node* node, const std::string& message) {
   return {c10::Warning::UserWarning(), {"", file, line}, message, /*verbatim=*/true};
 }
 
-/// Norms update their running statistics although their schemas show no write, and only
-/// instance_norm counts that as a new version.
+/// Norms write their running statistics too, but only instance_norm counts that as a new version.
 bool bumps_version(const Node* node, const ops::Call& call, int index) {
-  if (node->kind() != c10::aten::instance_norm) return writes_argument(node, index);
+  if (node->kind() != c10::aten::instance_norm) return index == 0 && writes_first_argument(node);
   return call.names[index].starts_with("running_") && call["use_input_stats"].boolean();
 }
 
@@ -172,7 +171,8 @@ class Tracer {
 
   /// Traced size arithmetic runs on 0-dim tensors, and later nodes need its results as numbers.
   void fold(const Node* node, torch::jit::Stack operands, const ops::Tensor& result) {
-    if (ir::is_half(result.dtype()) || (result.source() >= 0 && !writes_argument(node, 0))) return;
+    if (ir::is_half(result.dtype()) || (result.source() >= 0 && !writes_first_argument(node)))
+      return;
     result.write(ir::full(graph_, item_of(run_operator(node, std::move(operands))[0].toTensor()),
                           result.dtype()));
   }

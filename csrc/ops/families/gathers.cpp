@@ -42,6 +42,8 @@ Argument take_along_dim(const Call& call) {
   const bool is_flat = call["dim"].is_none();
   const Tensor x = is_flat ? reshape(call.self(), {-1}) : call.self();
   const Tensor index = is_flat ? reshape(call[1].tensor(), {-1}) : call[1].tensor();
+  require(x.storage() == call.self().storage() && index.storage() == call[1].tensor().storage(),
+          "the strides allow no flat view");
   require(index.dtype() == DType::Int64 && index.rank() == x.rank() && x.rank() > 0,
           "the index has the wrong dtype or rank");
   const int64_t axis = wrap_axis(call["dim"].integer_or(0), x.rank());
