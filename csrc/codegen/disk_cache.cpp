@@ -141,11 +141,10 @@ DiskCache::DiskCache(fs::path directory, std::string identity, int64_t capacity_
 
 DiskCache DiskCache::from_environment() {
   const std::string build = build_id();
-  const schedule::Target& target = host_target();
+
   return {build.empty() ? "" : configured_directory(),
-          fmt::format("{} {} {} {} {} {} {} {}", build, host_cpu_name(), instruction_set().cpu,
-                      instruction_set().features, target.name, target.l1_bytes, target.l2_bytes,
-                      target.l3_bytes)};
+          fmt::format("{} {} {} {} {}", build, host_cpu_name(), instruction_set().cpu,
+                      instruction_set().features, host_target().name)};
 }
 
 std::optional<std::string> DiskCache::read(std::string_view key) const {

@@ -9,6 +9,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <llvm/ADT/SmallVector.h>
 #include <llvm/ADT/StringMap.h>
 #include <llvm/ADT/StringRef.h>
 #include <llvm/TargetParser/Host.h>
@@ -30,10 +31,12 @@ struct Width {
   int64_t vector_bytes;
   int64_t vector_registers;
   std::string_view required_features;
+  bool bfloat16_dot = false;
 };
 
 /// Widest first.
 constexpr std::array kWidths = {
+    Width{"avx512bf16", 64, 32, "avx512f avx512bw avx512dq avx512vl avx512bf16", true},
     Width{"avx512", 64, 32, "avx512f avx512bw avx512dq avx512vl"},
     Width{"avx2", 32, 16, "avx2 fma f16c bmi bmi2 lzcnt movbe"},
     Width{"portable", 16, 16, ""},
@@ -61,8 +64,8 @@ const Width& requested_width() {
   if (name.empty()) return native_width();
   const auto* width = std::ranges::find(kWidths, name, &Width::name);
   if (width == kWidths.end()) {
-    throw std::invalid_argument(
-        fmt::format("TORCH_BRAID_TARGET is '{}'; use avx512, avx2 or portable", setting));
+    throw std::invalid_argument(fmt::format(
+        "TORCH_BRAID_TARGET is '{}'; use avx512bf16, avx512, avx2 or portable", setting));
   }
   return *width;
 }
@@ -89,7 +92,7 @@ schedule::Target describe(const Width& width) {
           .vector_registers = width.vector_registers,
           .l1_bytes = cache_bytes(1, _SC_LEVEL1_DCACHE_SIZE, 32 << 10),
           .l2_bytes = cache_bytes(2, _SC_LEVEL2_CACHE_SIZE, 512 << 10),
-          .l3_bytes = cache_bytes(3, _SC_LEVEL3_CACHE_SIZE, 8 << 20)};
+          .bfloat16_dot = width.bfloat16_dot};
 }
 
 InstructionSet all_host_instructions() {
@@ -98,7 +101,8 @@ InstructionSet all_host_instructions() {
     features.push_back((feature.second ? "+" : "-") + feature.first().str());
   }
   std::ranges::sort(features);  // the list is part of the disk cache's key
-  return {host_cpu_name(), fmt::to_string(fmt::join(features, ",")), true, true};
+  return {host_cpu_name(), fmt::to_string(fmt::join(features, ",")), true, true,
+          native_width().bfloat16_dot};
 }
 
 InstructionSet capped_instructions() {
@@ -122,7 +126,7 @@ const InstructionSet& instruction_set() {
   return instructions;
 }
 
-bool host_target_is_native() { return host_target().vector_bytes <= native_width().vector_bytes; }
+bool host_target_is_native() { return cpu_has(requested_width().required_features); }
 
 std::string host_cpu_name() { return llvm::sys::getHostCPUName().str(); }
 

@@ -10,6 +10,7 @@ struct InstructionSet {
   std::string features;  ///< LLVM's list of additions to that CPU, and removals from it
   bool has_fma;
   bool converts_float16;
+  bool has_bfloat16_dot = false;
 };
 
 const InstructionSet& instruction_set();

@@ -9,12 +9,12 @@ namespace braid::schedule {
 
 /// What scheduling and code generation know of the machine.
 struct Target {
-  std::string name;  ///< "avx512", "avx2" or "portable"
+  std::string name;  ///< such as "avx2"
   int64_t vector_bytes;
   int64_t vector_registers;
   int64_t l1_bytes;  ///< data cache of one core
   int64_t l2_bytes;
-  int64_t l3_bytes;
+  bool bfloat16_dot = false;  ///< one instruction adds two bfloat16 products to a float32
 
   int64_t lanes(ir::DType type) const { return vector_bytes / ir::size_of(type); }
 };

@@ -26,3 +26,7 @@ foreach(layer ir ops schedule codegen engine runtime fuser)
 endforeach()
 
 target_compile_definitions(ops_test PRIVATE BRAID_DOCS_DIR="${PROJECT_SOURCE_DIR}/docs")
+
+# Only products differ on this target.
+add_test(NAME engine.avx512bf16 COMMAND engine_test --gtest_brief=1 --gtest_filter=MatMul.*)
+set_tests_properties(engine.avx512bf16 PROPERTIES ENVIRONMENT TORCH_BRAID_TARGET=avx512bf16)

@@ -74,6 +74,9 @@ class Builder : public llvm::IRBuilder<> {
     return CreateIntrinsic(llvm::Intrinsic::fmuladd, {a->getType()}, {a, b, c});
   }
 
+  /// Adds to each float32 lane the dot product of the two bfloat16s in that i32 lane of a and of b.
+  llvm::Value* add_bfloat16_dot(llvm::Value* total, llvm::Value* a, llvm::Value* b);
+
  private:
   llvm::Value* field(llvm::Type* type, llvm::Value* block, size_t offset);
   llvm::BasicBlock* add_block(const char* name);

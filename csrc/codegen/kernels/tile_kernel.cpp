@@ -68,14 +68,22 @@ class TileEmitter {
   llvm::Value* load_a(llvm::Value* address, Lanes lanes) {
     return load(b_, {kernel_.dtype, address}, lanes).value;
   }
+  bool takes_pairs() const { return kernel_.a_dtype == ir::DType::BFloat16; }
+  Vec load_pairs(llvm::Value* address, unsigned lanes) {
+    return {b_.CreateAlignedLoad(llvm::FixedVectorType::get(b_.getInt32Ty(), lanes), address,
+                                 llvm::Align(2)),
+            ir::DType::Int32};
+  }
   llvm::Value* load_b(llvm::Value* address, Lanes lanes) {
+    if (takes_pairs()) return load_pairs(address, lanes.count).value;
     const Vec stored = load(b_, {kernel_.b_dtype, address}, lanes);
     if (kernel_.b_dtype == kernel_.dtype) return stored.value;
     return emit_elementwise(b_, ir::Op::Cast, kernel_.dtype, {&stored, 1}).result.value;
   }
 
   void add_product(const Variable& total, llvm::Value* a, llvm::Value* b) {
-    total.set(b_.multiply_add(a, b, total.get()));
+    total.set(takes_pairs() ? b_.add_bfloat16_dot(total.get(), a, b)
+                            : b_.multiply_add(a, b, total.get()));
   }
 
   void for_each_panel_group(llvm::function_ref<void()> body) {
@@ -116,7 +124,7 @@ class TileEmitter {
       llvm::Value* offset = table_entry(pointer(offsetof(TileArguments, row_offsets)),
                                         b_.CreateAdd(first_row, b_.index(i)));
 
-      a_rows.push_back(b_.advance(kernel_.dtype, pointer(offsetof(TileArguments, a)), offset));
+      a_rows.push_back(b_.advance(kernel_.a_dtype, pointer(offsetof(TileArguments, a)), offset));
     }
     if (kernel_.form == Form::Dot) {
       accumulate_dots(totals, a_rows);
@@ -131,9 +139,12 @@ class TileEmitter {
     llvm::Value* b_stride =
         kernel_.packed ? b_.index(kernel_.width) : integer(offsetof(TileArguments, b_stride));
     llvm::Value* panel_stride = integer(offsetof(TileArguments, panel_stride));
-    llvm::Value* prefetch_step =
-        b_.CreateShl(integer(offsetof(TileArguments, prefetch_step)), unroll > 1 ? 1 : 0);
+
     const Variable b_row(b_, panel(0));
+
+    const int64_t k_step = takes_pairs() ? 2 : 1;
+    llvm::Value* prefetch_step = b_.CreateMul(integer(offsetof(TileArguments, prefetch_step)),
+                                              b_.index(k_step * std::min<int64_t>(unroll, 2)));
 
     const auto step = [&](llvm::Value* k) {
       std::vector<llvm::Value*> b_vectors;
@@ -141,11 +152,11 @@ class TileEmitter {
         llvm::Value* row =
             b_.advance(kernel_.b_dtype, b_row.get(), b_.CreateMul(panel_stride, b_.index(p)));
         for (int64_t j = 0; j < kernel_.width; j += kernel_.lanes)
-          b_vectors.push_back(load_b(b_.advance(kernel_.b_dtype, row, j), lanes_));
+          b_vectors.push_back(load_b(b_.advance(kernel_.b_dtype, row, j * k_step), lanes_));
       }
-      b_row.set(b_.advance(kernel_.b_dtype, b_row.get(), b_stride));
+      b_row.set(b_.advance(kernel_.b_dtype, b_row.get(), b_.CreateMul(b_stride, b_.index(k_step))));
       for (size_t i = 0; i < totals.size(); ++i)
-        multiply_row(totals[i], b_.advance(kernel_.dtype, a_rows[i], k), b_vectors);
+        multiply_row(totals[i], b_.advance(kernel_.a_dtype, a_rows[i], k), b_vectors);
     };
 
     b_.repeat(integer(offsetof(TileArguments, taps)), [&](llvm::Value* tap) {
@@ -155,14 +166,14 @@ class TileEmitter {
         return;
       }
       llvm::Value* run = integer(offsetof(TileArguments, run));
-      llvm::Value* unrolled_end = b_.CreateAdd(begin, b_.CreateAnd(run, -unroll));
-      b_.loop(begin, unrolled_end, unroll, [&](llvm::Value* k) {
+      llvm::Value* unrolled_end = b_.CreateAdd(begin, b_.CreateAnd(run, -unroll * k_step));
+      b_.loop(begin, unrolled_end, unroll * k_step, [&](llvm::Value* k) {
         for (int64_t u = 0; u < unroll; ++u) {
           if (kernel_.panels == 1 && u % 2 == 0) prefetch(prefetch_step);
-          step(b_.CreateAdd(k, b_.index(u)));
+          step(b_.CreateAdd(k, b_.index(u * k_step)));
         }
       });
-      if (unroll > 1) b_.loop(unrolled_end, b_.CreateAdd(begin, run), 1, step);
+      if (unroll > 1) b_.loop(unrolled_end, b_.CreateAdd(begin, run), k_step, step);
     });
   }
 
@@ -170,7 +181,8 @@ class TileEmitter {
                     const std::vector<llvm::Value*>& b_vectors) {
     const bool depthwise = kernel_.form == Form::Depthwise;
     llvm::Value* element =
-        depthwise ? nullptr : b_.widen({load_a(a, {}), kernel_.dtype}, lanes_.count).value;
+        b_.widen(takes_pairs() ? load_pairs(a, 1) : load(b_, {kernel_.dtype, a}, {}), lanes_.count)
+            .value;
     for (int64_t j = 0; j < std::ssize(totals); ++j) {
       add_product(
           totals[j],
@@ -305,9 +317,9 @@ class TileEmitter {
 
 Source tile_kernel(const TileKernel& k) {
   return {
-      fmt::format("tile {} {} {} lanes={} {}x{}x{} {} {} {} {}", static_cast<int>(k.form),
-                  ir::name_of(k.dtype), ir::name_of(k.b_dtype), k.lanes, k.rows, k.panels, k.width,
-                  k.any_rows, k.packed, k.finishes, k.adds_residual),
+      fmt::format("tile {} {} {} {} lanes={} {}x{}x{} {} {} {} {}", static_cast<int>(k.form),
+                  ir::name_of(k.dtype), ir::name_of(k.a_dtype), ir::name_of(k.b_dtype), k.lanes,
+                  k.rows, k.panels, k.width, k.any_rows, k.packed, k.finishes, k.adds_residual),
       [k](llvm::Module& module, const std::string& name) { TileEmitter(module, name, k).emit(); }};
 }
 

@@ -11,6 +11,7 @@ namespace braid::codegen {
 struct TileKernel {
   ir::Product::Form form;
   ir::DType dtype;
+  ir::DType a_dtype;  ///< if bfloat16, so is b, which then has each even k beside the next
   ir::DType b_dtype;
   int64_t lanes;
   int64_t width;          ///< of a panel

@@ -47,6 +47,7 @@ void Multiplier::request_kernels(const Context& context) {
   const codegen::TileKernel general{
       .form = layout.form,
       .dtype = shape_.dtype,
+      .a_dtype = shape_.a_dtype,
       .b_dtype = shape_.b_dtype,
       .lanes = context.target.lanes(shape_.dtype),
       .width = layout.width,
@@ -65,7 +66,9 @@ void Multiplier::request_kernels(const Context& context) {
   }
 
   // With one or two rows, a single panel has too few accumulators to hide the latency of an FMA.
-  if (layout.form != Form::Outer || shape_.rows > 2 || strip_rows_ < 2 * shape_.rows) return;
+  const bool is_flat =
+      shape_.rows <= 2 && strip_rows_ >= 2 * shape_.rows && shape_.columns >= 4 * layout.width;
+  if (layout.form != Form::Outer || !is_flat) return;
   codegen::TileKernel wide = general;
   wide.rows = shape_.rows;
   wide.panels = wide_panels_ = strip_rows_ >= 4 * shape_.rows ? 4 : 2;
@@ -122,7 +125,7 @@ void Multiplier::run_panels(const Block& block, codegen::TileFunction kernel, in
   for (auto stretch = stretches_.begin();; ++stretch) {
     const bool is_cut = block.depth != 0 && stretch->start + stretch->run >= block.depth;
     const bool is_last = is_cut || stretch + 1 == stretches_.end();
-    arguments.a = block.a + stretch->start * bytes;
+    arguments.a = block.a + stretch->start * ir::size_of(shape_.a_dtype);
     arguments.tap_offsets = &tap_offsets_[stretch->first_tap];
     arguments.taps = stretch->taps;
     arguments.run = is_cut ? block.depth - stretch->start : stretch->run;

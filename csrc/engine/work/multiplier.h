@@ -9,7 +9,9 @@ namespace braid::engine {
 struct Multiplication {
   ir::Product layout;
   ir::DType dtype;
+  ir::DType a_dtype;
   ir::DType b_dtype;
+  int64_t columns;
   int64_t rows;        ///< in all; a call may have fewer
   ir::Geometry depth;  ///< where a row of a has its elements
   int64_t depth_block;

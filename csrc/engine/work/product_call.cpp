@@ -20,7 +20,9 @@ Multiplication multiplication_of(const schedule::Product& product,
   const bool dots = product.layout.form == Form::Dot;
   return {product.layout,
           schedule.buffers[product.result].dtype,
+          schedule.buffers[product.a.buffer].dtype,
           schedule.buffers[product.b.buffer].dtype,
+          product.columns,
           product.rows(),
           product.depth_axes(),
           product.blocking.depth,
@@ -64,6 +66,7 @@ ProductCall::ProductCall(const schedule::Product& product, int64_t most_rows,
       width_(product.layout.width),
       tile_stride_(product.blocking.tile_stride),
       bytes_(ir::size_of(context.schedule.buffers[product.result].dtype)),
+      a_bytes_(ir::size_of(context.schedule.buffers[product.a.buffer].dtype)),
       b_bytes_(ir::size_of(context.schedule.buffers[product.b.buffer].dtype)),
       row_offsets_(scratch.reserve(most_rows * 8)),
       destination_offsets_(scratch.reserve(most_rows * 8)) {
@@ -97,7 +100,7 @@ void ProductCall::multiply(const Frame& frame, const Part& part, std::byte* c, i
                           part.columns.begin * a_column_stride_;
   const int64_t b_start = position_of(b_batches_, part.batch) + part.group * b_group_stride_ +
                           part.columns.begin / width_ * panel_stride_;
-  Block block{a_tile != nullptr ? a_tile : a_.in(frame) + a_start * bytes_,
+  Block block{a_tile != nullptr ? a_tile : a_.in(frame) + a_start * a_bytes_,
               row_offsets,
               part.rows.size(),
               b_.in(frame) + b_start * b_bytes_,

@@ -78,6 +78,7 @@ class ProductCall {
   int64_t width_;
   int64_t tile_stride_;
   int64_t bytes_;
+  int64_t a_bytes_;
   int64_t b_bytes_;
   int64_t row_offsets_;  ///< in scratch
   int64_t destination_offsets_;

@@ -45,6 +45,25 @@ Value panels_of(Value b, int64_t width) {
   return ir::concat({cut(ir::slice(b, last, 0, whole)), cut(ragged)}, last - 1);
 }
 
+/// panels[..., k, width] as [..., k / 2, width, 2], for the bfloat16 dot instruction.
+Value paired_rows(Value panels) {
+  const int64_t k = panels->rank() - 2;
+  return ir::transpose(ir::reshape(panels, joined(first_axes(panels, k),
+                                                  {panels->shape[k] / 2, 2, panels->shape[k + 1]})),
+                       k + 1, k + 2);
+}
+
+/// If `dtype` is bfloat16 and `value` was widened from it, the original; otherwise null.
+Value before_widening(Value value, ir::DType dtype) {
+  if (const auto* view = value->as<ir::View>()) {
+    const Value source = before_widening(value->operands[0], dtype);
+    return source ? ir::view(source, view->geometry) : Value();
+  }
+  const bool is_widened =
+      dtype == ir::DType::BFloat16 && value->is(ir::Op::Cast) && value->operands[0]->dtype == dtype;
+  return is_widened ? value->operands[0] : Value();
+}
+
 /// Which values reach the outputs only through a long sum, which averages their rounding errors.
 std::vector<bool> find_averaged(const ir::Graph& graph) {
   constexpr int64_t kLongSum = 16;
@@ -156,7 +175,16 @@ class Layout {
       if (b->is_constant) b = ir::copy(b);
     } else {
       b = panels_of(b, layout.width);
-      if (!used_as_is || columns % layout.width != 0 || strides.back() != 1) b = ir::copy(b);
+      const bool packs = !used_as_is || columns % layout.width != 0 || strides.back() != 1;
+      const Value narrow = packs && config_.target.bfloat16_dot && depth % 2 == 0
+                               ? before_widening(a, b->dtype)
+                               : Value();
+      if (narrow) {
+        a = narrow;
+        b = ir::reshape(ir::copy(paired_rows(b)), b->shape);
+      } else if (packs) {
+        b = ir::copy(b);
+      }
     }
     b = ir::unsqueeze(b, batch_rank);
     b = ir::expand(b, joined(batch, {b->shape.begin() + batch_rank, b->shape.end()}));

@@ -35,6 +35,18 @@ TEST(MatMul, SizesAroundEveryBlockBoundary) {
   }
 }
 
+TEST(MatMul, HalfPrecisionOperands) {
+  for (const ir::DType half : {ir::DType::BFloat16, ir::DType::Float16}) {
+    for (const auto& [m, k] : {std::pair(1, 70), {2, 7}, {9, 130}, {50, 602}}) {
+      Harness h;
+      const Value a = ir::cast(ir::cast(h.input({m, k}), half), ir::DType::Float32);
+      h.graph().add_output(ir::maximum(ir::matmul(a, ir::cast(h.weight({k, 320}), half)), 0));
+      h.graph().add_output(ir::matmul(a, ir::transpose(ir::cast(h.input({21, k}), half), 0, 1)));
+      EXPECT_TRUE(h.matches_reference()) << m << "x" << k;
+    }
+  }
+}
+
 TEST(MatMul, SiblingsShareOneKernel) {
   Harness h;
   h.graph().set_origins({0});
@@ -84,11 +96,11 @@ TEST(Convolution, RandomWindows) {
   for (uint32_t seed = 0; seed < 80; ++seed) {
     SCOPED_TRACE(seed);
     Harness h(seed);
-    ir::Window window{.groups = std::array{1, 1, 2, 19}[h.draw(0, 3)],
+    ir::Window window{.groups = std::array{1, 1, 2, 3, 19}[h.draw(0, 4)],
                       .transposed = h.draw(0, 2) == 0};
     const int64_t channels = window.groups > 2 ? 1 : h.draw(1, 5);
     Shape x{h.draw(1, 2), window.groups * channels};
-    Shape w{window.groups * h.draw(1, window.groups > 2 ? 2 : 20), channels};
+    Shape w{window.groups * h.draw(1, window.groups > 2 || seed % 4 == 0 ? 2 : 20), channels};
     Shape out;
     for (int64_t d = h.draw(1, 3); d > 0; --d) {
       window.stride.push_back(h.draw(1, 3));

@@ -42,7 +42,7 @@ class Scheduling : public testing::Test {
   static int64_t launches(const Schedule& s) { return s.steps.back().launch + 1; }
 
   ir::Graph graph;
-  Config config{{"avx2", 32, 16, 32 << 10, 512 << 10, 32 << 20}, 2};
+  Config config{{"avx2", 32, 16, 32 << 10, 512 << 10}, 2};
 
  private:
   int64_t slots_ = 0;
