@@ -25,7 +25,7 @@ class Gated(nn.Module):
 
     def forward(self, x, gate):
         scores = self.norm(x).softmax(0)
-        return torch.erfinv(scores - 0.5).sum(1, keepdim=True).tanh() * gate
+        return torch.erfinv(scores - 0.5).mean(1, keepdim=True).tanh() * gate
 
 
 @pytest.fixture(autouse=True)

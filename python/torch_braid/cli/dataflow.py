@@ -18,18 +18,28 @@ class Step:
     sources: set[int] = field(default_factory=set)  # the earlier steps whose results it reads
 
 
+def _latest_groups(report: Report) -> dict[torch._C.Node, int]:
+    """For each node, its own group or else the last one that it waits for, or -1."""
+    latest = {node: number for number, group in enumerate(report.groups) for node in group.nodes}
+    for node in torchscript.all_nodes(report.graph):
+        operands = (latest.get(value.node(), -1) for value in node.inputs())
+        latest.setdefault(node, max(operands, default=-1))
+    return latest
+
+
 def _steps_in_order(report: Report) -> list[Step]:
-    places = {node: place for place, node in enumerate(torchscript.all_nodes(report.graph))}
-    placed = []
-    for kernel in report.kernels:
-        placed.append(Step(kernel.name, "kernel", kernel.nodes, kernel))
-    for entry in report.unfused:
+    """Each group's kernels as they ran, and after them the unfused nodes that they make ready."""
+    latest = _latest_groups(report)
+    placed = [
+        (kernel.group, Step(kernel.name, "kernel", kernel.nodes, kernel))
+        for kernel in report.kernels
+    ]
+    for entry in sorted(report.unfused, key=lambda entry: entry.group is None):
         nodes = [entry.node] if entry.group is None else report.groups[entry.group].nodes
         title = entry.kind if entry.group is None else f"group {entry.group} fell back"
-        placed.append(
-            Step(title, "unfused", nodes, reason=f"{entry.reason} {entry.source}".strip())
-        )
-    return sorted(placed, key=lambda step: max(map(places.__getitem__, step.nodes), default=0))
+        reason = f"{entry.reason} ({entry.source})" if entry.source else entry.reason
+        placed.append((latest[entry.node], Step(title, "unfused", nodes, reason=reason)))
+    return [step for _, step in sorted(placed, key=lambda pair: pair[0])]
 
 
 def dataflow(report: Report) -> list[Step]:
@@ -51,9 +61,9 @@ def dataflow(report: Report) -> list[Step]:
     for node in torchscript.all_nodes(graph):
         sources = origins_of(list(node.inputs()))
         for index in owners.get(node, []):
-            steps[index].sources |= {source for source in sources if source < index}
-        if node in owners:
-            sources = set(owners[node])
+            ready = {source for source in sources if source < index}
+            steps[index].sources |= ready
+            sources = sources - ready | {index}  # each kernel of one node feeds the next
         for value in node.outputs():
             carries_data = "Tensor" in value.type().annotation_str
             origins[value.unique()] = sources if carries_data else set()
