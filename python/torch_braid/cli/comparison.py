@@ -1,7 +1,7 @@
 """Judges outputs by the numerical contract."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -9,6 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 from torch_braid.formatting import summarize_error
+from torch_braid.tracing import copy_tensors
 
 
 def _widen(value: Any) -> Any:
@@ -35,17 +36,28 @@ def _is_within_twice_the_error(got: torch.Tensor, wanted: torch.Tensor, exact: A
     return bool(ours <= 2 * theirs)
 
 
-def _exact_outputs(run_unfused: Callable[[], Any]) -> list[Any] | None:
-    with contextlib.suppress(Exception), _InFloat64():  # not every op takes float64
-        return tree_leaves(run_unfused())
+def run_afresh(model: Any, inputs: Sequence[Any], mode: Any = None) -> list[Any]:
+    """The outputs, followed by what the model leaves in a copy of the inputs. Always one seed."""
+    arguments = copy_tensors(inputs)
+    with torch.random.fork_rng(devices=[]), torch.jit.optimized_execution(False):
+        torch.manual_seed(0)
+        with mode or contextlib.nullcontext():
+            return [model(*arguments), arguments]
+
+
+def _exact_values(unfused: Any, inputs: Sequence[Any]) -> list[Any] | None:
+    with contextlib.suppress(Exception):  # not every op takes float64
+        return tree_leaves(run_afresh(unfused, inputs, _InFloat64()))
     return None
 
 
-def differences(run_fused: Callable[[], Any], run_unfused: Callable[[], Any]) -> Iterator[str]:
-    """A line for each output that breaks the contract. Both calls must draw the same numbers."""
-    expected = tree_leaves(run_unfused())
+def differences(
+    fused: Any, make_unfused: Callable[[], Any], inputs: Sequence[Any]
+) -> Iterator[str]:
+    """A line for each output, or input that is written, that breaks the contract."""
+    expected = tree_leaves(run_afresh(make_unfused(), inputs))
     try:
-        actual = tree_leaves(run_fused())
+        actual = tree_leaves(run_afresh(fused, inputs))
     except (RuntimeError, torch.jit.Error) as error:
         yield f"it raised: {summarize_error(error)}"
         return
@@ -60,7 +72,7 @@ def differences(run_fused: Callable[[], Any], run_unfused: Callable[[], Any]) ->
             torch.testing.assert_close(got, wanted, equal_nan=True)
         except (AssertionError, TypeError) as error:
             if isinstance(wanted, torch.Tensor) and wanted.is_floating_point():
-                exact = exact or _exact_outputs(run_unfused)
+                exact = exact or _exact_values(make_unfused(), inputs)
                 if exact and _is_within_twice_the_error(got, wanted, exact[index]):
                     continue
             lines = [line for line in str(error).splitlines() if line]

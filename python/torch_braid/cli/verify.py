@@ -2,9 +2,10 @@
 
 import argparse
 import copy
+import functools
 import itertools
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,10 @@ import torch
 
 import torch_braid
 from torch_braid import torchscript
-from torch_braid.cli.comparison import differences
+from torch_braid.cli.comparison import differences, run_afresh
 from torch_braid.cli.models import Model
 from torch_braid.cli.output import replacing
 from torch_braid.report import Kernel, Report
-from torch_braid.tracing import copy_tensors
 
 
 @dataclass(frozen=True)
@@ -27,21 +27,9 @@ class Reproducer:
     inputs: tuple[Any, ...]
 
 
-def _run(make_model: Callable[[], Any], inputs: Sequence[Any]) -> tuple[Any, Any]:
-    """The outputs of a fresh model, and what it leaves in a copy of the inputs."""
-    model, arguments = make_model(), copy_tensors(inputs)
-    with torch.random.fork_rng(devices=[]), torch.jit.optimized_execution(False):
-        torch.manual_seed(0)
-        return model(*arguments), arguments
-
-
 def _mismatches(model: Model, inputs: tuple[Any, ...], fusion: dict[str, Any]) -> list[str]:
-    def make_fused() -> Any:
-        return torch_braid.compile(model.source, inputs, **fusion)
-
-    return list(
-        differences(lambda: _run(make_fused, inputs), lambda: _run(model.make_unfused, inputs))
-    )
+    fused = torch_braid.compile(model.source, inputs, **fusion)
+    return list(differences(fused, model.make_unfused, inputs))
 
 
 class _Slicer:
@@ -75,7 +63,7 @@ class _Slicer:
             return ()
         start = torch_braid.unfused_nodes(self._graph, self._input_names, names, as_module=True)
         state = copy.deepcopy(self._module)
-        values, _ = _run(lambda: lambda *inputs: start(state, *inputs), self._inputs)
+        values, _ = run_afresh(functools.partial(start, state), self._inputs)
         return values if len(names) > 1 else (values,)
 
 
