@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import pytest
 import torch
-from checks import fused
 from torch import Tensor, nn
 
 import torch_braid
+from checks import fused
 from torch_braid import torchscript
 
 X = torch.arange(3.0)

@@ -24,7 +24,7 @@ def install(target: Any) -> None:
     else:
         return  # a user's subclass of ScriptModule keeps its class
     if _ATTRIBUTE not in vars(target):
-        object.__setattr__(target, "__class__", _with_native_call(type(target)))
+        object.__setattr__(target, "__class__", _with_native_call(target.__class__))
     vars(target)[_ATTRIBUTE] = shortcut
 
 

@@ -56,7 +56,7 @@ def to_glow_preview(module: Any) -> None:
 
 def removeExceptions_(graph: torch._C.Graph) -> None:
     """Deletes every check that raises. The pass itself never does."""
-    for node in graph.findAllNodes("prim::RaiseException"):
+    for node in graph.findAllNodes("prim::RaiseException"):  # type: ignore[attr-defined]
         node.destroy()
     torch._C._jit_pass_dce(graph)
 

@@ -135,7 +135,8 @@ def _dispatcher(schema: Any, cases: list[tuple[list[InputSpec], int]]) -> str:
         ]
         lines += [
             f"  if {' and '.join(tests) or 'True'}:",
-            f"    return self.__loweredModule__.variant_{variant}.{schema.name}({', '.join(names)})",
+            f"    return self.__loweredModule__.variant_{variant}.{schema.name}"
+            f"({', '.join(names)})",
         ]
     listed = "; ".join(", ".join(f"{s.dtype}{s.get_dims()}" for s in specs) for specs, _ in cases)
     message = f"{schema.name} was compiled only for the inputs {listed}"

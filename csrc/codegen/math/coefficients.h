@@ -1,4 +1,4 @@
-// Written by tools/fit_polynomials.py. Errors are those of the fits, before rounding.
+// Written by scripts/fit_polynomials.py. Errors are those of the fits, before rounding.
 
 #pragma once
 

@@ -225,13 +225,14 @@ def pieces_of_two_over_pi(chunks: int = 7, width: int = 29) -> str:
         rest -= parts[-1]
     return (
         f"/// 2 / pi in pieces of {width} bits: times a float32, each is exact in float64.\n"
-        f"inline constexpr std::array kTwoOverPi = {{{', '.join(literal(p, 64) for p in parts)}}};\n"
+        "inline constexpr std::array kTwoOverPi = "
+        f"{{{', '.join(literal(p, 64) for p in parts)}}};\n"
     )
 
 
 def main() -> None:
     sections = [
-        "// Written by tools/fit_polynomials.py. Errors are those of the fits, before rounding.\n",
+        "// Written by scripts/fit_polynomials.py. Errors are those of the fits, before rounding.\n",
         '#pragma once\n\n#include <array>\n\n#include "codegen/math/pack.h"\n',
         "namespace braid::codegen::math {\n",
         *map(declaration, FITS),
