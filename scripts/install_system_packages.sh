@@ -10,6 +10,7 @@ has_python_headers() {
   [ -e "$("${PYTHON:-python3}" -c 'import sysconfig; print(sysconfig.get_path("include"))' \
     2>/dev/null)/Python.h" ]
 }
+has_tidy_headers() { [ -d "$(llvm-config-19 --includedir 2>/dev/null)/clang-tidy" ]; }
 has_sanitizers() { compgen -G "$(clang-19 -print-resource-dir 2>/dev/null)/lib/*/*asan*" >/dev/null; }
 
 packages=()
@@ -37,6 +38,7 @@ case "${1:-}" in
   lint)
     need clang-format-19 "clang-format-19" has_program clang-format-19
     need clang-tidy-19 "clang-tidy-19" has_program clang-tidy-19
+    need libclang-19-dev "clang-tidy 19's headers" has_tidy_headers
     ;;
   sanitize) need libclang-rt-19-dev "Clang 19's sanitizer libraries" has_sanitizers ;;
 esac

@@ -37,12 +37,26 @@ def fingerprint(source: Path, command: str) -> str:
     return digest.hexdigest()
 
 
-def is_clean(source: Path, command: str, build: Path, cache: Path) -> bool:
+def build_plugin(cache: Path) -> Path:
+    source = ROOT / "scripts" / "tidy_scope.cpp"
+    version = subprocess.check_output([CLANG_TIDY, "--version"])
+    plugin = cache / f"{hashlib.sha256(version + source.read_bytes()).hexdigest()}.so"
+    if not plugin.exists():
+        headers = subprocess.check_output(["llvm-config-19", "--includedir"], text=True).strip()
+        flags = ["-std=c++20", "-shared", "-fPIC", "-isystem", headers]
+        subprocess.run(["clang++-19", *flags, source, "-o", plugin], check=True)
+    return plugin
+
+
+def is_clean(source: Path, command: str, build: Path, cache: Path, plugin: Path) -> bool:
     marker = cache / fingerprint(source, command)
     if marker.exists():
         return True
     result = subprocess.run(
-        [CLANG_TIDY, "--quiet", "-p", build, source], capture_output=True, text=True, check=False
+        [CLANG_TIDY, "--quiet", "--load", plugin, "-p", build, source],
+        capture_output=True,
+        text=True,
+        check=False,
     )
     if result.returncode:
         print(f"{source.relative_to(ROOT)}:\n{result.stdout or result.stderr}")
@@ -63,7 +77,8 @@ def main() -> None:
     commands = {
         Path(e["file"]): e["command"] for e in entries if re.search(options.only, e["file"])
     }
-    check = functools.partial(is_clean, build=options.build, cache=options.cache)
+    plugin = build_plugin(options.cache)
+    check = functools.partial(is_clean, build=options.build, cache=options.cache, plugin=plugin)
     with ThreadPoolExecutor(options.jobs) as pool:
         failures = list(pool.map(check, commands, commands.values())).count(False)
     print(f"clang-tidy: {len(commands) - failures} of {len(commands)} files are clean")
