@@ -73,10 +73,7 @@ bool Nest::loads(BufferId buffer) const {
 
 int64_t Nest::cost() const {
   int64_t total = 2 * std::ssize(stores);
-  for (const Expr& expr : exprs) {
-    if (expr.kind == Expr::Kind::Literal) continue;
-    total += expr.kind == Expr::Kind::Apply ? ir::traits(expr.op).cost : 2;
-  }
+  for (const Expr& expr : exprs) total += expr.cost();
   return total;
 }
 

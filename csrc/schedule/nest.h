@@ -52,6 +52,10 @@ struct Expr {
   int64_t member = 0;  ///< within the access's group
   ir::Scalar literal;
 
+  /// Roughly, in vector instructions.
+  int64_t cost() const {
+    return kind == Kind::Apply ? ir::traits(op).cost : kind == Kind::Literal ? 0 : 2;
+  }
   bool is_indirect() const { return kind == Kind::Load && !operands.empty(); }
   bool is_fold() const { return kind == Kind::Reduce || kind == Kind::Scan; }
 };

@@ -78,6 +78,12 @@ void Builder::branch(llvm::Value* condition, llvm::function_ref<void()> then,
   SetInsertPoint(after);
 }
 
+void Builder::prefetch(llvm::Value* address, Cache into) {
+  llvm::Value* locality = getInt32(static_cast<uint32_t>(into));
+  CreateIntrinsic(llvm::Intrinsic::prefetch, {getPtrTy()},
+                  {address, /*write=*/getInt32(0), locality, /*data=*/getInt32(1)});
+}
+
 Vec Builder::widen(Vec value, unsigned lanes) {
   if (value.lanes() == lanes) return value;
   llvm::SmallVector<int> mask;

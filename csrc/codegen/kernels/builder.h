@@ -62,6 +62,9 @@ class Builder : public llvm::IRBuilder<> {
   void branch(llvm::Value* condition, llvm::function_ref<void()> then,
               llvm::function_ref<void()> otherwise = {});
 
+  enum class Cache : uint8_t { L2 = 2, L1 = 3 };
+  void prefetch(llvm::Value* address, Cache into);
+
   /// Repeats a vector, or a single lane, until it has `lanes`.
   Vec widen(Vec value, unsigned lanes);
   /// `count` lanes from `first` on, `step` apart.

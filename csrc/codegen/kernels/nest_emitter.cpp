@@ -31,6 +31,8 @@ using schedule::loop_bit;
 using schedule::Nest;
 using schedule::Store;
 
+constexpr int64_t kCacheLine = 64;
+
 /// What is known inside some of the loops.
 struct Scope {
   std::vector<llvm::Value*> addresses;
@@ -227,6 +229,7 @@ class NestEmitter {
         return Stream{nest_.exprs[id].dtype, b_.advance(nest_.exprs[id].dtype, start, slot.get())};
       };
       for (const ExprId id : pass.reloads) scope.values[id] = load(b_, kept_row(id), whole);
+      if (pass.number == 1) prefetch_next_row(scope);
       compute_ready(scope, pass);
       for (const ExprId id : pass.keeps) store(b_, kept_row(id), scope.values[id], whole);
       slot.set(b_.CreateAdd(slot.get(), b_.index(whole.count)));
@@ -242,6 +245,21 @@ class NestEmitter {
     });
     for (const auto& [id, accumulator] : pass.folds) {
       define(row, id, along_rows() ? accumulator.across_lanes() : accumulator.by_lane());
+    }
+  }
+
+  /// The second pass finds its row in cache, so memory would stand idle.
+  void prefetch_next_row(const Scope& scope) {
+    if (!along_rows() || outer_loops_.empty() || scope.lanes.active != nullptr) return;
+    for (size_t a = 0; a < nest_.accesses.size(); ++a) {
+      const ir::Strides& strides = nest_.accesses[a].strides;
+      if (is_position(a) || strides[vector_.loop] != 1 || strides[outer_loops_.back()] == 0)
+        continue;
+      const DType dtype = access_types_[a];
+      llvm::Value* below = b_.advance(dtype, scope.addresses[a], strides_[a][outer_loops_.back()]);
+      for (int64_t lane = 0; lane < scope.lanes.count; lane += kCacheLine / ir::size_of(dtype)) {
+        b_.prefetch(b_.advance(dtype, below, lane), Builder::Cache::L1);
+      }
     }
   }
 

@@ -193,9 +193,7 @@ class TileEmitter {
 
   /// Spreads the fetch of the next panel, into L2, over the work on this one.
   void prefetch(llvm::Value* step) {
-    b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {b_.getPtrTy()},
-                       {prefetch_.get(), /*write=*/b_.getInt32(0), /*locality=*/b_.getInt32(2),
-                        /*data=*/b_.getInt32(1)});
+    b_.prefetch(prefetch_.get(), Builder::Cache::L2);
     prefetch_.set(b_.advance(ir::DType::UInt8, prefetch_.get(), step));
   }
 

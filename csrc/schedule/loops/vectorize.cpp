@@ -36,6 +36,16 @@ int64_t lanes_along(const Nest& nest, const Dependence& dependence, int64_t loop
   return target.vector_bytes / bytes;
 }
 
+/// The cost of what must be done for each vector of the loop, and cannot be hoisted out of it.
+int64_t cost_inside(const Nest& nest, const Dependence& dependence, int64_t loop) {
+  int64_t cost = 2 * std::ssize(nest.stores);
+  for (ExprId id = 0; id < std::ssize(nest.exprs); ++id) {
+    if (dependence.varies(id, loop_bit(loop)) || nest.exprs[id].is_fold())
+      cost += nest.exprs[id].cost();
+  }
+  return cost;
+}
+
 /// Instructions to move one vector whose lanes lie `stride` apart.
 int64_t move_cost(int64_t stride, int64_t lanes) {
   if (stride == 0 || stride == 1) return 0;
@@ -95,7 +105,8 @@ void choose_unrolling(Nest& nest, const Target& target) {
   Vectorization& vector = nest.vector;
   const Dependence dependence(nest);
   const int64_t extent = nest.loops[vector.loop].extent;
-  const int64_t cost = nest.cost() / (dependence.folding_passes + 1) * 16 / target.vector_registers;
+  const int64_t cost = cost_inside(nest, dependence, vector.loop) /
+                       (dependence.folding_passes + 1) * 16 / target.vector_registers;
   const bool scattered =
       scatter_cost(nest, dependence, vector.loop, vector.lanes) > 0 || nest.scatters();
 
