@@ -10,7 +10,7 @@ ARGS ?=
 
 BIN := .venv/bin
 PYTEST := OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest -n auto --maxprocesses 4
-CTEST := ctest --test-dir build --output-on-failure --no-tests=error
+CTEST := ctest --test-dir build --output-on-failure --no-tests=error --parallel 2
 CXX_FILES = $(shell find $(wildcard benchmarks csrc examples scripts tests) \
                 -name build -prune -o \( -name '*.h' -o -name '*.c' -o -name '*.cpp' \) -print)
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all \

@@ -232,7 +232,8 @@ def pieces_of_two_over_pi(chunks: int = 7, width: int = 29) -> str:
 
 def main() -> None:
     sections = [
-        "// Written by scripts/fit_polynomials.py. Errors are those of the fits, before rounding.\n",
+        "// Written by scripts/fit_polynomials.py. "
+        "Errors are those of the fits, before rounding.\n",
         '#pragma once\n\n#include <array>\n\n#include "codegen/math/pack.h"\n',
         "namespace braid::codegen::math {\n",
         *map(declaration, FITS),
