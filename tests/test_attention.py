@@ -4,6 +4,7 @@ from torch import nn, randn
 from torch.nn.functional import scaled_dot_product_attention as attend
 
 from checks import check
+from torch_braid import torchscript
 
 
 def heads(length, count=4, width=16, dtype=torch.float32):
@@ -79,7 +80,8 @@ class SelfAttention(nn.Module):
 @pytest.mark.parametrize("script", [False, True])
 def test_multi_head_attention_module(batch_first, script):
     model = SelfAttention(batch_first).eval()
-    check(model, randn(3, 7, 16), mode="script" if script else "compile")
+    x = randn(3, 7, 16)
+    check(torchscript.script(model) if script else model, x, mode="compile")
 
 
 @pytest.mark.parametrize(("norm_first", "activation"), [(False, "relu"), (True, "gelu")])

@@ -55,6 +55,12 @@ def test_an_index_out_of_range_raises_and_the_program_still_works(program):
     )
 
 
+def test_differences_of_neighbours():
+    check(
+        lambda x: (x.diff(2, 0), x.diff(prepend=x[:, :1] - 1), (x > 4).diff()), randint(9, (4, 6))
+    )
+
+
 def test_a_mask_as_an_index_falls_back():
     check(lambda x, mask: x[mask] * 2, randn(4, 3), randn(4) > 0, fallback=True)
 

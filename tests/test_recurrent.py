@@ -33,6 +33,10 @@ def test_cell(cell):
     check(cell(5, 12).eval(), randn(3, 5), state, mode="compile")
 
 
+def test_a_sequence_too_long_to_write_out_falls_back():
+    check(nn.RNN(1, 2).eval(), randn(8193, 1, 1), mode="compile", fallback=True)
+
+
 def test_a_state_of_the_wrong_shape_raises():
     def gru(x, h, w_ih, w_hh):
         return torch.gru_cell(x, h, w_ih, w_hh)

@@ -116,15 +116,22 @@ Argument::List group_norm(const Call& call) {
                call["HxW"].integer() == input.numel() / input.size(0) / input.size(1)),
           "N, C and HxW do not describe shape {}", input.sizes());
 
-  Shape shape = input.sizes();
-  shape[1] /= groups;
-  shape.insert(shape.begin() + 1, groups);
-  const Normalized grouped =
-      normalize(ir::reshape(x.input(), shape), axes_from(2, input.rank() + 1), x.eps());
-  const Value result = affine(ir::reshape(grouped.value, input.sizes()), x["weight"], x["bias"]);
-  return {x.result(result, suggest_memory_format(input)),
-          x.statistic(grouped.mean, {shape[0], groups}),
-          x.statistic(grouped.inverse_deviation, {shape[0], groups})};
+  // Each channel is averaged by itself first, which suits channels-last images too.
+  const Shape grouped = {input.size(0), groups, input.size(1) / groups};
+  const auto group_mean = [&](Value values) {
+    return mean(ir::reshape(mean(values, axes_from(2, input.rank())), grouped), {2});
+  };
+  const auto by_channel = [&](Value statistic) {
+    return before_axes(ir::reshape(ir::expand(statistic, grouped), {grouped[0], input.size(1)}),
+                       input.rank() - 2);
+  };
+  const Value center = group_mean(x.input());
+  const Value deviation = x.input() - by_channel(center);
+  const Value inverse_deviation = 1 / sqrt(group_mean(deviation * deviation) + x.eps());
+  const Value scale = affine(by_channel(inverse_deviation), x["weight"], {});
+  return {x.result(affine(deviation, scale, x["bias"]), suggest_memory_format(input)),
+          x.statistic(center, {grouped[0], groups}),
+          x.statistic(inverse_deviation, {grouped[0], groups})};
 }
 
 /// v * g / |v|, and |v|, which is taken over every axis but "dim". A dim of -1 spares none.

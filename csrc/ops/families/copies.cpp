@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "ops/families.h"
+#include "ops/pointwise.h"
 #include "ops/promotion.h"
 #include "ops/windows.h"
 
@@ -57,6 +58,25 @@ std::vector<Tensor> at_least(const Call& call, int64_t rank) {
   for (Tensor& x : tensors)
     while (x.rank() < rank) x = unsqueeze(x, 0);
   return tensors;
+}
+
+Argument diff(const Call& call) {
+  Tensor x = call.self();
+  const int64_t dim = call["dim"].integer();
+  const int64_t times = call["n"].integer();
+  std::vector<Tensor> pieces = {call["prepend"].optional_tensor(), x,
+                                call["append"].optional_tensor()};
+  std::erase_if(pieces, [](const Tensor& piece) { return !piece; });
+  require(times > 0 && std::ranges::all_of(
+                           pieces, [&](const Tensor& piece) { return piece.rank() == x.rank(); }),
+          "n is not positive, or the ranks differ");
+  if (pieces.size() > 1) x = cat(call, pieces, dim);
+  for (int64_t left = std::min(times, x.size(dim)); left > 0; --left) {
+    const Operands pair(call, Domain::Any, {slice(x, dim, 1, x.size(dim)), slice(x, dim, 0, -1)});
+    x = pair.result(x.dtype() == DType::Bool ? pair[0] ^ pair[1] : pair[0] - pair[1]);
+  }
+  require(!x.is_same(call.self()), "the axis is empty");
+  return x;
 }
 
 Argument flip(const Call& call) {
@@ -214,6 +234,7 @@ void define_copies(Table& table) {
   });
   table.define("vstack row_stack",
                [](const Call& call) { return cat(call, at_least(call, 2), 0); });
+  table.define("diff", diff);
   table.define("flip", flip);
   table.define("roll", roll);
   table.define("repeat", [](const Call& call) { return repeat(call.self(), call[1].integers()); });

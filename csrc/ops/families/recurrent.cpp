@@ -11,6 +11,9 @@
 namespace braid::ops {
 namespace {
 
+/// A plan takes time and memory for each step that it writes out, over all layers and directions.
+constexpr int64_t kMostSteps = 8192;
+
 enum class Cell : uint8_t { Tanh, Relu, Gru, Lstm };
 
 /// The hidden state and, in an LSTM, the cell's memory. Each is [batch, features].
@@ -128,6 +131,8 @@ Argument run_layers(const Call& call, Cell cell) {
   require(count > 0 && count == initial.back()->shape[0] && count % directions == 0 &&
               count / directions == call["num_layers"].integer(),
           "the states do not match the layers");
+  require(call.self().size(time_axis) <= kMostSteps / count, "it takes more than {} steps",
+          kMostSteps);
   const std::vector<Weights> weights = read_weights(call, cell, count);
 
   Value x = ir::transpose(call.self().read(), 0, time_axis);
