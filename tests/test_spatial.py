@@ -5,7 +5,9 @@ import torch
 import torch.nn.functional as F
 from torch import nn, randn
 
-from checks import check
+import torch_braid
+from checks import assert_agrees, check, unfused_kinds
+from torch_braid import torchscript
 
 
 def check_layouts(program, *shape, **options):
@@ -105,6 +107,24 @@ def test_padding_adds_zeros_to_an_average_of_infinities():
 )
 def test_resize(axes, options):
     check_layouts(lambda x: F.interpolate(x, **options), 2, 5, *(4, 7, 10)[-axes:])
+
+
+def test_scripted_interpolate_rounds_factors_as_torchscript_does():
+    @torchscript.script
+    def resizes(x):
+        return (
+            F.interpolate(x, size=9),
+            F.interpolate(x, size=[3, 12], mode="area"),
+            F.interpolate(x, scale_factor=1.7, mode="bilinear", align_corners=False),
+            F.interpolate(x, scale_factor=[1.7, 0.55], recompute_scale_factor=False),
+            F.interpolate(x, scale_factor=2.0, mode="bicubic", align_corners=True),
+        )
+
+    x = randn(2, 3, 7, 10)
+    compiled = torch_braid.compile(resizes, (x,), strict=True)
+    assert unfused_kinds(compiled.graph) == []
+    assert assert_agrees(compiled, resizes, x).error is None
+    assert torch_braid.stats()["kernel_launches"] > 0
 
 
 def randomized(module):

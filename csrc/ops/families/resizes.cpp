@@ -24,6 +24,12 @@ struct Tap {
   Value weight;
 };
 
+int64_t scaled_size(int64_t size, double factor) {
+  const double scaled = static_cast<double>(size) * factor;
+  require(scaled >= 1 && scaled <= INT32_MAX, "a size of {} is out of range", scaled);
+  return static_cast<int64_t>(scaled);
+}
+
 std::vector<Axis> resized_axes(const Call& call, int64_t count) {
   const Tensor& x = call.self();
   require(x.rank() == count + 2 && ir::numel(std::span(x.sizes()).subspan(1)) > 0,
@@ -39,10 +45,9 @@ std::vector<Axis> resized_axes(const Call& call, int64_t count) {
     const Argument& given = call[static_cast<int>(std::ssize(call.arguments) - count + d)];
     if (!call.has("scale_factors") && !given.is_none()) factors[d] = given.real();
     const int64_t source_size = x.size(d + 2);
-    const double size = sizes.empty() ? static_cast<double>(source_size) * factors[d]
-                                      : static_cast<double>(sizes[d]);
-    require(size >= 1 && size <= INT32_MAX, "a size of {} is out of range", size);
-    axes.push_back({source_size, static_cast<int64_t>(size), factors[d]});
+    const int64_t size =
+        sizes.empty() ? scaled_size(source_size, factors[d]) : scaled_size(sizes[d], 1);
+    axes.push_back({source_size, size, factors[d]});
   }
   return axes;
 }
@@ -124,6 +129,46 @@ Lowering resize(int64_t count, Method method) {
   };
 }
 
+/// The op that TorchScript's `interpolate` calls for a mode.
+std::string op_for_mode(const std::string& mode, int64_t axes) {
+  if (mode == "area") return fmt::format("aten::adaptive_avg_pool{}d", axes);
+  return fmt::format("aten::upsample_{}{}d", mode, axes);
+}
+
+/// What F.interpolate becomes when scripted. Unlike Python's, it works the factors out anew from
+/// the sizes unless it is told not to.
+Argument scripted_interpolate(const Call& call) {
+  const Tensor& x = call.self();
+  const int64_t axes = x.rank() - 2;
+  const std::string& mode = call["mode"].string();
+  const Entry* op = op_table().find(op_for_mode(mode, axes));
+  const Argument& size = call["size"];
+  const Argument& factor = call["scale_factor"];
+  const Argument& aligns = call["align_corners"];
+  require(op != nullptr && !call["antialias"].boolean() && size.is_none() != factor.is_none() &&
+              (aligns.is_none() || (mode != "nearest" && mode != "area")),
+          "the options do not suit mode '{}' and rank {}", mode, x.rank());
+
+  const Argument& given = size.is_none() ? factor : size;
+  const Argument::List numbers = given.is_list() ? given.list() : Argument::List(axes, given);
+  require(std::ssize(numbers) == axes, "it needs {} sizes or factors", axes);
+  const Argument& recomputes = call["recompute_scale_factor"];
+  const bool keeps_factors = size.is_none() && !recomputes.is_none() && !recomputes.boolean();
+  Argument::List sizes;
+  for (int64_t d = 0; d < axes; ++d) {
+    sizes.emplace_back(size.is_none() ? scaled_size(x.size(d + 2), numbers[d].real())
+                                      : numbers[d].integer());
+  }
+  Call resizing{call.graph,
+                call.modes,
+                {x, sizes, !aligns.is_none() && aligns.boolean()},
+                {"self", "output_size", "align_corners"}};
+  for (const Argument& number : numbers)
+    resizing.arguments.push_back(keeps_factors ? number : Argument());
+  resizing.names.resize(resizing.arguments.size(), "scale");
+  return op->lowering(resizing);
+}
+
 }  // namespace
 
 void define_resizes(Table& table) {
@@ -139,6 +184,10 @@ void define_resizes(Table& table) {
   define("upsample_bilinear", 2, Method::Linear);
   define("upsample_trilinear", 3, Method::Linear);
   define("upsample_bicubic", 2, Method::Cubic);
+  table.define(
+      "__interpolate __interpolate.size_list __interpolate.scale_list "
+      "__interpolate.size_list_scale_list",
+      scripted_interpolate);
 }
 
 }  // namespace braid::ops

@@ -139,8 +139,16 @@ ExprId Draft::fold(Expr::Kind kind, ir::Op op, const ir::Axes& axes) {
 }
 
 ir::Axes Draft::preferred_order() const {
+  // An indexed axis has no stride to vote with, and must not end up inside the rows being gathered.
+  ir::Axes loops = memory_order(nest_);
+  for (const Expr& expr : nest_.exprs) {
+    if (expr.kind != Expr::Kind::Load || expr.operands.empty()) continue;
+    const ir::Strides& strides = nest_.accesses[expr.access].strides;
+    if (const auto row = std::ranges::find(strides, 1); row != strides.end())
+      loops.push_back(row - strides.begin());
+  }
   ir::Axes order;
-  for (const int64_t loop : memory_order(nest_)) {
+  for (const int64_t loop : loops) {
     std::erase(order, axis_of_loop_[loop]);
     order.push_back(axis_of_loop_[loop]);
   }

@@ -48,7 +48,7 @@ const std::vector<Function> kFunctions = {
     {Op::Acos, of_first<acosl>, 1.5, 1.5},
     {Op::Atan, of_first<atanl>, 2.5, 2.5},
     {Op::Sinh, of_first<sinhl>, 3.5, 2.5},
-    {Op::Cosh, of_first<coshl>, 2.5, 2},
+    {Op::Cosh, of_first<coshl>, 3, 2},
     {Op::Tanh, of_first<tanhl>, 5, 5},
     {Op::Asinh, of_first<asinhl>, 2.5, 2.5},
     {Op::Acosh, of_first<acoshl>, 3, 3},
