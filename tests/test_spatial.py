@@ -109,15 +109,19 @@ def test_resize(axes, options):
     check_layouts(lambda x: F.interpolate(x, **options), 2, 5, *(4, 7, 10)[-axes:])
 
 
+@pytest.mark.filterwarnings("ignore:The default behavior for interpolate")
 def test_scripted_interpolate_rounds_factors_as_torchscript_does():
+    # Older versions of torch script F.interpolate as this op, and their saved models hold it.
+    interpolate = torch.ops.aten.__interpolate
+
     @torchscript.script
     def resizes(x):
         return (
-            F.interpolate(x, size=9),
-            F.interpolate(x, size=[3, 12], mode="area"),
-            F.interpolate(x, scale_factor=1.7, mode="bilinear", align_corners=False),
-            F.interpolate(x, scale_factor=[1.7, 0.55], recompute_scale_factor=False),
-            F.interpolate(x, scale_factor=2.0, mode="bicubic", align_corners=True),
+            interpolate(x, size=9),
+            interpolate(x, size=[3, 12], mode="area"),
+            interpolate(x, scale_factor=1.7, mode="bilinear", align_corners=False),
+            interpolate(x, scale_factor=[1.7, 0.55], recompute_scale_factor=False),
+            interpolate(x, scale_factor=2.0, mode="bicubic", align_corners=True),
         )
 
     x = randn(2, 3, 7, 10)

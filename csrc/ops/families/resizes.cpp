@@ -135,8 +135,8 @@ std::string op_for_mode(const std::string& mode, int64_t axes) {
   return fmt::format("aten::upsample_{}{}d", mode, axes);
 }
 
-/// What F.interpolate becomes when scripted. Unlike Python's, it works the factors out anew from
-/// the sizes unless it is told not to.
+/// What older versions of torch script F.interpolate as. Unlike Python's, it works the factors out
+/// anew from the sizes unless it is told not to.
 Argument scripted_interpolate(const Call& call) {
   const Tensor& x = call.self();
   const int64_t axes = x.rank() - 2;
