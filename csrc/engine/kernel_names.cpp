@@ -4,22 +4,33 @@
 #include <map>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace braid::engine {
 namespace {
 
-constexpr size_t kMostWords = 6;
+using schedule::Expr;
+using schedule::Nest;
+using schedule::Pipeline;
+using schedule::Step;
 
-bool is_attention(const schedule::Step& step) {
-  const auto* pipeline = std::get_if<schedule::Pipeline>(&step.work);
-  return pipeline != nullptr && pipeline->products.size() > 1;
+constexpr size_t kMostWords = 6;
+constexpr int kMostRepeats =
+    8;  // of one kernel, as over a recurrent layer's steps, that are listed apart
+
+/// Two sums and a root: what a norm looks like when it is only a part of its source op.
+bool is_layer_norm(const Nest& nest) {
+  const auto count = [&](Expr::Kind kind, ir::Op op) {
+    return std::ranges::count_if(nest.exprs,
+                                 [&](const Expr& e) { return e.kind == kind && e.op == op; });
+  };
+  return count(Expr::Kind::Reduce, ir::Op::Add) == 2 && count(Expr::Kind::Apply, ir::Op::Sqrt) == 1;
 }
 
 /// The source ops' names, each once. A long list keeps its ends, which say most.
-std::string name_of(const schedule::Step& step, const std::vector<std::string>& origin_names) {
-  if (is_attention(step)) return "attention";
+std::string join_names(const ir::Origins& origins, const std::vector<std::string>& origin_names) {
   std::vector<std::string_view> words;
-  for (const int32_t origin : step.origins) {
+  for (const int32_t origin : origins) {
     if (std::ranges::count(words, origin_names.at(origin)) == 0)
       words.push_back(origin_names[origin]);
   }
@@ -30,12 +41,51 @@ std::string name_of(const schedule::Step& step, const std::vector<std::string>& 
   return words.empty() ? "copy" : fmt::format("{}", fmt::join(words, "_"));
 }
 
+class Namer {
+ public:
+  Namer(const schedule::Schedule& schedule, const std::vector<std::string>& origin_names)
+      : origin_names_(origin_names) {
+    for (const Step& step : schedule.steps) {
+      if (std::holds_alternative<Pipeline>(step.work))
+        ir::merge_origins(of_products_, step.origins);
+    }
+  }
+
+  /// Pointwise work for a product, such as a cast or a mask, does not stand for it.
+  ir::Origins own_origins(const Step& step) const {
+    const auto* nest = std::get_if<Nest>(&step.work);
+    return nest == nullptr || nest->reduces() ? step.origins : apart_from_products(step.origins);
+  }
+
+  KernelInfo describe(const Step& step) const {
+    ir::Origins origins = own_origins(step);
+    if (origins.empty()) origins = step.origins;
+    std::string name = join_names(origins, origin_names_);
+    const auto* pipeline = std::get_if<Pipeline>(&step.work);
+    const auto* nest = std::get_if<Nest>(&step.work);
+    if (pipeline != nullptr && pipeline->products.size() > 1) name = "attention";
+    if (nest != nullptr && is_layer_norm(*nest) && apart_from_products(origins).empty())
+      name = "layer_norm";
+    return {name, origins, step.launch};
+  }
+
+ private:
+  ir::Origins apart_from_products(ir::Origins origins) const {
+    std::erase_if(origins,
+                  [&](int32_t origin) { return std::ranges::binary_search(of_products_, origin); });
+    return origins;
+  }
+
+  const std::vector<std::string>& origin_names_;
+  ir::Origins of_products_;
+};
+
 /// For each step, the step whose kernel it is part of.
-std::vector<size_t> find_masters(const schedule::Schedule& schedule) {
+std::vector<size_t> find_masters(const schedule::Schedule& schedule, const Namer& namer) {
   const auto before = dependencies(schedule);
   std::vector<size_t> masters(schedule.steps.size(), schedule.steps.size());
   for (size_t step = masters.size(); step-- > 0;) {
-    if (masters[step] == masters.size() || !schedule.steps[step].origins.empty())
+    if (masters[step] == masters.size() || !namer.own_origins(schedule.steps[step]).empty())
       masters[step] = step;
     for (const int32_t earlier : before[step]) masters[earlier] = masters[step];
   }
@@ -46,18 +96,25 @@ std::vector<size_t> find_masters(const schedule::Schedule& schedule) {
 
 KernelList list_kernels(const schedule::Schedule& schedule,
                         const std::vector<std::string>& origin_names) {
-  const std::vector<schedule::Step>& steps = schedule.steps;
-  const std::vector<size_t> masters = find_masters(schedule);
+  const std::vector<Step>& steps = schedule.steps;
+  const Namer namer(schedule, origin_names);
+  const std::vector<size_t> masters = find_masters(schedule, namer);
+
   KernelList list;
-  std::map<std::pair<ir::Origins, std::string>, size_t> numbers;
+  std::map<std::pair<ir::Origins, std::string>, std::vector<size_t>> alike;
   std::vector<size_t> kernel_of(steps.size());
   for (size_t i = 0; i < steps.size(); ++i) {
     if (masters[i] != i) continue;
-    const std::string name = name_of(steps[i], origin_names);
-    const auto [entry, is_new] = numbers.try_emplace({steps[i].origins, name}, list.kernels.size());
-    if (is_new) list.kernels.push_back({name, steps[i].origins, steps[i].launch});
-    kernel_of[i] = entry->second;
+    KernelInfo kernel = namer.describe(steps[i]);
+    std::vector<size_t>& earlier = alike[{kernel.origins, kernel.name}];
+    if (earlier.empty() ||
+        (list.kernels[earlier.back()].launch != kernel.launch && earlier.size() < kMostRepeats)) {
+      earlier.push_back(list.kernels.size());
+      list.kernels.push_back(std::move(kernel));
+    }
+    kernel_of[i] = earlier.back();
   }
+
   for (size_t i = 0; i < steps.size(); ++i) {
     list.by_launch.resize(steps[i].launch + 1);
     list.by_launch.back().push_back(kernel_of[masters[i]]);

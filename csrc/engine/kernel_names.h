@@ -11,8 +11,9 @@ struct KernelList {
   std::vector<std::vector<size_t>> by_launch;  ///< the kernels that each launch works on
 };
 
-/// Steps that stand for the same source ops, such as the pieces of a concatenation, are one kernel.
-/// A step that stands for none, such as packing or padding, is part of the kernel that it serves.
+/// Steps of a launch that stand for the same source ops, like a concatenation's pieces, are one
+/// kernel. A step that stands for none, such as packing or padding, is part of the kernel that it
+/// serves.
 KernelList list_kernels(const schedule::Schedule& schedule,
                         const std::vector<std::string>& origin_names);
 

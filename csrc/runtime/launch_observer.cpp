@@ -26,9 +26,14 @@ void LaunchObserver::end_launch() {
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
   record_.reset();
   if (report_ == nullptr) return;
-  for (const engine::KernelInfo* kernel : kernels_) {
-    KernelReport& added = report_->kernels.emplace_back(KernelReport{
-        kernel->name, {}, kernel->launch, elapsed.count() / static_cast<double>(kernels_.size())});
+  for (const engine::KernelInfo* kernel : kernels_)
+    seconds_[kernel] += elapsed.count() / static_cast<double>(kernels_.size());
+}
+
+LaunchObserver::~LaunchObserver() {
+  for (const auto& [kernel, seconds] : seconds_) {
+    KernelReport& added =
+        report_->kernels.emplace_back(KernelReport{kernel->name, {}, kernel->launch, seconds});
     for (const int32_t origin : kernel->origins) added.nodes.push_back(subgraph_.origins[origin]);
   }
 }

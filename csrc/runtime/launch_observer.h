@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <optional>
 
 #include <ATen/record_function.h>
@@ -17,6 +18,10 @@ class LaunchObserver final : public engine::Observer {
   LaunchObserver(const Subgraph& subgraph, CallReport* report)
       : subgraph_(subgraph), report_(report) {}
 
+  LaunchObserver(const LaunchObserver&) = delete;
+  LaunchObserver& operator=(const LaunchObserver&) = delete;
+  ~LaunchObserver() override;
+
   void begin_launch(const std::vector<const engine::KernelInfo*>& kernels) override;
   void end_launch() override;
 
@@ -24,6 +29,7 @@ class LaunchObserver final : public engine::Observer {
   const Subgraph& subgraph_;
   CallReport* report_;
   std::vector<const engine::KernelInfo*> kernels_;
+  std::map<const engine::KernelInfo*, double> seconds_;  ///< a kernel may span launches
   std::optional<at::RecordFunction> record_;
   std::chrono::steady_clock::time_point start_;
 };

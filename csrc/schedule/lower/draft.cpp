@@ -142,7 +142,7 @@ ir::Axes Draft::preferred_order() const {
   // An indexed axis has no stride to vote with, and must not end up inside the rows being gathered.
   ir::Axes loops = memory_order(nest_);
   for (const Expr& expr : nest_.exprs) {
-    if (expr.kind != Expr::Kind::Load || expr.operands.empty()) continue;
+    if (!expr.is_indirect()) continue;
     const ir::Strides& strides = nest_.accesses[expr.access].strides;
     if (const auto row = std::ranges::find(strides, 1); row != strides.end())
       loops.push_back(row - strides.begin());

@@ -95,7 +95,8 @@ class Blocker {
   int64_t longest_depth() const {
     if (product_.layout.form != Form::Outer) return 1024;
     if (product_.rows() > 16) return cached_depth();
-    return product_.rows() <= 8 && product_.depth() <= 2048 ? 64 : 128;
+    if (product_.rows() > 8 || product_.depth() > 2048) return 128;
+    return product_.depth() > 192 ? 64 : 32;
   }
 
   /// With few rows, the micro-kernel takes several panels at once.
