@@ -18,7 +18,8 @@ namespace braid {
 using fuser::checked_settings;
 
 void fuse(torch::jit::Graph& graph, const Options& options) {
-  fuser::replace_body(graph, *fuser::saveable_fused_copy(graph, checked_settings(options)));
+  fuser::fuse_in_place(graph, checked_settings(options));
+  fuser::make_groups_saveable(graph);
 }
 
 void fuse(torch::jit::StrongFunctionPtr& function, const Options& options) {

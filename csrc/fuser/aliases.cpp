@@ -96,6 +96,15 @@ bool is_bundle(const Node* node) {
          std::ranges::all_of(node->output()->uses(), only_reads);
 }
 
+/// Copying, slicing or joining flat lists gives a list of its own, though of the same tensors.
+bool gives_new_list(const Node* node) {
+  const c10::FunctionSchema* schema = node->maybeSchema();
+  if (schema == nullptr || schema->returns().size() != 1) return false;
+  const c10::Argument& result = schema->returns()[0];
+  return result.type()->kind() == c10::TypeKind::ListType && result.alias_info() == nullptr &&
+         !holds_containers(node->output()->type()->containedType(0));
+}
+
 bool writes_elements(const c10::AliasInfo& info) {
   return std::ranges::any_of(info.containedTypes(), &c10::AliasInfo::isWrite);
 }
@@ -209,6 +218,7 @@ void Aliases::merge(const Value* a, const Value* b) {
 
 void Aliases::merge_all(Node* node) {
   for (const Part part : {kTensors, kContainers}) {
+    if (part == kContainers && gives_new_list(node)) continue;
     const Value* first = nullptr;
     for (const auto values : {node->inputs(), node->outputs()}) {
       for (const Value* value : values) {

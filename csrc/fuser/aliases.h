@@ -85,7 +85,7 @@ class Aliases {
   std::vector<uint8_t> traits_;          ///< valid at the roots
   std::array<bool, 2> external_written_{};
   bool calls_unknown_code_ = false;
-  std::unordered_map<const Node*, std::vector<Write>> writes_;
+  NodeMap<std::vector<Write>> writes_;
   std::unordered_set<const Value*> bundles_;
   std::unordered_set<std::string> assigned_attributes_;
   std::unordered_map<const void*, const Value*> constant_storages_;

@@ -1,7 +1,5 @@
 #include "fuser/cold_sides.h"
 
-#include <unordered_map>
-
 #include <torch/csrc/jit/ir/constants.h>
 
 namespace braid::fuser {
@@ -77,7 +75,7 @@ class Forecast {
     }
   }
 
-  std::unordered_map<const Value*, IValue> expected_;
+  ValueMap<IValue> expected_;
   std::unordered_set<const Block*> cold_;
 };
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <unordered_map>
 #include <vector>
 
 #include "fuser/aliases.h"
@@ -21,7 +20,7 @@ struct Dependencies {
   std::vector<std::vector<size_t>> predecessors;
 
  private:
-  std::unordered_map<const Node*, size_t> places_;
+  NodeMap<size_t> places_;
 };
 
 }  // namespace braid::fuser

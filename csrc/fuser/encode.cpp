@@ -127,7 +127,7 @@ class Encoder {
   std::string bytes_;
   std::vector<at::Tensor> weights_;
   std::unordered_map<const void*, size_t> weight_numbers_;
-  std::unordered_map<const Value*, size_t> numbers_;
+  ValueMap<size_t> numbers_;
 };
 
 }  // namespace

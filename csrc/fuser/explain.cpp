@@ -22,7 +22,7 @@ class Explainer {
     walk(fused.block(), [&](Node* node) {
       if (is_group(node)) groups_.push_back(group_of(node));
     });
-    std::unordered_map<const Node*, const Node*> originals;
+    NodeMap<const Node*> originals;
     const auto note = [&](const Node* original, Node* copy, int64_t) {
       originals[copy] = original;
     };
@@ -99,7 +99,7 @@ class Explainer {
   std::optional<Aliases> aliases_;
   std::vector<GroupPtr> groups_;
   std::unordered_map<const Graph*, size_t> numbers_;
-  std::unordered_map<const Node*, Node*> copies_;
+  NodeMap<Node*> copies_;
   std::map<std::tuple<size_t, size_t, std::string>, size_t> kernel_places_;
 };
 

@@ -80,7 +80,7 @@ class Slice {
 
   GraphPtr to_graph() const {
     auto graph = std::make_shared<Graph>();
-    std::unordered_map<const Value*, Value*> copies;
+    ValueMap<Value*> copies;
     const auto copy_of = [&](Value* value) {
       if (!copies.contains(value)) {
         copies[value] =
@@ -93,8 +93,7 @@ class Slice {
     const std::unordered_set<const Node*> available = self_contained_nodes();
     for (Node* node : ancestors([&](const Node* node) { return available.contains(node); })) {
       Node* copy = graph->appendNode(graph->createClone(node, copy_of));
-      for (Value* output : node->outputs())
-        copies.try_emplace(output, copy->output(output->offset()));
+      for (Value* output : node->outputs()) copies.emplace(output, copy->output(output->offset()));
     }
     for (Value* output : outputs_) {
       if (output->node()->owningBlock() != block_) {

@@ -6,28 +6,27 @@
 namespace braid::fuser {
 namespace {
 
-using ValueMap = std::unordered_map<const Value*, Value*>;
-
-void map_outputs(Node* original, Node* copy, ValueMap& values) {
+void map_outputs(Node* original, Node* copy, ValueMap<Value*>& values) {
   for (Value* output : original->outputs()) values[output] = copy->output(output->offset());
 }
 
 // Only ever appends nodes: moving or removing one costs torch time in proportion to the graph.
 class Writer {
  public:
-  Writer(const Aliases& aliases, const Placements& placements, const Settings& settings)
-      : aliases_(aliases), placements_(placements), settings_(settings) {}
+  Writer(const Aliases& aliases, const Placements& placements, const Settings& settings,
+         Graph& target)
+      : aliases_(aliases), placements_(placements), settings_(settings), graph_(target) {}
 
-  GraphPtr run(Graph& source) {
-    write_block(source.block(), graph_->block());
-    return graph_;
+  void run(Graph& source) {
+    for (Value* input : source.inputs()) outer_[input] = graph_.inputs()[input->offset()];
+    write_block(source.block(), graph_.block());
   }
 
  private:
   /// A block of the new graph, or of a subgraph, and the Copied values that it already has.
   struct Scope {
     Block* block;
-    ValueMap values;
+    ValueMap<Value*> values;
   };
   struct Member {
     Node* group;
@@ -41,7 +40,6 @@ class Writer {
 
   void write_block(Block* source, Block* target) {
     Scope scope{target};
-    for (Value* input : source->inputs()) outer_[input] = target->addInput()->copyMetadata(input);
     for (const Segment& segment : partition(source, aliases_, placements_, settings_)) {
       if (segment.is_group) {
         write_group(segment.nodes, scope);
@@ -54,8 +52,12 @@ class Writer {
 
   Node* write_outside(Node* node, Scope& scope) {
     Node* copy = scope.block->appendNode(
-        graph_->createClone(node, [&](Value* value) { return outside(value, scope); }, false));
-    for (Block* block : node->blocks()) write_block(block, copy->addBlock());
+        graph_.createClone(node, [&](Value* value) { return outside(value, scope); }, false));
+    for (Block* block : node->blocks()) {
+      Block* target = copy->addBlock();
+      for (Value* input : block->inputs()) outer_[input] = target->addInput()->copyMetadata(input);
+      write_block(block, target);
+    }
     return copy;
   }
 
@@ -76,7 +78,7 @@ class Writer {
   }
 
   void write_group(const std::vector<Node*>& nodes, Scope& outer) {
-    Node* group = create_group(*graph_, settings_);
+    Node* group = create_group(graph_, settings_);
     group->setSourceRange(nodes.front()->sourceRange());
     Scope inner{group->g(attr::Subgraph)->block()};
     for (Node* node : nodes) {
@@ -103,16 +105,16 @@ class Writer {
   const Aliases& aliases_;
   const Placements& placements_;
   const Settings& settings_;
-  GraphPtr graph_ = std::make_shared<Graph>();
-  ValueMap outer_;
-  std::unordered_map<const Value*, Member> members_;
+  Graph& graph_;
+  ValueMap<Value*> outer_;
+  ValueMap<Member> members_;
 };
 
 }  // namespace
 
-GraphPtr form_groups(Graph& graph, const Aliases& aliases, const Placements& placements,
-                     const Settings& settings) {
-  return Writer(aliases, placements, settings).run(graph);
+void form_groups(Graph& graph, const Aliases& aliases, const Placements& placements,
+                 const Settings& settings, Graph& target) {
+  Writer(aliases, placements, settings, target).run(graph);
 }
 
 }  // namespace braid::fuser

@@ -4,8 +4,9 @@
 
 namespace braid::fuser {
 
-/// A copy of `graph` in which every block is partitioned, and each group is one node.
-GraphPtr form_groups(Graph& graph, const Aliases& aliases, const Placements& placements,
-                     const Settings& settings);
+/// Writes `graph` into `target`, which has its inputs and nothing else. Every block is partitioned,
+/// and each group is one node.
+void form_groups(Graph& graph, const Aliases& aliases, const Placements& placements,
+                 const Settings& settings, Graph& target);
 
 }  // namespace braid::fuser

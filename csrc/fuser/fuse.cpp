@@ -37,9 +37,8 @@ void hoist_attributes(Graph& graph, const Aliases& aliases) {
   for (Node* read : reads) read->moveBefore(ancestor_in(graph.block(), read));
 }
 
-}  // namespace
-
-GraphPtr fused_copy(Graph& source, const Settings& settings) {
+/// `target` has the inputs of `source`, and may be it. It changes only once all is decided.
+void fuse_into(Graph& target, Graph& source, const Settings& settings) {
   if (settings.glow.print_indices) print_node_indices(source);
   NodeSet out_of_range;
   const auto note_index = [&](const Node*, Node* copy, int64_t index) {
@@ -58,9 +57,19 @@ GraphPtr fused_copy(Graph& source, const Settings& settings) {
   log_graph("graph before fusion", *graph);
 
   const Placements placements(*graph, aliases, settings, out_of_range);
-  GraphPtr fused = form_groups(*graph, aliases, placements, settings);
-  log_graph("graph after fusion", *fused);
-  if (settings.glow.log_inventory) log_operator_inventory(*fused);
+  clear_body(target);
+  form_groups(*graph, aliases, placements, settings, target);
+  clear_body(*graph);
+  log_graph("graph after fusion", target);
+  if (settings.glow.log_inventory) log_operator_inventory(target);
+}
+
+}  // namespace
+
+GraphPtr fused_copy(Graph& source, const Settings& settings) {
+  auto fused = std::make_shared<Graph>();
+  for (Value* input : source.inputs()) fused->addInput()->copyMetadata(input);
+  fuse_into(*fused, source, settings);
   return fused;
 }
 
@@ -70,8 +79,6 @@ GraphPtr saveable_fused_copy(Graph& source, const Settings& settings) {
   return fused;
 }
 
-void fuse_in_place(Graph& graph, const Settings& settings) {
-  replace_body(graph, *fused_copy(graph, settings));
-}
+void fuse_in_place(Graph& graph, const Settings& settings) { fuse_into(graph, graph, settings); }
 
 }  // namespace braid::fuser

@@ -10,7 +10,7 @@ GraphPtr fused_copy(Graph& source, const Settings& settings);
 /// As fused_copy, and torch.jit.save keeps the groups.
 GraphPtr saveable_fused_copy(Graph& source, const Settings& settings);
 
-/// For graphs that are never saved: those of the executor and of torch_glow's debugging calls.
+/// The groups cannot be saved, which the executor's graphs never are.
 BRAID_API void fuse_in_place(Graph& graph, const Settings& settings);
 
 }  // namespace braid::fuser

@@ -1,7 +1,5 @@
 #include "fuser/graphs.h"
 
-#include <unordered_map>
-
 #include <fmt/format.h>
 
 namespace braid::fuser {
@@ -24,14 +22,11 @@ void drop_inputs(Node* node) {
   }
 }
 
-void clear_body(Graph& graph) {
-  walk(graph.block(), [](Node* node) {
-    drop_inputs(node);
-    for (Block* block : node->blocks()) drop_inputs(block->return_node());
-  });
-  drop_inputs(graph.return_node());
-  graph.setInsertPoint(graph.block());
-  for (auto node = graph.nodes().begin(); node != graph.nodes().end(); ++node) {
+void clear(Block* block) {
+  drop_inputs(block->return_node());
+  for (auto node = block->nodes().rbegin(); node != block->nodes().rend(); ++node) {
+    std::ranges::for_each(node->blocks(), clear);
+    drop_inputs(*node);
     node.destroyCurrent();
   }
 }
@@ -106,18 +101,9 @@ std::string source_line(const Node* node) {
   return place ? fmt::format("{}:{}", std::get<0>(*place), std::get<1>(*place)) : "";
 }
 
-void replace_body(Graph& target, Graph& source) {
-  clear_body(target);
-  std::unordered_map<Value*, Value*> copies;
-  const auto copy_of = [&](Value* value) { return copies.at(value); };
-  for (size_t i = 0; i < source.inputs().size(); ++i) {
-    copies[source.inputs()[i]] = target.inputs()[i];
-  }
-  for (Node* node : source.nodes()) {
-    Node* copy = target.appendNode(target.createClone(node, copy_of));
-    for (Value* output : node->outputs()) copies[output] = copy->output(output->offset());
-  }
-  for (Value* output : source.outputs()) target.registerOutput(copy_of(output));
+void clear_body(Graph& graph) {
+  graph.setInsertPoint(graph.block());
+  clear(graph.block());
 }
 
 }  // namespace braid::fuser

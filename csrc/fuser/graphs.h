@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include <c10/util/flat_hash_map.h>
 #include <torch/csrc/jit/ir/ir.h>
 
 // Small tools for TorchScript graphs that every pass of the fuser uses.
@@ -21,6 +22,16 @@ using torch::jit::Graph;
 using torch::jit::Node;
 using torch::jit::Value;
 using GraphPtr = std::shared_ptr<Graph>;
+
+// Flat, because a heap block for each node of a large graph makes every pass wait for memory.
+template <typename Key, typename T>
+struct FlatMap : ska::flat_hash_map<Key, T> {
+  bool contains(Key key) const { return this->count(key) != 0; }
+};
+template <typename T>
+using NodeMap = FlatMap<const Node*, T>;
+template <typename T>
+using ValueMap = FlatMap<const Value*, T>;
 
 /// Visits `node`, then the nodes of its blocks at any depth, in program order.
 template <typename Visit>
@@ -85,7 +96,8 @@ bool is_plain(const TypePtr& type);
 /// "model.py:12", or nothing if the node has no source.
 std::string source_line(const Node* node);
 
-/// Gives `target` a copy of the nodes and outputs of `source`, which has the same inputs.
-void replace_body(Graph& target, Graph& source);
+/// Destroys every node, in order. A graph's destructor goes in hash order, which scatters the heap
+/// and slows all that follows.
+void clear_body(Graph& graph);
 
 }  // namespace braid::fuser

@@ -127,9 +127,9 @@ class Boundaries {
   }
 
   const Aliases& aliases_;
-  std::unordered_map<const Node*, size_t> places_;
-  std::unordered_map<const Node*, size_t> groups_;
-  std::unordered_map<const Node*, std::set<const Explanation::Kernel*>> kernels_;
+  NodeMap<size_t> places_;
+  NodeMap<size_t> groups_;
+  NodeMap<std::set<const Explanation::Kernel*>> kernels_;
   std::unordered_map<Resource, std::vector<Node*>> writers_;
 };
 

@@ -1,7 +1,5 @@
 #include "fuser/normalize.h"
 
-#include <unordered_map>
-
 #include <torch/csrc/jit/api/function_impl.h>
 #include <torch/csrc/jit/ir/constants.h>
 #include <torch/csrc/jit/passes/constant_propagation.h>
@@ -50,7 +48,7 @@ class Normalizer {
   }
 
  private:
-  using Frame = std::unordered_map<const Value*, Value*>;
+  using Frame = ValueMap<Value*>;
 
   static Values look_up(at::ArrayRef<Value*> values, const Frame& frame) {
     return c10::fmap(values, [&](Value* value) { return frame.at(value); });

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <unordered_map>
 #include <unordered_set>
 
 #include "fuser/aliases.h"
@@ -56,9 +55,9 @@ class Placements {
   const Settings& settings_;
   NodeSet out_of_range_;
   std::unordered_set<const Block*> cold_;
-  std::unordered_map<const Node*, Verdict> verdicts_;
-  std::unordered_map<const Value*, Source> sources_;
-  std::unordered_map<const Value*, int> size_tensor_costs_;  ///< nodes that a copy takes
+  NodeMap<Verdict> verdicts_;
+  ValueMap<Source> sources_;
+  ValueMap<int> size_tensor_costs_;  ///< nodes that a copy takes
 };
 
 }  // namespace braid::fuser
