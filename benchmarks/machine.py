@@ -32,8 +32,12 @@ class Machine:
         subprocess.run([os.environ.get("CC", "cc"), *flags, source, "-o", library], check=True)
         self._loops = ctypes.CDLL(str(library))
         self._loops.multiply_add.restype = self._loops.read_memory.restype = ctypes.c_double
-        self.flops = self._best_rate(lambda _: self._loops.multiply_add(ctypes.c_size_t(1 << 24)))
         self.memory_bandwidth = self.bandwidth(_BEYOND_THE_CACHES)
+
+    def flops(self) -> float:
+        """The best of many short trials, some of which escape a shared machine's other tenants."""
+        repeats = ctypes.c_size_t(1 << 22)
+        return self._best_rate(lambda _: self._loops.multiply_add(repeats), trials=12)
 
     def bandwidth(self, footprint: int) -> float:
         """Bytes a second that the threads read from that much data, in whichever cache holds it."""
@@ -46,11 +50,11 @@ class Machine:
             )
         )
 
-    def _best_rate(self, work: Callable[[int], float]) -> float:
+    def _best_rate(self, work: Callable[[int], float], trials: int = 4) -> float:
         wait_for_idle_threads()
         rates = []
         with ThreadPoolExecutor(self.threads) as pool:
-            for _ in range(4):
+            for _ in range(trials):
                 start = time.perf_counter()
                 amount = sum(pool.map(work, range(self.threads)))
                 rates.append(amount / (time.perf_counter() - start))

@@ -57,6 +57,13 @@ class Results:
         )
         return next((w.scores for w in workloads if w.name == workload_name), {})
 
+    def note_peak(self, gflops: float) -> None:
+        """Every workload's bound rests on the best FMA peak of the whole run."""
+        if gflops > self.machine["gflops"]:
+            for workload in (workload for suite in self.suites for workload in suite.workloads):
+                workload.arithmetic_seconds *= self.machine["gflops"] / gflops
+            self.machine["gflops"] = gflops
+
     def save(self, path: Path) -> None:
         document = asdict(self)
         for suite, suite_fields in zip(self.suites, document["suites"], strict=True):

@@ -85,18 +85,19 @@ class Runner:
         machine = Machine(torch.get_num_threads(), self.scratch, cap_at_avx2=self.options.avx2)
         results = Results(self._describe(machine))
         earlier = Results.load(self.options.against) if self.options.against else Results({})
-        print(tables.describe_machine(results.machine))
         if not self.options.cache:
             self._pay_one_time_costs()
         for suite in self.suites:
             outcome = SuiteResult(suite.name, suite.mean_target, suite.floor_target)
             results.suites.append(outcome)
             for workload in suite.workloads:
-                result = self._race(suite, workload, machine)
+                result = self._race(suite, workload, machine, results.machine["gflops"])
                 result.scores = earlier.find_scores(suite.name, workload.name) | result.scores
                 outcome.workloads.append(result)
+                results.note_peak(machine.flops() / 1e9)
                 results.save(self.options.json)
             print(f"\n{tables.format_suite(outcome)}")
+        print(f"\n{tables.describe_machine(results.machine)}")
         return results
 
     def _describe(self, machine: Machine) -> dict[str, Any]:
@@ -105,7 +106,7 @@ class Runner:
             "instruction_set": torch.backends.cpu.get_cpu_capability(),
             "threads": machine.threads,
             "torch": torch.__version__,
-            "gflops": machine.flops / 1e9,
+            "gflops": machine.flops() / 1e9,
             "memory_gb_per_second": machine.memory_bandwidth / 1e9,
         }
 
@@ -131,12 +132,14 @@ class Runner:
         _keep_first_times(entries, subject.directory / "first_result.json")
         return entries
 
-    def _race(self, suite: Suite, workload: Workload, machine: Machine) -> WorkloadResult:
+    def _race(
+        self, suite: Suite, workload: Workload, machine: Machine, gflops: float
+    ) -> WorkloadResult:
         subject = self._subject(suite, workload)
         entries = self._enter(subject, ["braid", *self.peers])
         scores = race(entries, QUICK if self.options.quick else THOROUGH)
         reference = load_reference(subject)
         traffic_seconds = reference.footprint / machine.bandwidth(reference.footprint)
         return WorkloadResult(
-            workload.name, scores, reference.flops / machine.flops, traffic_seconds
+            workload.name, scores, reference.flops / gflops / 1e9, traffic_seconds
         )
