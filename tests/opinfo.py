@@ -91,12 +91,14 @@ def _pick(cases, most, seed):
 def _cases(op, dtype):
     """Dtypes that eager rejects are tried too, since Braid must reject them as well."""
     variants = [(op.full_name, op.op), (f"{op.full_name}_", op.inplace_variant)]
+    # Eager's private attention kernel reads stray memory unless its rows are contiguous.
+    layouts = [_as_given] if "flash" in op.name else [_as_given, _with_gaps, _in_reverse_order]
     return [
         (label, function, sample, layout)
         for sample in _collect(op.reference_inputs, dtype)
         for label, function in variants
         if function
-        for layout in (_as_given, _with_gaps, _in_reverse_order)
+        for layout in layouts
     ]
 
 
