@@ -33,7 +33,8 @@ CONTINUOUS = """
     torch.constant_pad_nd({a}, [{k}, 2], 1); torch.zeros_like({a}); {a} + torch.arange({a}.size(-1))
     {a}.index_select({d}, torch.arange({a}.size({d})).flip(0) // 2)
     {a}.float() @ {b}.float(); {a}.float() @ {a}.float().transpose(-1, -2)
-    torch.conv1d({a}.float(), {b}.float(), padding=2); torch.max_pool1d({a}, 2, 1, 1)
+    torch.conv1d({a}.float(), {b}.float().nan_to_num(0.0, 9.0, -9.0), padding=2)
+    torch.max_pool1d({a}, 2, 1, 1)
     torch.conv2d({a}.float(), torch.ones(2, {a}.size(-3), 2, 3), padding=1)
     {a} + 1 if {a}.size({d}) > 3 else {a} * 2; {a} * 2 if gain > 1 else {a}
     torch.cummax({a}, {d})[0]

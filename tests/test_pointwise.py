@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 import torch_braid
-from checks import check
+from checks import assert_agrees, check
 
 INF, NAN = math.inf, math.nan
 SPECIAL = [0.0, -0.0, 0.3, -0.5, 1.0, -1.0, 2.5, -7.0, 40.0, -110.0, 1e30, INF, -INF, NAN]
@@ -95,6 +95,27 @@ def test_numbers_raise_the_category_but_not_the_width():
     inputs = torch.rand(19) > 0.5, torch.arange(19).byte(), torch.randn(19).half()
     for mode in ("trace", "script"):
         check(f, *inputs, torch.tensor(1.1, dtype=torch.float64), mode=mode)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8])
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "x.clamp(k, 5), x.clamp(max=k)",
+        "x < k, x == k, x + k, x // k, x % k, x & k",
+        "x.masked_fill(x > 2, k), torch.where(x > 2, x, k), torch.full_like(x, k)",
+        "torch.threshold(x, k, 1), torch.threshold(x, 2, k)",
+        "x.add(x, alpha=k), x.sub(x, alpha=k), x.addcmul(x, x, value=k)",
+    ],
+)
+def test_numbers_outside_the_dtype_wrap_or_raise_as_in_eager(expression, dtype):
+    source = f"def f(x, k: int):\n  return {expression}\n"
+    unfused, program = (torch.jit.CompilationUnit(source).f for _ in range(2))
+    torch_braid.fuse_(program)
+    with torch.jit.optimized_execution(False):
+        for k in (3, -1, -200, 200, 300):
+            assert_agrees(program, unfused, torch.arange(0, 250, 3).to(dtype), k)
+    assert torch_braid.stats()["kernel_launches"] > 0
 
 
 def test_integers_become_the_default_dtype():

@@ -97,6 +97,9 @@ Argument clamp_between(const Call& call) {
   const Operands x(call, Numbers, tensors);
 
   const auto bound = [&](const Argument& limit) {
+    // Some versions of torch wrap such a bound, and others ignore it.
+    require(x.dtype() != DType::UInt8 || limit.is_tensor() || limit.real() >= 0,
+            "a bound of a uint8 tensor is negative");
     return x.rounded(limit.is_tensor() ? limit.tensor().read()
                                        : limit.value(call.graph, x.dtype()));
   };
