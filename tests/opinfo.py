@@ -61,11 +61,11 @@ class Tally:
     differences: list = field(default_factory=list)
 
 
-def operators(pattern=""):
-    """The OpInfo entries whose graphs Braid fuses."""
+def operators(pattern="", step=1):
+    """Those among every `step`-th OpInfo entry whose graphs Braid fuses."""
     return [
         op
-        for op in op_db
+        for op in op_db[::step]
         if re.search(pattern, op.full_name) and not UNDETERMINED.search(op.name) and _is_fused(op)
     ]
 

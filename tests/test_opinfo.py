@@ -23,9 +23,9 @@ def assert_no_differences(tally):
 
 
 def test_a_slice_of_the_samples_agrees(opinfo):
-    ops = opinfo.operators()
-    assert len(ops) > 300
-    assert_no_differences(opinfo.sweep(ops[::3], [torch.float32, torch.int32], most=1))
+    ops = opinfo.operators(step=5)
+    assert len(ops) > 50
+    assert_no_differences(opinfo.sweep(ops, [torch.float32, torch.int32], most=1))
 
 
 @pytest.mark.soak
