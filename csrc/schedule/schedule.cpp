@@ -61,6 +61,14 @@ bool Schedule::is_private(BufferId buffer) const {
   return b.space == Buffer::Space::Arena && b.previous == kNone && !b.overwritten;
 }
 
+void erase_steps(std::vector<Step>& steps, const std::vector<bool>& marked) {
+  std::vector<Step> kept;
+  for (size_t step = 0; step < steps.size(); ++step) {
+    if (!marked[step]) kept.push_back(std::move(steps[step]));
+  }
+  steps = std::move(kept);
+}
+
 std::vector<BufferId> reads_of(const Step& step) {
   Ids buffers;
   std::visit([&](const auto& work) { add_reads(buffers, work); }, step.work);

@@ -116,6 +116,8 @@ struct Schedule {
   bool is_private(BufferId buffer) const;
 };
 
+void erase_steps(std::vector<Step>& steps, const std::vector<bool>& marked);
+
 /// Each buffer once.
 std::vector<BufferId> reads_of(const Step& step);
 std::vector<BufferId> writes_of(const Step& step);

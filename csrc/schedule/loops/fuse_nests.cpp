@@ -57,11 +57,7 @@ class Fuser {
       for (int32_t current = step; current != kNone;) current = merge_backwards(current);
       if (std::ssize(window_) > kWindow) window_.erase(window_.begin());
     }
-    std::vector<Step> kept;
-    for (size_t step = 0; step < steps_.size(); ++step) {
-      if (!merged_away_[step]) kept.push_back(std::move(steps_[step]));
-    }
-    steps_ = std::move(kept);
+    erase_steps(steps_, merged_away_);
   }
 
  private:

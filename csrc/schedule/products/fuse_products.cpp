@@ -62,11 +62,7 @@ class Fuser {
         nest->reduces() ? chain_attention(step) : attach_epilogue(step);
       }
     }
-    std::vector<Step> kept;
-    for (size_t step = 0; step < steps_.size(); ++step) {
-      if (!gone_[step]) kept.push_back(std::move(steps_[step]));
-    }
-    steps_ = std::move(kept);
+    erase_steps(steps_, gone_);
   }
 
  private:
