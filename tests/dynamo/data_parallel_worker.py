@@ -11,6 +11,18 @@ import torch_braid
 from torch_braid.dynamo.backend import backend
 
 
+class Regressor(nn.Module):
+    """Under DistributedDataParallel, Dynamo skips a model made of torch's own code alone."""
+
+    def __init__(self):
+        super().__init__()
+        self.hidden = nn.Sequential(nn.Linear(16, 32), nn.LayerNorm(32))
+        self.head = nn.Linear(32, 4)
+
+    def forward(self, x):
+        return self.head(self.hidden(x).tanh())
+
+
 def train(model, x, targets):
     """The losses, and the kernels that the last backward pass launched."""
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
@@ -28,7 +40,7 @@ def main():
     dist.init_process_group("gloo")
     torch.manual_seed(dist.get_rank())
     x, targets = torch.randn(8, 16), torch.randn(8, 4)
-    model = nn.Sequential(nn.Linear(16, 32), nn.LayerNorm(32), nn.Tanh(), nn.Linear(32, 4))
+    model = Regressor()
     eager, twin = (DistributedDataParallel(copy.deepcopy(model)) for _ in range(2))
     expected, _ = train(eager, x, targets)
     actual, counters = train(torch.compile(twin, backend=backend), x, targets)
