@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from checks import check
+from checks import check, fused
 
 INF, NAN = math.inf, math.nan
 
@@ -44,6 +44,12 @@ def test_a_long_sum_does_not_drift():
     x = torch.full((3_000_001,), 0.1)
     total = check(lambda x: (x * 3).sum(), x)(x)
     assert total.item() == pytest.approx((x * 3).double().sum().item(), rel=2e-7)
+
+
+@pytest.mark.parametrize("length", [4 * 8192 + 1, 4 * 8192 + 77, 4 * 8192 * 8192 + 77])
+def test_a_sum_in_blocks_counts_its_tail_once(length):
+    x = torch.ones(length, dtype=torch.uint8)
+    assert fused(lambda x: x.sum(), x[:1], strict=True)(x) == length
 
 
 def test_variance_survives_a_large_mean_and_large_squares():

@@ -54,8 +54,11 @@ void split(Step step, Schedule& schedule, const Config& config) {
     return;
   }
   const int64_t loop = outermost_reduced_loop(*nest);
-  const int64_t whole = nest->loops[loop].extent / block;
-  const int64_t rest = nest->loops[loop].extent % block;
+  // A lone last iteration joins the block before it. Alone it could be a fold with no loop, which
+  // would run over the reduced loops of a nest that it merged into.
+  const int64_t extent = nest->loops[loop].extent;
+  const int64_t whole = extent / block - (extent % block == 1 ? 1 : 0);
+  const int64_t rest = extent - whole * block;
   const Access result = nest->accesses[nest->stores[0].access];
   const Expr fold = nest->exprs[nest->stores[0].values[0]];
 
