@@ -61,13 +61,15 @@ format: .venv/ready
 wheel: .venv/ready
 	CMAKE_ARGS=-DBRAID_PCH_DIR=$(CACHE)/pch $(BIN)/python -m build --wheel --no-isolation
 
-# Python is not instrumented, so it needs the runtime preloaded, and it leaks by design.
+# Python is not instrumented, so it needs the runtime preloaded, and it leaks by design. The
+# hosts' tests preload a library of their own.
 sanitize: copy-to-sanitize
 	@scripts/install_system_packages.sh sanitize
 	$(MAKE) -C build/sanitize build CMAKE_FLAGS="-DCMAKE_CXX_FLAGS='$(SANITIZERS)' \
 	  -DCMAKE_CXX_FLAGS_RELEASE=-O1 -DCMAKE_BUILD_RPATH=$(dir $(SANITIZER_RUNTIME))"
 	cd build/sanitize && export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 && \
-	  $(CTEST) && LD_PRELOAD="$(SANITIZER_RUNTIME) libstdc++.so.6" $(PYTEST) $(ARGS)
+	  $(CTEST) && LD_PRELOAD="$(SANITIZER_RUNTIME) libstdc++.so.6" $(PYTEST) \
+	    --ignore tests/test_hosts.py $(ARGS)
 
 test-torch-2.9: copy-to-torch-2.9
 	$(MAKE) -C build/torch-2.9 test TORCH='torch==2.9.1 torchvision==0.24.1' \

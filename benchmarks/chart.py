@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 
 from benchmarks.results import SuiteResult
+from benchmarks.tables import timed_contestants
 
 _WIDTH, _ROW = 760, 19
 _LEFT, _RIGHT = 230, 60  # margins, for the names and for the figures
@@ -47,6 +48,7 @@ def _rows(suites: Sequence[SuiteResult], scale: _LogScale) -> Iterator[str]:
 def draw_chart(suites: Sequence[SuiteResult]) -> str:
     scale = _LogScale([ratio for suite in suites for ratio in suite.speedups])
     rows = list(_rows(suites, scale))
+    peers = ", ".join(name for name in timed_contestants(*suites) if name != "braid")
     top = 3 * _ROW
     height = top + _ROW * len(rows)
     grid = [
@@ -60,8 +62,7 @@ def draw_chart(suites: Sequence[SuiteResult]) -> str:
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" '
             f'viewBox="0 0 {_WIDTH} {height}"><style>{_STYLE}</style>',
             '<rect width="100%" height="100%" fill="white"/>',
-            '<text x="10" y="18" class="suite">Braid\'s speed over the best of eager, TorchScript, '
-            "Inductor and ONNX Runtime</text>",
+            f'<text x="10" y="18" class="suite">Braid\'s speed over the best of: {peers}</text>',
             *grid,
             *(
                 f'<g transform="translate(0 {top + _ROW * i})">{row}</g>'

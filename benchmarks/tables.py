@@ -15,8 +15,9 @@ def describe_machine(machine: dict[str, Any]) -> str:
     ).format(**machine)
 
 
-def _contestants(suite: SuiteResult) -> list[str]:
-    timed = {name for w in suite.workloads for name, score in w.scores.items() if score.seconds}
+def timed_contestants(*suites: SuiteResult) -> list[str]:
+    workloads = (workload for suite in suites for workload in suite.workloads)
+    timed = {name for w in workloads for name, score in w.scores.items() if score.seconds}
     return [name for name in CONTESTANTS if name in timed]
 
 
@@ -25,7 +26,7 @@ def _scores(workload: WorkloadResult, names: list[str]) -> list[Score]:
 
 
 def call_time_rows(suite: SuiteResult) -> list[list[str]]:
-    names = _contestants(suite)
+    names = timed_contestants(suite)
     rows = [["time a call", *names, "vs best peer", "share of bound"]]
     for workload in suite.workloads:
         times = [format_seconds(score.seconds) for score in _scores(workload, names)]
@@ -38,7 +39,7 @@ def call_time_rows(suite: SuiteResult) -> list[list[str]]:
 
 
 def first_result_rows(suite: SuiteResult) -> list[list[str]]:
-    names = _contestants(suite)
+    names = timed_contestants(suite)
     return [["first result", *names]] + [
         [w.name, *(format_seconds(score.first_result_seconds) for score in _scores(w, names))]
         for w in suite.workloads
