@@ -37,6 +37,7 @@ test: build
 	done
 
 soak: build
+	BRAID_PROGRAMS=20000 build/tests/cpp/engine_test --gtest_filter='RandomPrograms.*'
 	for target in avx512 avx2 portable; do \
 	  TORCH_BRAID_TARGET=$$target $(PYTEST) -m soak $(ARGS) || exit; \
 	done

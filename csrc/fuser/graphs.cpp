@@ -1,5 +1,7 @@
 #include "fuser/graphs.h"
 
+#include <utility>
+
 #include <fmt/format.h>
 
 namespace braid::fuser {
@@ -12,12 +14,16 @@ bool is_open(const TypePtr& type) {
          type->kind() == TypeKind::InterfaceType;
 }
 
+torch::jit::use_list& uses_of(Value* value) {
+  return const_cast<torch::jit::use_list&>(value->uses());
+}
+
 // Torch searches and shifts a value's list of uses for each use that it drops, which is quadratic
 // for a constant that every node shares. These lists are about to be empty, so each is cut down to
 // the one use being dropped.
 void drop_inputs(Node* node) {
   for (size_t i = node->inputs().size(); i-- > 0;) {
-    const_cast<torch::jit::use_list&>(node->input(i)->uses()) = {torch::jit::Use(node, i)};
+    uses_of(node->input(i)) = {torch::jit::Use(node, i)};
     node->removeInput(i);
   }
 }
@@ -99,6 +105,22 @@ bool is_plain(const TypePtr& type) {
 std::string source_line(const Node* node) {
   const auto place = node->sourceRange().file_line_col();
   return place ? fmt::format("{}:{}", std::get<0>(*place), std::get<1>(*place)) : "";
+}
+
+// Torch searches a value's uses for each input that it renumbers, so it is shown one node's at a
+// time.
+void prepend_inputs(const FlatMap<Node*, Value*>& inputs) {
+  FlatMap<Value*, torch::jit::use_list> hidden;
+  for (const auto& [node, first] : inputs) {
+    for (Value* input : node->inputs()) hidden.emplace(input, std::exchange(uses_of(input), {}));
+    for (size_t i = 0; i < node->inputs().size(); ++i)
+      uses_of(node->input(i)).emplace_back(node, i);
+    node->insertInput(0, first);
+  }
+  for (auto& [value, uses] : hidden) {
+    for (torch::jit::Use& use : uses) use.offset += inputs.count(use.user);
+    uses_of(value) = std::move(uses);
+  }
 }
 
 void clear_body(Graph& graph) {

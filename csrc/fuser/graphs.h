@@ -100,4 +100,7 @@ std::string source_line(const Node* node);
 /// and slows all that follows.
 void clear_body(Graph& graph);
 
+/// Gives each node a new first input, in linear time however many of the nodes share a value.
+void prepend_inputs(const FlatMap<Node*, Value*>& inputs);
+
 }  // namespace braid::fuser

@@ -178,13 +178,14 @@ GroupPtr group_of(const Node* node) {
 }
 
 void make_groups_saveable(Graph& graph) {
-  walk(graph.block(), [](Node* node) {
+  FlatMap<Node*, Value*> saved;
+  walk(graph.block(), [&](Node* node) {
     if (!is_group(node)) return;
     const GroupPtr group = group_of(node);
-    if (node->inputs().size() == group->subgraph()->inputs().size()) {
-      node->insertInput(0, insert_saved_input(node, *group));
-    }
+    if (node->inputs().size() == group->subgraph()->inputs().size())
+      saved[node] = insert_saved_input(node, *group);
   });
+  prepend_inputs(saved);
 }
 
 }  // namespace braid::fuser

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "support/error.h"
+
 namespace braid::schedule {
 namespace {
 
@@ -106,6 +108,10 @@ std::optional<Nest> merge_nests(Nest first, Nest second, const Schedule& schedul
   if (first.is_ordered() || second.is_ordered()) return std::nullopt;
   first.coalesce_loops();
   second.coalesce_loops();
+  for (const Nest* nest : {&first, &second}) {
+    invariant(nest->reduces() || std::ranges::none_of(nest->exprs, &Expr::is_fold),
+              "a fold has a loop to run over");
+  }
   if (const auto anchor = find_anchor(first, second, schedule)) {
     order_by(first, first.accesses[anchor->first]);
     order_by(second, second.accesses[anchor->second]);

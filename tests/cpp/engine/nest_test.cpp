@@ -32,6 +32,7 @@ TEST(LargeNests, ShuffleTinyInnerAxes) {
 TEST(LargeNests, SplitLongReductions) {
   Harness h;
   h.graph().add_output(ir::reduce(Op::Add, h.input({100'003}), {0}));
+  h.graph().add_output(ir::reduce(Op::Add, h.input({(5 << 13) + 1}), {0}));  // one past the blocks
   h.graph().add_output(ir::reduce(Op::Add, h.input({1001, 259}), {0}));
   h.graph().add_output(ir::reduce(Op::Max, h.input({30'011, 3}) * h.input({30'011, 1}), {0}));
   h.graph().add_output(ir::reduce(Op::Add, h.input({70, 3, 1025}), {0, 2}));
