@@ -86,7 +86,9 @@ def _training_step(subject: Subject, prepare: Callable[[Any], Any]) -> Call:
 
 def braid(subject: Subject) -> Iterator[Call]:
     if subject.trains:
-        compile_model = functools.partial(torch.compile, backend="braid", dynamic=False)
+        from torch_braid.dynamo.backend import backend
+
+        compile_model = functools.partial(torch.compile, backend=backend, dynamic=False)
         yield _training_step(subject, compile_model)
     elif inspect.isfunction(source := subject.source()):
         function = _trace(source, subject.inputs)
