@@ -24,7 +24,8 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
 
 def test_links_lead_to_files_and_the_readme_lists_every_page():
     for page in PAGES:
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+        prose = re.sub(r"(?s)```.*?```|`[^`]*`", "", page.read_text())
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
     assert not [
         page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()
