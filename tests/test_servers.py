@@ -15,6 +15,7 @@ from torch import nn
 
 import torch_braid
 from checks import fused
+from torch_braid import torchscript
 
 
 def score(x, y):
@@ -188,14 +189,24 @@ def test_calls_leave_memory_flat(calls):
     assert resident_megabytes() - before < 2
 
 
+class Layer(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(512, width))
+
+    def forward(self, x):
+        return (x @ self.weight).tanh()
+
+
 @pytest.mark.parametrize("models", [40, pytest.param(1000, marks=pytest.mark.soak)])
 def test_dropped_models_leave_memory_flat(models):
+    # Scripted, because torch keeps the classes of every module that it traces.
     def make_and_drop(count):
         for index in range(count):
-            model, x = nn.Sequential(nn.Linear(512, 512 + index), nn.GELU()), torch.randn(2, 512)
-            torch_braid.compile(model.eval(), (x,))(x)
+            torch_braid.compile(torchscript.script(Layer(512 + index)).eval(), (x,))(x)
 
+    x = torch.randn(2, 512)
     make_and_drop(10)
     before = resident_megabytes()
     make_and_drop(models)  # Each holds 2 MB or more, counting its packed weights.
-    assert resident_megabytes() - before < 30 + models / 10
+    assert resident_megabytes() - before < 30

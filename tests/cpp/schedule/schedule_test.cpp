@@ -115,6 +115,14 @@ TEST_F(Scheduling, BiasAndActivationRideOnTheProduct) {
   EXPECT_THAT(print(s), Not(HasSubstr("add(")));
 }
 
+TEST_F(Scheduling, ProductsOfOneInputBecomeOne) {
+  const Value x = tensor({9, 20});
+  const Value q = ir::matmul(x, weight({20, 12})) + weight({12});
+  const Schedule s = schedule({q * ir::matmul(x, weight({20, 12}))});
+  EXPECT_EQ(s.steps.size(), 2);
+  EXPECT_THAT(print(s), HasSubstr("m=9 n=24 k=20"));
+}
+
 TEST_F(Scheduling, ConvolutionsWriteStraightIntoTheirConcatenation) {
   const Value x = ir::permute(tensor({1, 9, 9, 8}), {0, 3, 1, 2});
   const Value joined = ir::concat({maximum(convolve(x, 8), 0), maximum(convolve(x, 24), 0)}, 1);
