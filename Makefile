@@ -84,7 +84,7 @@ copy-to-%:
 	@mkdir -p build/$*
 	@find build/$* -mindepth 1 -maxdepth 1 ! -name build ! -name .venv -exec rm -rf {} +
 	@git ls-files -z --cached --others --exclude-standard | \
-	  tar -c --null --ignore-failed-read -T - | tar -x -C build/$*
+	  tar -c --null --ignore-failed-read -T - | tar -x --touch -C build/$*
 
 system-packages:
 	@scripts/install_system_packages.sh
