@@ -123,6 +123,8 @@ class Decoder {
 
   void define(Value* value) {
     const std::string name = string();
+    require(name.empty() || name.find_first_not_of("0123456789") != std::string::npos,
+            "a value is named by a number");
     values_.push_back(value->setDebugName(name)->setType(type()));
   }
 
