@@ -5,23 +5,13 @@ from torch import Tensor, nn
 import torch_braid
 from checks import check, fused, group_kinds, groups, unfused_kinds
 from torch_braid import torchscript
+from torch_braid.demo import common_root, two_branches
 
 UNSUPPORTED = {"block": {"aten::sin"}, "unfused": {"aten::sin"}}
 
 
-def with_common_root(x, y):
-    a = x + y
-    return a + x, a + y
-
-
-def without_common_root(x, y):
-    x = x + x
-    y = y + y
-    return x + x, y + y
-
-
 @pytest.mark.parametrize("mode", ["trace", "script", "compile"])
-@pytest.mark.parametrize("program", [with_common_root, without_common_root])
+@pytest.mark.parametrize("program", [common_root, two_branches])
 def test_parallel_branches_are_one_group_and_one_launch(program, mode):
     result = check(program, torch.randn(2, 4), torch.randn(2, 4), mode=mode, launches=1)
     assert len(groups(result.graph)) == 1

@@ -9,6 +9,7 @@ import torch_braid
 import torch_glow
 from checks import group_kinds, groups, unfused_kinds
 from torch_braid import torchscript
+from torch_braid.demo import common_root, two_branches
 from torch_glow import _state
 
 
@@ -38,18 +39,7 @@ def top_kinds(graph):
     return {node.kind() for group in groups(graph) for node in group.g("Subgraph").nodes()}
 
 
-def common_root(x, y):
-    a = x + y
-    return a + x, a + y
-
-
-def no_common_root(x, y):
-    x = x + x
-    y = y + y
-    return x + x, y + y
-
-
-@pytest.mark.parametrize("program", [common_root, no_common_root])
+@pytest.mark.parametrize("program", [common_root, two_branches])
 def test_debug_fusion_joins_parallel_branches(program):
     inputs = torch.randn(2, 4), torch.randn(2, 4)
     graph = torchscript.trace(program, inputs).graph
