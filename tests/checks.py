@@ -135,6 +135,8 @@ def assert_same_layout(actual, expected):
 
 def assert_close(actual, expected, exact=lambda: None):
     """Within torch.testing's tolerance, or at most twice as far as eager from `exact()`."""
+    if expected.layout == torch.strided and torch.equal(actual, expected):
+        return
     try:
         torch.testing.assert_close(actual, expected, equal_nan=True)
     except AssertionError:

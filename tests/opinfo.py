@@ -7,6 +7,7 @@ in values, dtype, strides, aliasing, writes and errors.
 """
 
 import argparse
+import contextlib
 import itertools
 import random
 import re
@@ -48,8 +49,6 @@ KNOWN_DIFFERENCES = {
     "masked.log_softmax": "eager rounds a half row's sum, and the graph has no float64 form to ask",
 }
 
-MOST_ELEMENTS = 200_000
-
 
 @dataclass
 class Tally:
@@ -80,7 +79,7 @@ def sweep(ops, dtypes=DTYPES, most=None, autocast=False):
                 for case in _pick(_cases(op, dtype), most, f"{op.full_name}{dtype}"):
                     _run(tally, op, *case)
             for error in _pick(_error_inputs(op), most, op.full_name):
-                _run(tally, op, op.full_name, op.op, error.sample_input, _as_given)
+                _run(tally, op, op.full_name, op.op, error.sample_input, [_as_given])
     return tally
 
 
@@ -89,23 +88,27 @@ def _pick(cases, most, seed):
 
 
 def _cases(op, dtype):
-    """Dtypes that eager rejects are tried too, since Braid must reject them as well."""
-    variants = [(op.full_name, op.op), (f"{op.full_name}_", op.inplace_variant)]
+    """The reference inputs begin with the sample inputs, and vary the layout by themselves."""
+    samples = _collect(op, op.reference_inputs_func or op.sample_inputs_func, dtype, False)
+    plain = len(_collect(op, op.sample_inputs_func, dtype, False))
     # Eager's private attention kernel reads stray memory unless its rows are contiguous.
-    layouts = [_as_given] if "flash" in op.name else [_as_given, _with_gaps, _in_reverse_order]
-    return [
-        (label, function, sample, layout)
-        for sample in _collect(op.reference_inputs, dtype)
-        for label, function in variants
+    others = [] if "flash" in op.name else [_with_gaps, _in_reverse_order]
+    cases = [
+        (label, function, sample, [_as_given, *(others if index < plain else [])])
+        for index, sample in enumerate(samples)
+        for label, function in [(op.full_name, op.op), (f"{op.full_name}_", op.inplace_variant)]
         if function
-        for layout in layouts
     ]
+    # Braid must reject the dtypes that eager does, which a few samples show as well as all.
+    return cases if op.supports_dtype(dtype, "cpu") else _pick(cases, 8, op.full_name)
 
 
-def _collect(generate, *arguments):
+def _collect(op, generate, *arguments):
+    """OpInfo's own wrappers walk the stack on every call, which takes longer than the checks."""
+    torch.default_generator.manual_seed(0)
     samples = []
     try:
-        for sample in generate("cpu", *arguments):
+        for sample in generate(op, "cpu", *arguments):
             samples.append(sample)
     except Exception:
         pass  # The generator does not know this dtype.
@@ -113,7 +116,7 @@ def _collect(generate, *arguments):
 
 
 def _error_inputs(op):
-    return _collect(op.error_inputs) if op.error_inputs_func else []
+    return _collect(op, op.error_inputs_func) if op.error_inputs_func else []
 
 
 def _tensors(sample):
@@ -142,7 +145,7 @@ def _is_fused(op):
         return True
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for sample in itertools.islice(op.sample_inputs("cpu", dtype), 2):
+        for sample in _collect(op, op.sample_inputs_func, dtype, False)[:2]:
             function = _as_torchscript(op, op.op, sample)
             if function is not None and _fuses_whole(function):
                 return True
@@ -190,52 +193,45 @@ class _Name(str):
     __repr__ = str.__str__
 
 
-def _is_usable(tensor):
-    is_plain = tensor.layout == torch.strided and not tensor.requires_grad
-    return is_plain and tensor.numel() <= MOST_ELEMENTS
+def _is_usable(sample):
+    return all(t.layout == torch.strided and not t.requires_grad for t in _tensors(sample))
 
 
-def _run(tally, op, label, function, sample, layout):
-    if not all(map(_is_usable, _tensors(sample))):
-        return
-    tensors = [layout(tensor) for tensor in _tensors(sample)]
-    candidate = _as_torchscript(op, function, sample)
+def _run(tally, op, label, function, sample, layouts):
+    candidate = _as_torchscript(op, function, sample) if _is_usable(sample) else None
     if candidate is None:
         return
     unfused = torch._C._create_function_from_graph("unfused", candidate.graph.copy())
     if not _fuses_whole(candidate):
         tally.counts["not fused"] += 1
         return
+    laid_out = ([layout(tensor) for tensor in _tensors(sample)] for layout in layouts)
+    for tensors in {tuple(t.stride() for t in tensors): tensors for tensors in laid_out}.values():
+        try:
+            with torch.autocast("cpu") if tally.autocast else contextlib.nullcontext():
+                _compare(tally, candidate, unfused, tensors)
+        except Exception as error:
+            if label in KNOWN_DIFFERENCES and "Tensor-likes" in str(error):
+                tally.counts["differed as known"] += 1
+                continue
+            tally.counts["differed"] += 1
+            message = " ".join(str(error).split())[:300]
+            tally.differences.append((label, _describe(sample, tensors), message))
 
+
+def _compare(tally, candidate, unfused, tensors):
     def reference(*inputs):
         with torch.jit.optimized_execution(False):
             return unfused(*inputs)
 
     fallbacks = torch_braid.stats()["fallback_ops"]
-    try:
-        with torch.autocast("cpu", enabled=tally.autocast):
-            outcome = assert_agrees(candidate, reference, *tensors)
-    except Exception as error:
-        if (
-            label in KNOWN_DIFFERENCES
-            and isinstance(error, AssertionError)
-            and "Tensor-likes" in str(error)
-        ):
-            tally.counts["differed as known"] += 1
-            return
-        tally.counts["differed"] += 1
-        tally.differences.append(
-            (label, f"{_describe(sample)}{layout.__name__}", " ".join(str(error).split())[:300])
-        )
-        return
-    if outcome.error:
+    if assert_agrees(candidate, reference, *tensors).error:
         tally.counts["raised as eager"] += 1
     elif torch_braid.stats()["fallback_ops"] == fallbacks:
         tally.counts["compiled"] += 1
     else:
         tally.counts["fell back"] += 1
-        with torch.autocast("cpu", enabled=tally.autocast):
-            tally.reasons[_fallback_reason(unfused, tensors)] += 1
+        tally.reasons[_fallback_reason(unfused, tensors)] += 1
 
 
 def _fallback_reason(unfused, tensors):
@@ -247,10 +243,13 @@ def _fallback_reason(unfused, tensors):
     return "a kernel found bad data"
 
 
-def _describe(sample):
+def _describe(sample, tensors):
+    rest = iter(tensors)
+
     def brief(value):
         if not isinstance(value, torch.Tensor):
             return value
+        value = next(rest)
         return _Name(f"{str(value.dtype)[6:]}{list(value.shape)}{value.stride()}")
 
     leaves, structure = tree_flatten((sample.input, sample.args, sample.kwargs))
