@@ -32,6 +32,43 @@ def small_llama() -> nn.Module:
     return TextEncoder(LlamaModel(LlamaConfig(**sizes, **heads, use_cache=False)))
 
 
+def small_t5() -> nn.Module:
+    from transformers import T5Config, T5EncoderModel
+
+    return TextEncoder(T5EncoderModel(T5Config(num_layers=3)))  # otherwise t5-small's sizes
+
+
+class Recommender(nn.Module):
+    """Dense features and a row of each table meet in dot products, as in DLRM."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.tables = nn.ModuleList(nn.Embedding(5000, 48) for _ in range(12))
+        self.bottom = nn.Sequential(nn.Linear(13, 200), nn.ReLU(), nn.Linear(200, 48), nn.ReLU())
+        self.top = nn.Sequential(nn.Linear(48 + 13 * 13, 300), nn.ReLU(), nn.Linear(300, 1))
+
+    def forward(self, dense: Tensor, ids: Tensor) -> Tensor:
+        summary = self.bottom(dense)
+        rows = [table(ids[:, column]) for column, table in enumerate(self.tables)]
+        features = torch.stack([summary, *rows], dim=1)
+        pairs = features @ features.transpose(1, 2)
+        return self.top(torch.cat((summary, pairs.flatten(1)), dim=1)).sigmoid()
+
+
+class Upscaler(nn.Module):
+    """Triples an image's resolution, as in ESPCN."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.extract = nn.Conv2d(3, 56, 5, padding=2)
+        self.mix = nn.Conv2d(56, 40, 3, padding=1)
+        self.spread = nn.Conv2d(40, 3 * 9, 3, padding=1)
+
+    def forward(self, image: Tensor) -> Tensor:
+        features = F.leaky_relu(self.mix(self.extract(image).tanh()))
+        return F.pixel_shuffle(self.spread(features), 3)
+
+
 SUITE = Suite(
     "held_out",
     [
@@ -53,5 +90,10 @@ SUITE = Suite(
         Workload("llama_4_layers_1x45", small_llama, lambda: sentences(1, 45)),
         classifier_workload("regnet_y_400mf", 1),
         classifier_workload("squeezenet1_1", 3),
+        Workload("t5_3_layers_2x37", small_t5, lambda: sentences(2, 37)),
+        Workload(
+            "recommender_200", Recommender, lambda: (randn(200, 13), torch.randint(5000, (200, 12)))
+        ),
+        Workload("upscaler_90x160", Upscaler, lambda: (torch.rand(1, 3, 90, 160),)),
     ],
 )
