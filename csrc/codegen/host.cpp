@@ -64,8 +64,10 @@ const Width& requested_width() {
   if (name.empty()) return native_width();
   const auto* width = std::ranges::find(kWidths, name, &Width::name);
   if (width == kWidths.end()) {
-    throw std::invalid_argument(fmt::format(
-        "TORCH_BRAID_TARGET is '{}'; use avx512bf16, avx512, avx2 or portable", setting));
+    std::vector<std::string_view> names(kWidths.size());
+    std::ranges::transform(kWidths, names.begin(), &Width::name);
+    throw std::invalid_argument(
+        fmt::format("TORCH_BRAID_TARGET is '{}'; use one of {}", setting, fmt::join(names, ", ")));
   }
   return *width;
 }

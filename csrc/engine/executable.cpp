@@ -20,8 +20,8 @@ std::vector<Memory> evaluate(const ir::Graph& graph, const std::vector<ir::Value
                              const schedule::Config& config) {
   std::vector<int64_t> offsets{0};
   for (const ir::Value constant : constants) {
-    offsets.push_back(offsets.back() +
-                      round_up(constant->numel() * ir::size_of(constant->dtype), 64));
+    offsets.push_back(offsets.back() + round_up(constant->numel() * ir::size_of(constant->dtype),
+                                                schedule::kCacheLine));
   }
   const Memory block = allocate(offsets.back());
   std::vector<Memory> results;

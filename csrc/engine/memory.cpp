@@ -5,12 +5,14 @@
 
 #include <sys/mman.h>
 
+#include "schedule/target.h"
 #include "support/arithmetic.h"
 
 namespace braid::engine {
 namespace {
 
-constexpr int64_t kCacheLine = 64;
+using schedule::kCacheLine;
+
 constexpr int64_t kHugePage = 2 << 20;
 
 // A large workspace is given up once this many calls in a row have needed a small part of it.

@@ -55,7 +55,7 @@ class Team {
   }
 
  private:
-  struct alignas(64) Counter {
+  struct alignas(schedule::kCacheLine) Counter {
     std::atomic<int64_t> value{0};
   };
 

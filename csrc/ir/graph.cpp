@@ -64,6 +64,12 @@ void merge_origins(Origins& into, const Origins& more) {
   }
 }
 
+bool is_bijective_view(Value value) {
+  const auto* view = value->as<View>();
+  return view != nullptr && value->numel() == value->operands[0]->numel() &&
+         view->geometry.is_dense();
+}
+
 Value Graph::add(Kind kind, DType dtype, Shape shape, std::vector<Value> operands) {
   Node node{this,
             static_cast<int32_t>(nodes_.size()),

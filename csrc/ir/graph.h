@@ -192,6 +192,9 @@ struct Node {
   bool is(Op op) const { return is<Elementwise>() && as<Elementwise>()->op == op; }
 };
 
+/// Whether a view meets every element of its source exactly once.
+bool is_bijective_view(Value value);
+
 /// A straight-line tensor program. Equal nodes are one node. Build it with "ir/build.h".
 class Graph {
  public:

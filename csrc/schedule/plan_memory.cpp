@@ -9,7 +9,6 @@
 namespace braid::schedule {
 namespace {
 
-constexpr int64_t kCacheLine = 64;
 constexpr int64_t kOverreadBytes = 256;  // a depthwise kernel's last panel, past the last buffer
 
 /// First-fit allocation in a space that grows at its end.

@@ -7,6 +7,8 @@
 
 namespace braid::schedule {
 
+inline constexpr int64_t kCacheLine = 64;
+
 /// What scheduling and code generation know of the machine.
 struct Target {
   std::string name;  ///< such as "avx2"

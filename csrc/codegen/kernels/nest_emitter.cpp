@@ -6,6 +6,7 @@
 
 #include "codegen/kernels/accumulator.h"
 #include "schedule/loops/dependence.h"
+#include "schedule/target.h"
 
 // Along rows, the vector loop is a reduced one:      Down columns, it is not:
 //
@@ -30,8 +31,6 @@ using schedule::kNone;
 using schedule::loop_bit;
 using schedule::Nest;
 using schedule::Store;
-
-constexpr int64_t kCacheLine = 64;
 
 /// What is known inside some of the loops.
 struct Scope {
@@ -257,7 +256,8 @@ class NestEmitter {
         continue;
       const DType dtype = access_types_[a];
       llvm::Value* below = b_.advance(dtype, scope.addresses[a], strides_[a][outer_loops_.back()]);
-      for (int64_t lane = 0; lane < scope.lanes.count; lane += kCacheLine / ir::size_of(dtype)) {
+      for (int64_t lane = 0; lane < scope.lanes.count;
+           lane += schedule::kCacheLine / ir::size_of(dtype)) {
         b_.prefetch(b_.advance(dtype, below, lane), Builder::Cache::L1);
       }
     }

@@ -12,7 +12,7 @@ namespace {
 using Form = ir::Product::Form;
 
 // The addend of a product with no bias: enough for the widest group of panels.
-alignas(64) constexpr std::array<std::byte, 2048> kZeros{};
+alignas(schedule::kCacheLine) constexpr std::array<std::byte, 2048> kZeros{};
 
 }  // namespace
 

@@ -41,7 +41,7 @@ ScratchPlan::ScratchPlan(const schedule::Pipeline& pipeline) {
 }
 
 int64_t ScratchPlan::reserve(int64_t bytes) {
-  return std::exchange(bytes_, bytes_ + round_up(bytes, 64));
+  return std::exchange(bytes_, bytes_ + round_up(bytes, schedule::kCacheLine));
 }
 
 ProductCall::ProductCall(const schedule::Product& product, int64_t most_rows,

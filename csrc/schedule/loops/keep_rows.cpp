@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "schedule/loops/dependence.h"
+#include "schedule/target.h"
 #include "support/arithmetic.h"
 
 namespace braid::schedule {
@@ -40,7 +41,7 @@ void keep_rows(Nest& nest, const Target& target) {
   const int64_t row = nest.extent_of(Loop::Kind::Reduced);
   const int64_t slots = loop.is_reduced() ? row / loop.extent * round_up(loop.extent, vector.lanes)
                                           : row * vector.step();
-  vector.kept_bytes = round_up(slots * 8, 64);
+  vector.kept_bytes = round_up(slots * 8, kCacheLine);
   if (vector.kept_bytes > 2 * target.l2_bytes) return;
 
   const std::vector<int64_t> costs = recompute_costs(nest, dependence);

@@ -140,12 +140,6 @@ void stage_large_expressions(const ir::Uses& uses, std::vector<bool>& is_stage) 
 
 }  // namespace
 
-bool is_bijective_view(Value value) {
-  const auto* view = value->as<ir::View>();
-  return view != nullptr && value->numel() == value->operands[0]->numel() &&
-         view->geometry.is_dense();
-}
-
 Stages choose_stages(const ir::Graph& graph, const ir::Uses& uses) {
   Stages stages{std::vector<bool>(graph.nodes().size()),
                 std::vector<int32_t>(graph.nodes().size())};

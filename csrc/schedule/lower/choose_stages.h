@@ -18,7 +18,4 @@ struct Stages {
 /// stages is cheap, since loop fusion turns most of their buffers back into registers.
 Stages choose_stages(const ir::Graph& graph, const ir::Uses& uses);
 
-/// Whether a view meets every element of its source exactly once.
-bool is_bijective_view(ir::Value value);
-
 }  // namespace braid::schedule

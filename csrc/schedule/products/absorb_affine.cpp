@@ -1,7 +1,7 @@
 #include "schedule/products/absorb_affine.h"
 
 #include "ir/formula.h"
-#include "schedule/lower/choose_stages.h"
+#include "ir/uses.h"
 #include "schedule/products/operands.h"
 #include "schedule/rewrite/rewriter.h"
 
