@@ -39,6 +39,17 @@ def test_convolution(name):
 
 
 @pytest.mark.every_target
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(("groups", "members", "side"), [(5, 2, 3), (9, 4, 3), (3, 8, 1), (2, 16, 3)])
+def test_small_groups_keep_a_nan_to_themselves(dtype, groups, members, side):
+    channels = groups * members
+    layer = nn.Conv2d(channels, channels, side, padding=1, groups=groups, dtype=dtype).eval()
+    x = randn(2, channels, 7, 5, dtype=dtype)
+    x[0, members, 3, 2] = torch.nan
+    check(layer, x, mode="compile")
+
+
+@pytest.mark.every_target
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
 def test_scripted_convolution_takes_run_time_weights_and_no_batch(dtype):
     def convolve(x, weight, bias):

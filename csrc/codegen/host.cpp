@@ -104,7 +104,7 @@ InstructionSet all_host_instructions() {
   }
   std::ranges::sort(features);  // the list is part of the disk cache's key
   return {host_cpu_name(), fmt::to_string(fmt::join(features, ",")), true, true,
-          native_width().bfloat16_dot};
+          native_width().bfloat16_dot, cpu_has("avx512bw avx512vl")};
 }
 
 InstructionSet capped_instructions() {

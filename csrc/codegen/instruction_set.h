@@ -11,6 +11,7 @@ struct InstructionSet {
   bool has_fma;
   bool converts_float16;
   bool has_bfloat16_dot = false;
+  bool masks_narrow_lanes = false;  ///< has masked moves of one- and two-byte elements
 };
 
 const InstructionSet& instruction_set();

@@ -38,7 +38,7 @@ Fingerprint fingerprint_of(const Node& node) {
           [&](const ArgSort& k) { key.add(k.descending, k.method); },
           [&](const MatMul&) {},
           [&](const Product& k) {
-            key.add(k.form, k.batch_rank, k.row_rank, k.width, k.winograd_tile);
+            key.add(k.form, k.batch_rank, k.row_rank, k.width, k.winograd_tile, k.members);
           },
           [&](const Convolution& k) {
             const Window& w = k.window;

@@ -132,13 +132,14 @@ struct Product {
   enum class Form : uint8_t {
     Outer,  ///< a[batch..., rows..., groups, depth...], b[batch..., groups, panels, depth, width]
     Dot,    ///< the same a, and b[batch..., groups, n, depth]; a panel is `width` of the n rows
-    Depthwise,  ///< a[rows..., 1, depth..., n], and b as for Outer
+    Depthwise,  ///< a[rows..., 1, depth..., n], b[1, panels, depth, members * width]
   };
   Form form;
   int64_t batch_rank;
   int64_t row_rank;
   int64_t width;
   int64_t winograd_tile = 0;  ///< the side of an output tile
+  int64_t members = 1;  ///< Depthwise: so many neighbouring channels are a group, and mix
 };
 
 using Kind = std::variant<Input, Weight, Literal, Iota, Elementwise, View, Reduce, Scan, Concat,

@@ -45,8 +45,8 @@ std::string attributes(const Kind& kind) {
           },
           [](const Product& k) {
             constexpr std::array kForms = {"outer", "dot", "depthwise"};
-            return fmt::format("{} width={} winograd={}", kForms[static_cast<size_t>(k.form)],
-                               k.width, k.winograd_tile);
+            return fmt::format("{} width={} winograd={} members={}", kForms[static_cast<size_t>(k.form)],
+                               k.width, k.winograd_tile, k.members);
           },
           [](const auto&) { return std::string(); },
       },

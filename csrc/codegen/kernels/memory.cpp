@@ -2,6 +2,8 @@
 
 #include <llvm/Analysis/VectorUtils.h>
 
+#include "codegen/instruction_set.h"
+
 namespace braid::codegen {
 namespace {
 
@@ -27,7 +29,7 @@ bool is_contiguous(const Stream& stream) {
 
 /// Without a masked instruction for the type, LLVM would branch on every lane.
 bool has_masked_moves(const Stream& stream) {
-  return is_contiguous(stream) && ir::size_of(stream.dtype) >= 4;
+  return is_contiguous(stream) && (ir::size_of(stream.dtype) >= 4 || instruction_set().masks_narrow_lanes);
 }
 
 llvm::Value* lane_address(Builder& b, const Stream& stream, llvm::Value* lane, llvm::Value* shift) {
@@ -136,9 +138,7 @@ Vec load(Builder& b, const Stream& from, Lanes lanes) {
   llvm::VectorType* type = vector_type(b, from.dtype, lanes.count);
   llvm::Constant* zeros = llvm::Constant::getNullValue(type);
   if (has_masked_moves(from)) {
-    return {
-        b.CreateMaskedLoad(type, from.address, alignment(from.dtype), lane_mask(b, lanes), zeros),
-        from.dtype};
+    return from_memory(b, b.CreateMaskedLoad(type, from.address, alignment(from.dtype), lane_mask(b, lanes), zeros), from.dtype);
   }
   const Variable result(b, zeros);
   b.branch(

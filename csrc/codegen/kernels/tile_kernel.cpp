@@ -6,6 +6,8 @@
 #include <llvm/Analysis/VectorUtils.h>
 
 #include "codegen/kernels/memory.h"
+#include "schedule/target.h"
+#include "support/arithmetic.h"
 
 //                       b: one row of a panel, `vectors` registers
 //                     +-------+-------+
@@ -14,8 +16,9 @@
 //   broadcast         |  ...  |  ...  |          for each tap, for each k:  acc += a * b
 //                     +-------+-------+          c = acc + addend
 //
-// In the Depthwise form a's lanes run along the columns too. In the Dot form the lanes run along k,
-// there is an accumulator for each element of c, and its lanes are summed at the end.
+// In the Depthwise form a's lanes run along the columns too, and shuffles mix the channels of a
+// small group. In the Dot form the lanes run along k, there is an accumulator for each element of
+// c, and its lanes are summed at the end.
 
 namespace braid::codegen {
 namespace {
@@ -143,15 +146,17 @@ class TileEmitter {
     const Variable b_row(b_, panel(0));
 
     const int64_t k_step = takes_pairs() ? 2 : 1;
-    llvm::Value* prefetch_step = b_.CreateMul(integer(offsetof(TileArguments, prefetch_step)),
-                                              b_.index(k_step * std::min<int64_t>(unroll, 2)));
+    const int64_t prefetches = prefetches_in(unroll * k_step);
+    llvm::Value* prefetch_step = b_.CreateUDiv(
+        b_.CreateMul(integer(offsetof(TileArguments, prefetch_step)), b_.index(unroll * k_step)),
+        b_.index(std::max<int64_t>(prefetches, 1)));
 
     const auto step = [&](llvm::Value* k) {
       std::vector<llvm::Value*> b_vectors;
       for (int64_t p = 0; p < kernel_.panels; ++p) {
         llvm::Value* row =
             b_.advance(kernel_.b_dtype, b_row.get(), b_.CreateMul(panel_stride, b_.index(p)));
-        for (int64_t j = 0; j < kernel_.width; j += kernel_.lanes)
+        for (int64_t j = 0; j < kernel_.members * kernel_.width; j += kernel_.lanes)
           b_vectors.push_back(load_b(b_.advance(kernel_.b_dtype, row, j * k_step), lanes_));
       }
       b_row.set(b_.advance(kernel_.b_dtype, b_row.get(), b_.CreateMul(b_stride, b_.index(k_step))));
@@ -169,7 +174,7 @@ class TileEmitter {
       llvm::Value* unrolled_end = b_.CreateAdd(begin, b_.CreateAnd(run, -unroll * k_step));
       b_.loop(begin, unrolled_end, unroll * k_step, [&](llvm::Value* k) {
         for (int64_t u = 0; u < unroll; ++u) {
-          if (kernel_.panels == 1 && u % 2 == 0) prefetch(prefetch_step);
+          for (int64_t n = u; n < prefetches; n += unroll) prefetch(prefetch_step);
           step(b_.CreateAdd(k, b_.index(u * k_step)));
         }
       });
@@ -179,16 +184,33 @@ class TileEmitter {
 
   void multiply_row(const std::vector<Variable>& totals, llvm::Value* a,
                     const std::vector<llvm::Value*>& b_vectors) {
-    const bool depthwise = kernel_.form == Form::Depthwise;
-    llvm::Value* element =
-        b_.widen(takes_pairs() ? load_pairs(a, 1) : load(b_, {kernel_.dtype, a}, {}), lanes_.count)
-            .value;
+    if (kernel_.form == Form::Depthwise) return multiply_channels(totals, a, b_vectors);
+    const Vec element = takes_pairs() ? load_pairs(a, 1) : load(b_, {kernel_.dtype, a}, {});
+    llvm::Value* splat = b_.widen(element, lanes_.count).value;
+    for (size_t j = 0; j < totals.size(); ++j) add_product(totals[j], splat, b_vectors[j]);
+  }
+
+  void multiply_channels(const std::vector<Variable>& totals, llvm::Value* a,
+                         const std::vector<llvm::Value*>& b_vectors) {
     for (int64_t j = 0; j < std::ssize(totals); ++j) {
-      add_product(
-          totals[j],
-          depthwise ? load_a(b_.advance(kernel_.dtype, a, j * kernel_.lanes), lanes_) : element,
-          b_vectors[j]);
+      llvm::Value* channels = load_a(b_.advance(kernel_.dtype, a, j * kernel_.lanes), lanes_);
+      for (int64_t member = 0; member < kernel_.members; ++member)
+        add_product(totals[j], spread(channels, member), b_vectors[member * totals.size() + j]);
     }
+  }
+
+  /// Each group of lanes, filled with one of its members.
+  llvm::Value* spread(llvm::Value* channels, int64_t member) {
+    llvm::SmallVector<int> mask;
+    for (int64_t lane = 0; lane < kernel_.lanes; ++lane)
+      mask.push_back(static_cast<int>(round_down(lane, kernel_.members) + member));
+    return b_.CreateShuffleVector(channels, mask);
+  }
+
+  /// Enough, in so many steps along the depth, that the strips together miss no line of a panel.
+  int64_t prefetches_in(int64_t steps) const {
+    const int64_t bytes = steps * kernel_.width * ir::size_of(kernel_.b_dtype);
+    return kernel_.panels > 1 ? 0 : ceil_div(bytes, kernel_.least_strips * schedule::kCacheLine);
   }
 
   /// Spreads the fetch of the next panel, into L2, over the work on this one.
@@ -315,9 +337,9 @@ class TileEmitter {
 
 Source tile_kernel(const TileKernel& k) {
   return {
-      fmt::format("tile {} {} {} {} lanes={} {}x{}x{} {} {} {} {}", static_cast<int>(k.form),
+      fmt::format("tile {} {} {} {} lanes={} {}x{}x{}x{} {} {} {} {} {}", static_cast<int>(k.form),
                   ir::name_of(k.dtype), ir::name_of(k.a_dtype), ir::name_of(k.b_dtype), k.lanes,
-                  k.rows, k.panels, k.width, k.any_rows, k.packed, k.finishes, k.adds_residual),
+                  k.rows, k.panels, k.width, k.members, k.least_strips, k.any_rows, k.packed, k.finishes, k.adds_residual),
       [k](llvm::Module& module, const std::string& name) { TileEmitter(module, name, k).emit(); }};
 }
 

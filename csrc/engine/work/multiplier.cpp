@@ -53,6 +53,8 @@ void Multiplier::request_kernels(const Context& context) {
       .width = layout.width,
       .rows = strip_rows_,
       .panels = 1,
+      .members = layout.members,
+      .least_strips = shape_.rows < 2 * strip_rows_ ? 1 : 2,
       .any_rows = true,
       .packed = layout.form != Form::Dot && shape_.b_stride == layout.width};
   if (!shape_.finishes || stretches_.size() > 1)

@@ -73,7 +73,8 @@ ProductCall::ProductCall(const schedule::Product& product, int64_t most_rows,
   if (product.bias) bias_.emplace(context.schedule, *product.bias);
   // Two FMAs a cycle, unless so few rows share each load of b that the loads set the pace.
   const int64_t vectors = ceil_div(result_stride_ * bytes_, context.target.vector_bytes);
-  cycles_ = product.batches() * std::max<int64_t>(rows_, 3) * product.depth() * vectors / 2;
+  const int64_t terms = product.depth() * product.layout.members;
+  cycles_ = product.batches() * std::max<int64_t>(rows_, 3) * terms * vectors / 2;
   if (product.epilogue && !in_registers_) {
     epilogue_.emplace(*product.epilogue, context);
     cycles_ += schedule::estimate_cycles(*product.epilogue);

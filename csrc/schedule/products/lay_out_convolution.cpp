@@ -94,6 +94,14 @@ Value patches(Value image, const Convolving& c, int64_t groups) {
                                   {{channels}, {1}}}));
 }
 
+/// Whether each lane of the result needs only the same vector of the input. A panel for each group
+/// would leave most lanes empty.
+bool is_depthwise(const Convolving& c, int64_t lanes) {
+  const int64_t members = c.w->shape[1];
+  const bool fits = c.result[1] == c.x->shape[1] && lanes % members == 0;
+  return c.window.groups > 1 && (members == 1 || fits);
+}
+
 /// Each of x's channels, repeated so that there are `count`.
 Value repeat_channels(Value x, int64_t count) {
   Shape shape = x->shape;
@@ -111,7 +119,7 @@ int64_t winograd_tile(const ProductBuilder& builder, const Convolving& c, int64_
                        c.w->dtype == ir::DType::Float32 && c.window.groups == 1 &&
                        c.window.stride == ones && c.window.dilation == ones && filter[2] == 3 &&
                        filter[3] == 3 && filter[1] % builder.lanes() == 0;
-  return applies ? choose_winograd_tile(c.result, filter[1], largest) : 0;
+  return applies ? choose_winograd_tile(c.result, filter[1], largest, builder.lanes()) : 0;
 }
 
 Value winograd_panels(const ProductBuilder& builder, Value w, const ir::Product& layout) {
@@ -130,11 +138,12 @@ Value lay_out_convolution(const ProductBuilder& builder, const Convolving& convo
   if (std::max(out, x->shape[1]) <= builder.lanes() / 2 && w->numel() <= kMaxThinWeights)
     return convolve_thin(builder, convolving);
 
-  const bool depthwise = window.groups > 1 && w->shape[1] == 1;
+  const bool depthwise = is_depthwise(convolving, builder.lanes());
+  const int64_t members = depthwise ? w->shape[1] : 1;
   const int64_t groups = depthwise ? 1 : window.groups;
   const ir::Product layout{depthwise ? Form::Depthwise : Form::Outer, 0, x->rank() - 1,
-                           builder.panel_width(out / groups),
-                           winograd_tile(builder, convolving, largest_tile)};
+                           members > 1 ? builder.lanes() : builder.panel_width(out / groups),
+                           winograd_tile(builder, convolving, largest_tile), members};
   const ir::Axes order = channels_last(x->rank());
 
   Value image = padded(ir::permute(depthwise ? repeat_channels(x, out) : x, order), 1, convolving,
@@ -144,7 +153,8 @@ Value lay_out_convolution(const ProductBuilder& builder, const Convolving& convo
 
   const Value filters =
       ir::reshape(ir::permute(w, order), {groups, out / groups, w->numel() / out});
-  const Value b = ir::copy(panels_of(ir::transpose(filters, 1, 2), layout.width));
+  const Value panels = ir::copy(panels_of(ir::transpose(filters, 1, 2), layout.width));
+  const Value b = ir::reshape(panels, {groups, panels->shape[1], panels->shape[2] / members, members * layout.width});
   const Value transformed =
       layout.winograd_tile != 0 ? winograd_panels(builder, w, layout) : Value();
 

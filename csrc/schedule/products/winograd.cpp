@@ -9,9 +9,7 @@ namespace braid::schedule {
 namespace {
 
 constexpr int64_t kMinChannels = 16;
-// Costs in multiply-adds: fetching one weight from memory, and transforming one element of a tile.
-constexpr int64_t kWeightCost = 8;
-constexpr int64_t kTransformCost = 14;
+constexpr int64_t kTransformCost = 14;  // of one element of a tile, in multiply-adds
 
 /// G (x) G, the matrix that takes the nine taps to the (m + 2)^2 points.
 std::vector<float> filter_transform(int64_t tile) {
@@ -43,18 +41,20 @@ std::span<const double> winograd_points(int64_t tile) {
   return tile == 2 ? std::span<const double>(kSmall) : kLarge;
 }
 
-int64_t choose_winograd_tile(const ir::Shape& result, int64_t in_channels, int64_t largest) {
+int64_t choose_winograd_tile(const ir::Shape& result, int64_t in_channels, int64_t largest, int64_t lanes) {
   const int64_t out_channels = result[1];
   if (std::min(in_channels, out_channels) < kMinChannels) return 0;
   const int64_t pairs = in_channels * out_channels;
+  // Fetching one weight from memory takes about as long as a vector of multiply-adds.
+  const int64_t weight_cost = lanes;
 
   int64_t best = 0;
-  int64_t least = 9 * pairs * (result[0] * result[2] * result[3] + kWeightCost);
+  int64_t least = 9 * pairs * (result[0] * result[2] * result[3] + weight_cost);
   for (int64_t tile = 2; tile <= largest; tile += 2) {
     const int64_t tiles = result[0] * ceil_div(result[2], tile) * ceil_div(result[3], tile);
     const int64_t cost =
         (tile + 2) * (tile + 2) *
-        (pairs * (tiles + kWeightCost) + kTransformCost * tiles * (in_channels + out_channels));
+        (pairs * (tiles + weight_cost) + kTransformCost * tiles * (in_channels + out_channels));
     if (cost < least) std::tie(best, least) = std::pair(tile, cost);
   }
   return best;
