@@ -9,10 +9,12 @@ in values, dtype, strides, aliasing, writes and errors.
 import argparse
 import contextlib
 import itertools
+import multiprocessing
 import random
 import re
 import warnings
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 
 import torch
@@ -71,15 +73,27 @@ def operators(pattern="", step=1):
 
 def sweep(ops, dtypes=DTYPES, most=None, autocast=False):
     """At most `most` samples of each op for each dtype, picked with a fixed seed."""
-    tally = Tally(autocast)
+    total = Tally(autocast)
+    for op in ops:
+        # Torch never frees a traced function, so each op has a process of its own.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
+            number = next(number for number, entry in enumerate(op_db) if entry is op)
+            tally = child.submit(_sweep_one, number, dtypes, most, autocast).result()
+        total.counts += tally.counts
+        total.reasons += tally.reasons
+        total.differences += tally.differences
+    return total
+
+
+def _sweep_one(number, dtypes, most, autocast):
+    op, tally = op_db[number], Tally(autocast)
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
-        for op in ops:
-            for dtype in dtypes:
-                for case in _pick(_cases(op, dtype), most, f"{op.full_name}{dtype}"):
-                    _run(tally, op, *case)
-            for error in _pick(_error_inputs(op), most, op.full_name):
-                _run(tally, op, op.full_name, op.op, error.sample_input, [_as_given])
+        for dtype in dtypes:
+            for case in _pick(_cases(op, dtype), most, f"{op.full_name}{dtype}"):
+                _run(tally, op, *case)
+        for error in _pick(_error_inputs(op), most, op.full_name):
+            _run(tally, op, op.full_name, op.op, error.sample_input, [_as_given])
     return tally
 
 
