@@ -1,5 +1,7 @@
 """Convolutions, pools, resizes and the norms by channel."""
 
+import random
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -40,7 +42,9 @@ def test_convolution(name):
 
 @pytest.mark.every_target
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize(("groups", "members", "side"), [(5, 2, 3), (9, 4, 3), (3, 8, 1), (2, 16, 3)])
+@pytest.mark.parametrize(
+    ("groups", "members", "side"), [(5, 2, 3), (9, 4, 3), (3, 8, 1), (2, 16, 3)]
+)
 def test_small_groups_keep_a_nan_to_themselves(dtype, groups, members, side):
     channels = groups * members
     layer = nn.Conv2d(channels, channels, side, padding=1, groups=groups, dtype=dtype).eval()
@@ -58,6 +62,50 @@ def test_scripted_convolution_takes_run_time_weights_and_no_batch(dtype):
     x, weight, bias = (randn(shape).to(dtype) for shape in [(2, 3, 7, 8), (5, 3, 3, 3), (5,)])
     also = [(x[0], weight, bias), (x[:, :2], weight, bias), (x, weight, bias[:4])]
     check(convolve, x, weight, bias, mode="script", also=also, raises=True)
+
+
+@pytest.mark.every_target
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"kernel_size": 1},
+        {"kernel_size": 3, "stride": 2},
+        {"kernel_size": (2, 3), "dilation": 2, "groups": 2},
+    ],
+)
+def test_bfloat16_convolution_pairs_its_channels(options):
+    layer = nn.Conv2d(12, 70, padding=1, **options).bfloat16().eval()
+    check(layer, randn(2, 12, 9, 8).bfloat16(), mode="compile")
+
+
+def in_any_order(generator, shape, dtype):
+    axes = list(range(len(shape)))
+    order = generator.choice([axes, [0, *axes[2:], 1], generator.sample(axes, len(axes))])
+    return torch.empty_permuted(shape, order, dtype=dtype).fill_(1)
+
+
+@pytest.mark.parametrize("count", [150, pytest.param(4000, marks=pytest.mark.soak)])
+def test_convolutions_lay_out_their_results_as_eager(count):
+    """Eager's choice hangs on the strides of axes of size 1, and on its use of oneDNN."""
+
+    def convolve(x, weight, step: list[int], zeros: list[int], transposed: bool, groups: int):
+        return torch.convolution(x, weight, None, step, zeros, step, transposed, zeros, groups)
+
+    candidate = torch_braid.fuse_(torchscript.script(convolve))
+    generator = random.Random(count)
+    pick = generator.choice
+    for _ in range(count):
+        axes, groups, transposed = pick([1, 2, 3]), pick([1, 2]), pick([False, True])
+        dtype = pick([torch.float32, torch.float64, torch.bfloat16, torch.float16])
+        ins, outs = pick([1, 3]), pick([1, 2])
+        image = [pick([1, 2, 16]), groups * ins, *(pick([1, 7]) for _ in range(axes))]
+        taps = [pick([1, 4]) if size > 1 else 1 for size in image[2:]]
+        filters = [groups * ins, outs, *taps] if transposed else [groups * outs, ins, *taps]
+        x, weight = (in_any_order(generator, shape, dtype) for shape in (image, filters))
+        options = [pick([1, 2])] * axes, [0] * axes, transposed, groups
+        with torch.backends.mkldnn.flags(enabled=pick([True, True, False]), allow_tf32=None):
+            assert not assert_agrees(candidate, convolve, x, weight, *options).error
+    assert torch_braid.stats()["group_calls"] > 0.8 * count
 
 
 @pytest.mark.parametrize("axes", [1, 2, 3])

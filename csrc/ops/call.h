@@ -7,12 +7,21 @@
 
 namespace braid::ops {
 
+/// What decides whether eager hands a convolution to oneDNN.
+struct OneDnn {
+  bool takes_float32 = true;
+  bool takes_bfloat16 = false;
+  bool takes_float16 = false;
+  bool has_threads = true;
+};
+
 /// The state outside its arguments that an op's result depends on. A plan is guarded by all of it.
 struct Modes {
   DType default_dtype = DType::Float32;
   bool grad_enabled = false;    ///< even then, no tensor that reaches a lowering needs a gradient
   bool half_precision = false;  ///< float32 results round to float16
   bool clip_half = false;       ///< ...and saturate instead of overflowing
+  OneDnn onednn;
 };
 
 /// One application of an op: every argument of its schema, defaults included.

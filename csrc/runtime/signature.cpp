@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <c10/core/DefaultDtype.h>
 #include <c10/core/GradMode.h>
@@ -81,7 +82,8 @@ void Signature::add_modes() {
   if (!keys.excluded_.has(DispatchKey::AutocastCPU))
     words_.push_back(static_cast<int64_t>(*autocast_dtype()));
   words_.push_back(int64_t{available_threads()} << 16 |
-                   static_cast<int64_t>(c10::get_default_dtype_as_scalartype()) << 2 |
+                   static_cast<int64_t>(c10::get_default_dtype_as_scalartype()) << 3 |
+                   int64_t{at::globalContext().userEnabledMkldnn()} << 2 |
                    int64_t{c10::InferenceMode::is_enabled()} << 1 |
                    int64_t{c10::GradMode::is_enabled()});
 }

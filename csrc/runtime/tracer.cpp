@@ -9,6 +9,7 @@
 #include "runtime/host_ops.h"
 #include "runtime/importer.h"
 #include "runtime/nodes.h"
+#include "runtime/onednn.h"
 
 namespace braid::runtime {
 namespace {
@@ -52,7 +53,7 @@ class Tracer {
   void trace() {
     require_plain_modes();
     modes_ = {dtype_of(c10::get_default_dtype_as_scalartype()), c10::GradMode::is_enabled(),
-              options_.half_precision, options_.clip_half};
+              options_.half_precision, options_.clip_half, current_onednn()};
     for (const Subgraph::Root& root : subgraph_.roots)
       roots_.push_back(importer_.next_root(root.feeds_read));
     const std::vector<Traced> outputs =

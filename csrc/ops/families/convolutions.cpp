@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <span>
 
 #include <fmt/ranges.h>
 
@@ -9,23 +10,45 @@
 namespace braid::ops {
 namespace {
 
-/// Eager's 3-d convolutions keep channels last only where it hands them to oneDNN.
-bool uses_onednn(const Tensor& x, const Tensor& weight, int64_t groups) {
-  return x.dtype() == DType::Float32 &&
-         (groups > 1 || (weight.size(-1) > 3 && weight.size(-2) > 3) || x.size(0) > 1 ||
-          x.numel() > 20480 * x.size(-1));
+bool uses_onednn(const Call& call, const Tensor& x, const Tensor& weight,
+                 const ir::Window& window) {
+  const OneDnn& onednn = call.modes.onednn;
+  if (window.transposed && call.has("output_padding")) {
+    const Shape extra = per_axis(call, "output_padding", std::ssize(window.stride), 0);
+    if (!std::ranges::equal(extra, window.stride, std::less())) return false;
+  }
+  if (x.dtype() == DType::BFloat16) return onednn.takes_bfloat16;
+  if (x.dtype() == DType::Float16) return onednn.takes_float16;
+
+  const Shape ones(window.stride.size(), 1);
+  const bool is_pointwise = window.stride == ones && window.dilation == ones &&
+                            weight.size(-1) == 1 && weight.size(-2) == 1;
+  const bool is_large = window.groups > 1 || (weight.size(-1) > 3 && weight.size(-2) > 3) ||
+                        x.size(0) > 1 || ir::numel(std::span(x.sizes()).first(4)) > 20480;
+  return x.dtype() == DType::Float32 && onednn.takes_float32 && is_large &&
+         (!is_pointwise || onednn.has_threads || x.size(0) >= 16);
 }
 
-Strides result_strides(Shape shape, const Tensor& x, const Tensor& weight, int64_t groups) {
-  if (x.rank() == 3) {
-    // Eager makes the input contiguous and convolves it as an image of one row.
-    shape.insert(shape.begin() + 2, 1);
-    Strides strides = strides_for(shape, suggest_memory_format(unsqueeze(weight, 2)));
-    strides.erase(strides.begin() + 2);
-    return strides;
-  }
-  if (x.rank() == 5 && !uses_onednn(x, weight, groups)) return strides_for(shape);
-  return strides_for(shape, std::max(suggest_memory_format(x), suggest_memory_format(weight)));
+MemoryFormat result_format(const Call& call, const Tensor& x, const Tensor& weight,
+                           const ir::Window& window) {
+  const MemoryFormat format = std::max(suggest_memory_format(x), suggest_memory_format(weight));
+  if (format == MemoryFormat::Contiguous || uses_onednn(call, x, weight, window)) return format;
+  if (x.rank() == 5) return MemoryFormat::Contiguous;
+  // Eager then convolves group by group, and the slices' strides decide anew.
+  require(window.groups == 1 || x.numel() > x.size(0) * window.groups,
+          "the layout of the result is ambiguous");
+  return format;
+}
+
+Strides result_strides(const Call& call, Shape shape, const Tensor& x, const Tensor& weight,
+                       const ir::Window& window) {
+  if (x.rank() > 3) return strides_for(shape, result_format(call, x, weight, window));
+  // Eager makes the input contiguous and convolves it as an image of one row.
+  shape.insert(shape.begin() + 2, 1);
+  const Tensor row = unsqueeze(contiguous(x), 2);
+  Strides strides = strides_for(shape, result_format(call, row, unsqueeze(weight, 2), window));
+  strides.erase(strides.begin() + 2);
+  return strides;
 }
 
 /// A transposed convolution's [in, out / groups, taps...] as [out, in / groups, taps...].
@@ -92,7 +115,8 @@ Tensor convolve(const Call& call, const Tensor& x, bool transposed) {
             "the bias has the wrong shape or dtype");
     result = result + before_axes(bias.read_widened(), axes);
   }
-  return make_tensor(ir::cast(result, x.dtype()), result_strides(result->shape, x, weight, groups));
+  return make_tensor(ir::cast(result, x.dtype()),
+                     result_strides(call, result->shape, x, weight, window));
 }
 
 /// The ops of one rank also take an input without a batch axis.
