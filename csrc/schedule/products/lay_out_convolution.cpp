@@ -4,6 +4,7 @@
 
 #include "ir/formula.h"
 #include "schedule/products/lay_out_matmul.h"
+#include "schedule/products/operands.h"
 #include "schedule/products/winograd.h"
 #include "support/arithmetic.h"
 
@@ -141,20 +142,27 @@ Value lay_out_convolution(const ProductBuilder& builder, const Convolving& convo
   const bool depthwise = is_depthwise(convolving, builder.lanes());
   const int64_t members = depthwise ? w->shape[1] : 1;
   const int64_t groups = depthwise ? 1 : window.groups;
-  const ir::Product layout{depthwise ? Form::Depthwise : Form::Outer, 0, x->rank() - 1,
+  const ir::Product layout{depthwise ? Form::Depthwise : Form::Outer,
+                           0,
+                           x->rank() - 1,
                            members > 1 ? builder.lanes() : builder.panel_width(out / groups),
-                           winograd_tile(builder, convolving, largest_tile), members};
+                           winograd_tile(builder, convolving, largest_tile),
+                           members};
   const ir::Axes order = channels_last(x->rank());
 
-  Value image = padded(ir::permute(depthwise ? repeat_channels(x, out) : x, order), 1, convolving,
-                       layout.winograd_tile);
+  const Value narrow_w = depthwise || layout.winograd_tile != 0 ? Value() : before_widening(w);
+  const Value narrow = narrow_w ? builder.for_bfloat16_dot(x, narrow_w, w->shape[1]) : Value();
+  const Value source = depthwise ? repeat_channels(x, out) : narrow ? narrow : x;
+  Value image = padded(ir::permute(source, order), 1, convolving, layout.winograd_tile);
   // A ragged last panel reads past the channels, which is harmless in Braid's own memory only.
   if (depthwise && out % layout.width != 0) image = ir::owned_copy(image->operands[0]);
 
-  const Value filters =
-      ir::reshape(ir::permute(w, order), {groups, out / groups, w->numel() / out});
-  const Value panels = ir::copy(panels_of(ir::transpose(filters, 1, 2), layout.width));
-  const Value b = ir::reshape(panels, {groups, panels->shape[1], panels->shape[2] / members, members * layout.width});
+  const Value filters = ir::reshape(ir::permute(narrow ? narrow_w : w, order),
+                                    {groups, out / groups, w->numel() / out});
+  const Value panels = panels_of(ir::transpose(filters, 1, 2), layout.width);
+  const Value b =
+      ir::reshape(narrow ? packed_in_pairs(panels) : ir::copy(panels),
+                  {groups, panels->shape[1], panels->shape[2] / members, members * layout.width});
   const Value transformed =
       layout.winograd_tile != 0 ? winograd_panels(builder, w, layout) : Value();
 

@@ -13,25 +13,6 @@ using Form = ir::Product::Form;
 // Up to this many rows, packing an operand on every call costs more than it saves.
 constexpr int64_t kRowsToRepayPacking = 36;
 
-/// panels[..., k, width] as [..., k / 2, width, 2], for the bfloat16 dot instruction.
-Value paired_rows(Value panels) {
-  const int64_t k = panels->rank() - 2;
-  return ir::transpose(ir::reshape(panels, joined(first_axes(panels, k),
-                                                  {panels->shape[k] / 2, 2, panels->shape[k + 1]})),
-                       k + 1, k + 2);
-}
-
-/// If `dtype` is bfloat16 and `value` was widened from it, the original; otherwise null.
-Value before_widening(Value value, ir::DType dtype) {
-  if (const auto* view = value->as<ir::View>()) {
-    const Value source = before_widening(value->operands[0], dtype);
-    return source ? ir::view(source, view->geometry) : Value();
-  }
-  const bool is_widened =
-      dtype == ir::DType::BFloat16 && value->is(ir::Op::Cast) && value->operands[0]->dtype == dtype;
-  return is_widened ? value->operands[0] : Value();
-}
-
 Value as_one_product(const ProductBuilder& builder, Value a, Value b, Value bias) {
   // Batch axes that b ignores are more rows; along the others that it ignores, it is packed once.
   const int64_t batch_rank = varying_batch_rank(b);
@@ -57,12 +38,9 @@ Value as_one_product(const ProductBuilder& builder, Value a, Value b, Value bias
   } else {
     b = panels_of(b, layout.width);
     const bool packs = !used_as_is || columns % layout.width != 0 || strides.back() != 1;
-    const Value narrow = packs && builder.config().target.bfloat16_dot && depth % 2 == 0
-                             ? before_widening(a, b->dtype)
-                             : Value();
-    if (narrow) {
+    if (const Value narrow = packs ? builder.for_bfloat16_dot(a, b, depth) : Value()) {
       a = narrow;
-      b = ir::reshape(ir::copy(paired_rows(b)), b->shape);
+      b = packed_in_pairs(b);
     } else if (packs) {
       b = ir::copy(b);
     }

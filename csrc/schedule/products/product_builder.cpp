@@ -1,6 +1,7 @@
 #include "schedule/products/product_builder.h"
 
 #include "ir/build.h"
+#include "schedule/products/operands.h"
 #include "support/arithmetic.h"
 
 namespace braid::schedule {
@@ -21,6 +22,14 @@ Value panels_of(Value b, int64_t width) {
   return ir::concat({cut(ir::slice(b, last, 0, whole)), cut(ragged)}, last - 1);
 }
 
+Value packed_in_pairs(Value panels) {
+  const int64_t k = panels->rank() - 2;
+  const ir::Shape pairs =
+      joined(first_axes(panels, k), {panels->shape[k] / 2, 2, panels->shape[k + 1]});
+  return ir::reshape(ir::copy(ir::transpose(ir::reshape(panels, pairs), k + 1, k + 2)),
+                     panels->shape);
+}
+
 ProductBuilder::ProductBuilder(Rewriter& rewriter, Value old, const Config& config)
     : rewriter_(rewriter), old_(old), config_(config) {
   rewriter.stand_for({});
@@ -36,6 +45,12 @@ int64_t ProductBuilder::panel_width(int64_t columns) const {
     if (width == 0 || cost <= least) std::tie(width, least) = std::pair(vectors * lanes(), cost);
   }
   return width;
+}
+
+Value ProductBuilder::for_bfloat16_dot(Value a, Value b, int64_t run) const {
+  const bool applies =
+      config_.target.bfloat16_dot && b->dtype == ir::DType::BFloat16 && run % 2 == 0;
+  return applies ? before_widening(a) : Value();
 }
 
 Value ProductBuilder::product(const ir::Product& layout, ir::Shape shape, Value a, Value b,

@@ -17,6 +17,9 @@ inline ir::Shape first_axes(ir::Value value, int64_t count) {
 /// b[..., k, n] as [..., panels, k, width], with zeros after the last column.
 ir::Value panels_of(ir::Value b, int64_t width);
 
+/// A copy of panels with each even k beside the next, as the bfloat16 dot instruction reads them.
+ir::Value packed_in_pairs(ir::Value panels);
+
 /// Adds the Products that take the place of one MatMul or Convolution. Only they stand for the
 /// source op: packing and padding stand for nothing, and so count as part of the kernel that they
 /// serve.
@@ -28,6 +31,9 @@ class ProductBuilder {
   int64_t lanes() const { return config_.target.lanes(old_->dtype); }
   /// The width that wastes least on padding and on loads.
   int64_t panel_width(int64_t columns) const;
+  /// `a` before it was widened, if the bfloat16 dot instruction can multiply that by `b`; otherwise
+  /// null. A row of `a` is contiguous for `run` elements at a time.
+  ir::Value for_bfloat16_dot(ir::Value a, ir::Value b, int64_t run) const;
 
   /// `bias` and `transformed` may be null.
   ir::Value product(const ir::Product& layout, ir::Shape shape, ir::Value a, ir::Value b,

@@ -41,7 +41,8 @@ std::span<const double> winograd_points(int64_t tile) {
   return tile == 2 ? std::span<const double>(kSmall) : kLarge;
 }
 
-int64_t choose_winograd_tile(const ir::Shape& result, int64_t in_channels, int64_t largest, int64_t lanes) {
+int64_t choose_winograd_tile(const ir::Shape& result, int64_t in_channels, int64_t largest,
+                             int64_t lanes) {
   const int64_t out_channels = result[1];
   if (std::min(in_channels, out_channels) < kMinChannels) return 0;
   const int64_t pairs = in_channels * out_channels;
