@@ -86,6 +86,12 @@ def test_scatters_add_up_repeated_indices(dtype):
     check(scatters, randint(9, (4, 6)).to(dtype), randint(4, (9,)), randint(9, (4, 9)).to(dtype))
 
 
+@pytest.mark.parametrize("dim", [0, 1, 2])
+def test_threads_share_a_scatter_without_meeting(dim):
+    x, source = randint(9, (2, 7, 50, 70))
+    check(lambda x, i, source: x.scatter_add(dim, i, source), x, randint(3, x.shape), source)
+
+
 def test_a_cache_is_written_in_place_and_read_back():
     def append(cache, positions, fresh):
         before = cache.sum()
@@ -115,11 +121,19 @@ def test_embedding_bag_weighs_samples_and_checks_offsets():
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.int64, torch.bool])
-def test_sort_is_stable_and_puts_nan_last(dtype):
-    x = randint(4, (5, 23)).to(dtype)
+@pytest.mark.parametrize("length", [23, 300])
+def test_sort_is_stable_and_puts_nan_last(dtype, length):
+    x = randint(4, (5, length)).to(dtype)
+    x[0] = 1
     if dtype.is_floating_point:
         x[1, 3] = x[1, 9] = torch.nan
     check(lambda x: (*x.sort(stable=True), x.T.argsort(dim=0, descending=True, stable=True)), x)
+
+
+def test_sort_spans_the_whole_range_of_its_keys():
+    integers = randint(-(2**63), 2**63 - 1, (500,))
+    floats = torch.cat((randn(500) * 1e30, tensor([0.0, -0.0, torch.inf, -torch.inf, 1e-45])))
+    check(lambda *xs: tuple(x.argsort(stable=True) for x in xs), integers, floats, floats.double())
 
 
 @pytest.mark.parametrize(

@@ -103,8 +103,12 @@ InstructionSet all_host_instructions() {
     features.push_back((feature.second ? "+" : "-") + feature.first().str());
   }
   std::ranges::sort(features);  // the list is part of the disk cache's key
-  return {host_cpu_name(), fmt::to_string(fmt::join(features, ",")), true, true,
-          native_width().bfloat16_dot, cpu_has("avx512bw avx512vl")};
+  return {host_cpu_name(),
+          fmt::to_string(fmt::join(features, ",")),
+          true,
+          true,
+          native_width().bfloat16_dot,
+          cpu_has("avx512bw avx512vl")};
 }
 
 InstructionSet capped_instructions() {

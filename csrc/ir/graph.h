@@ -139,7 +139,7 @@ struct Product {
   int64_t row_rank;
   int64_t width;
   int64_t winograd_tile = 0;  ///< the side of an output tile
-  int64_t members = 1;  ///< Depthwise: so many neighbouring channels are a group, and mix
+  int64_t members = 1;        ///< Depthwise: so many neighbouring channels are a group, and mix
 };
 
 using Kind = std::variant<Input, Weight, Literal, Iota, Elementwise, View, Reduce, Scan, Concat,

@@ -45,8 +45,9 @@ std::string attributes(const Kind& kind) {
           },
           [](const Product& k) {
             constexpr std::array kForms = {"outer", "dot", "depthwise"};
-            return fmt::format("{} width={} winograd={} members={}", kForms[static_cast<size_t>(k.form)],
-                               k.width, k.winograd_tile, k.members);
+            return fmt::format("{} width={} winograd={} members={}",
+                               kForms[static_cast<size_t>(k.form)], k.width, k.winograd_tile,
+                               k.members);
           },
           [](const auto&) { return std::string(); },
       },

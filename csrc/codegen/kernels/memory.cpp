@@ -27,9 +27,15 @@ bool is_contiguous(const Stream& stream) {
   return stream.stride == nullptr && stream.shifts == nullptr;
 }
 
+bool is_reversed(const Stream& stream) {
+  const auto* stride = llvm::dyn_cast_or_null<llvm::ConstantInt>(stream.stride);
+  return stride != nullptr && stride->isMinusOne() && stream.shifts == nullptr;
+}
+
 /// Without a masked instruction for the type, LLVM would branch on every lane.
 bool has_masked_moves(const Stream& stream) {
-  return is_contiguous(stream) && (ir::size_of(stream.dtype) >= 4 || instruction_set().masks_narrow_lanes);
+  return is_contiguous(stream) &&
+         (ir::size_of(stream.dtype) >= 4 || instruction_set().masks_narrow_lanes);
 }
 
 llvm::Value* lane_address(Builder& b, const Stream& stream, llvm::Value* lane, llvm::Value* shift) {
@@ -65,6 +71,10 @@ void for_each_lane(Builder& b, const Stream& stream, Lanes lanes, llvm::Value* s
 llvm::Value* load_whole(Builder& b, const Stream& from, unsigned lanes) {
   llvm::VectorType* type = vector_type(b, from.dtype, lanes);
   if (is_contiguous(from)) return b.CreateAlignedLoad(type, from.address, alignment(from.dtype));
+  if (is_reversed(from)) {
+    const Stream forwards{from.dtype, fixed_lane_address(b, from, lanes - 1)};
+    return b.CreateVectorReverse(load_whole(b, forwards, lanes));
+  }
   llvm::Value* vector = llvm::PoisonValue::get(type);
   for (unsigned lane = 0; lane < lanes; ++lane) {
     llvm::Value* element = b.CreateLoad(type->getElementType(), fixed_lane_address(b, from, lane));
@@ -138,7 +148,10 @@ Vec load(Builder& b, const Stream& from, Lanes lanes) {
   llvm::VectorType* type = vector_type(b, from.dtype, lanes.count);
   llvm::Constant* zeros = llvm::Constant::getNullValue(type);
   if (has_masked_moves(from)) {
-    return from_memory(b, b.CreateMaskedLoad(type, from.address, alignment(from.dtype), lane_mask(b, lanes), zeros), from.dtype);
+    return from_memory(
+        b,
+        b.CreateMaskedLoad(type, from.address, alignment(from.dtype), lane_mask(b, lanes), zeros),
+        from.dtype);
   }
   const Variable result(b, zeros);
   b.branch(

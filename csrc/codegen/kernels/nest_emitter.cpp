@@ -105,10 +105,8 @@ class NestEmitter {
     for (const Access& access : nest_.accesses) {
       auto& strides = strides_.emplace_back();
       for (int64_t l = 0; l < nest_.rank(); ++l, word += 8) {
-        const bool known =
-            access.strides[l] == 0 || (l == vector_.loop && access.strides[l] == access.group);
-        strides.push_back(known ? b_.index(access.strides[l])
-                                : b_.integer_at(b_.argument(1), word));
+        strides.push_back(is_stride_baked(nest_, access, l) ? b_.index(access.strides[l])
+                                                            : b_.integer_at(b_.argument(1), word));
       }
     }
     kept_bytes_ = b_.integer_at(b_.argument(1), word);
@@ -363,6 +361,11 @@ class NestEmitter {
 };
 
 }  // namespace
+
+bool is_stride_baked(const Nest& nest, const Access& access, int64_t loop) {
+  const int64_t stride = access.strides[loop];
+  return stride == 0 || (loop == nest.vector.loop && (stride == access.group || stride == -1));
+}
 
 void emit_nest(llvm::Module& module, const std::string& name, const Nest& nest,
                const std::vector<bool>& baked) {

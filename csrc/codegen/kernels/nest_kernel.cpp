@@ -52,11 +52,8 @@ std::string key_of(const Nest& nest, const std::vector<bool>& baked) {
   for (const schedule::Loop& loop : nest.loops) key += loop.is_reduced() ? 'r' : 'p';
   for (const schedule::Access& access : nest.accesses) {
     fmt::format_to(out, " {}:", access.group);
-    for (int64_t l = 0; l < nest.rank(); ++l) {
-      key += access.strides[l] == 0                             ? '0'
-             : access.strides[l] == access.group && l == v.loop ? '1'
-                                                                : 's';
-    }
+    for (int64_t l = 0; l < nest.rank(); ++l)
+      key += is_stride_baked(nest, access, l) ? std::to_string(access.strides[l]) : "s";
   }
   for (size_t id = 0; id < nest.exprs.size(); ++id) {
     const Expr& e = nest.exprs[id];

@@ -339,7 +339,8 @@ Source tile_kernel(const TileKernel& k) {
   return {
       fmt::format("tile {} {} {} {} lanes={} {}x{}x{}x{} {} {} {} {} {}", static_cast<int>(k.form),
                   ir::name_of(k.dtype), ir::name_of(k.a_dtype), ir::name_of(k.b_dtype), k.lanes,
-                  k.rows, k.panels, k.width, k.members, k.least_strips, k.any_rows, k.packed, k.finishes, k.adds_residual),
+                  k.rows, k.panels, k.width, k.members, k.least_strips, k.any_rows, k.packed,
+                  k.finishes, k.adds_residual),
       [k](llvm::Module& module, const std::string& name) { TileEmitter(module, name, k).emit(); }};
 }
 

@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
+#include <numeric>
 #include <span>
 
 #include "engine/work/work.h"
@@ -27,10 +29,37 @@ int64_t key_of(T element) {
   }
 }
 
+/// One stable pass for each byte in which the keys differ. `spare` is as long as `entries`.
+void radix_sort(std::span<Entry> entries, std::span<Entry> spare) {
+  const auto least = static_cast<uint64_t>(std::ranges::min(entries).first);
+  const auto rank = [&](const Entry& entry) { return static_cast<uint64_t>(entry.first) - least; };
+  uint64_t used_bits = 0;
+  for (const Entry& entry : entries) used_bits |= rank(entry);
+
+  std::span<Entry> from = entries;
+  for (int shift = used_bits == 0 ? 64 : std::countr_zero(used_bits);
+       shift < std::bit_width(used_bits); shift += 8) {
+    const auto digit = [&](const Entry& entry) { return (rank(entry) >> shift) & 0xff; };
+    std::array<int64_t, 256> places{};
+    for (const Entry& entry : from) ++places[digit(entry)];
+    std::exclusive_scan(places.begin(), places.end(), places.begin(), int64_t{0});
+    for (const Entry& entry : from) spare[places[digit(entry)]++] = entry;
+    std::swap(from, spare);
+  }
+  if (from.data() != entries.data()) std::ranges::copy(from, entries.begin());
+}
+
+bool sorts_by_radix(int64_t length, ir::SortMethod method) {
+  return method == ir::SortMethod::Stable && length >= 128;
+}
+
+/// A radix sort also uses as much memory again, after the entries.
 void bring_to_front(std::span<Entry> entries, int64_t count, ir::SortMethod method) {
   const auto first = entries.begin();
   const auto by_key = [](const Entry& a, const Entry& b) { return a.first < b.first; };
-  if (method == ir::SortMethod::Stable) {
+  if (sorts_by_radix(std::ssize(entries), method)) {
+    radix_sort(entries, {entries.data() + entries.size(), entries.size()});
+  } else if (method == ir::SortMethod::Stable) {
     std::sort(first, entries.end());
   } else if (count * 64 <= std::ssize(entries)) {
     std::partial_sort(first, first + count, entries.end(), by_key);
@@ -53,7 +82,8 @@ class SortWork final : public Work {
         order_(sort.order) {
     tasks = ceil_div(rows_, rows_a_task_);
     cycles = rows_ * length_ * 8 * std::bit_width(static_cast<uint64_t>(count_));
-    scratch_bytes = length_ * static_cast<int64_t>(sizeof(Entry));
+    const int64_t copies = sorts_by_radix(length_, order_.method) ? 2 : 1;
+    scratch_bytes = copies * length_ * static_cast<int64_t>(sizeof(Entry));
   }
 
   uint32_t run(int64_t task, const Frame& frame) const override {

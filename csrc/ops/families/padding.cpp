@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <span>
 
 #include <fmt/ranges.h>
 
@@ -71,6 +72,20 @@ Value crop(Value x, int64_t axis, int64_t before, int64_t after) {
   return kept;
 }
 
+/// Every side and corner is cut from x itself, so that no half-padded copy is made.
+Value with_borders(Value x, std::span<const Margins> margins, Mode mode) {
+  if (margins.empty()) return x;
+  const auto [axis, before, after] = margins.back();
+  // A circle closes around what is kept, while the other modes look at what is cropped too.
+  if (mode == Mode::Circular) x = crop(x, axis, before, after);
+  std::vector<Value> pieces{x};
+  if (before > 0) pieces.insert(pieces.begin(), border(x, axis, before, mode, true));
+  if (after > 0) pieces.push_back(border(x, axis, after, mode, false));
+  for (Value& piece : pieces) piece = with_borders(piece, margins.first(margins.size() - 1), mode);
+  const Value padded = ir::concat(std::move(pieces), axis);
+  return mode == Mode::Circular ? padded : crop(padded, axis, before, after);
+}
+
 Tensor pad_from_edges(const Call& call, Mode mode, int64_t padded_axes) {
   const Tensor& x = call.self();
   const std::vector<Margins> margins = margins_of(call);
@@ -81,15 +96,7 @@ Tensor pad_from_edges(const Call& call, Mode mode, int64_t padded_axes) {
   require(x.numel() > 0 && (x.dtype() != DType::Bool || mode == Mode::Circular),
           "the tensor is empty or bool");
 
-  Value value = x.read();
-  for (const auto& [axis, before, after] : margins) {
-    // A circle closes around what is kept, while the other modes look at what is cropped too.
-    if (mode == Mode::Circular) value = crop(value, axis, before, after);
-    value = ir::concat({border(value, axis, std::max<int64_t>(before, 0), mode, true), value,
-                        border(value, axis, std::max<int64_t>(after, 0), mode, false)},
-                       axis);
-    if (mode != Mode::Circular) value = crop(value, axis, before, after);
-  }
+  const Value value = with_borders(x.read(), margins, mode);
   const bool keeps_format = mode != Mode::Circular && others == 2;
   return make_tensor(value, keeps_format ? suggest_memory_format(x) : MemoryFormat::Contiguous);
 }

@@ -13,6 +13,7 @@ namespace braid::schedule {
 namespace {
 
 constexpr int64_t kMaxLanes = 64;
+constexpr int64_t kMostStreams = 4;
 constexpr int64_t kTinyNest = 1024;  // iterations, for which any vector loop will do
 constexpr int64_t kTaskCycles = 16'000;
 constexpr int64_t kTransposeTile = 32;
@@ -49,7 +50,7 @@ int64_t cost_inside(const Nest& nest, const Dependence& dependence, int64_t loop
 /// Instructions to move one vector whose lanes lie `stride` apart.
 int64_t move_cost(int64_t stride, int64_t lanes) {
   if (stride == 0 || stride == 1) return 0;
-  return stride > 0 && stride <= kMaxGroup ? 3 : 2 * lanes;
+  return stride >= -1 && stride <= kMaxGroup ? 3 : 2 * lanes;
 }
 
 /// What lane-by-lane moves and shuffles add to the cost of one vector.
@@ -97,6 +98,9 @@ void choose_vector_loop(Nest& nest, const Target& target) {
   }
   const bool scalar = nest.loops[nest.vector.loop].extent == 1;
   nest.vector.lanes = scalar ? 1 : lanes_along(nest, dependence, nest.vector.loop, target);
+  // Each lane of such a scan is a stream of its own, and many would evict each other.
+  if (scans && scatter_cost(nest, dependence, nest.vector.loop, nest.vector.lanes) > 0)
+    nest.vector.lanes = std::min(nest.vector.lanes, kMostStreams);
 }
 
 /// Several vectors at once hide latency, until they no longer fit the registers. The choice ignores
@@ -108,7 +112,8 @@ void choose_unrolling(Nest& nest, const Target& target) {
   const int64_t cost = cost_inside(nest, dependence, vector.loop) /
                        (dependence.folding_passes + 1) * 16 / target.vector_registers;
   const bool scattered =
-      scatter_cost(nest, dependence, vector.loop, vector.lanes) > 0 || nest.scatters();
+      scatter_cost(nest, dependence, vector.loop, vector.lanes) > 0 ||
+      (nest.scatters() && (dependence.varies(nest.stores.front().shift, loop_bit(vector.loop))));
 
   // Beside a very long body the masks cost little, and one loop compiles in half the time.
   vector.unroll = scattered ? 1 : cost > 300 ? 0 : cost > 100 ? 1 : cost > 16 ? 2 : 4;
@@ -116,14 +121,24 @@ void choose_unrolling(Nest& nest, const Target& target) {
   while (is_large(nest) && vector.unroll > 1 && extent < vector.step()) vector.unroll /= 2;
 }
 
+/// Iterations that may meet in one element must stay in one task. Those that differ along an axis
+/// which is not indexed never do.
+int64_t rows_of_scatter_task(const Nest& nest, int64_t threads) {
+  const int64_t rows = nest.extent_of(Loop::Kind::Row);
+  const Access& table = nest.accesses[nest.stores.front().access];
+  if (!is_large(nest) || nest.rank() < 2 || table.strides.front() == 0) return rows;
+  const int64_t slices = nest.loops.front().extent;
+  return ceil_div(slices, threads) * (rows / slices);
+}
+
 /// Makes the vector loop the columns, and cuts rows and columns into tasks.
-void choose_tasks(Nest& nest) {
+void choose_tasks(Nest& nest, int64_t threads) {
   Vectorization& vector = nest.vector;
   if (!nest.loops[vector.loop].is_reduced()) nest.loops[vector.loop].kind = Loop::Kind::Column;
   const int64_t rows = nest.extent_of(Loop::Kind::Row);
   const int64_t columns = nest.extent_of(Loop::Kind::Column);
   if (nest.scatters()) {
-    nest.task = {rows, columns};
+    nest.task = {rows_of_scatter_task(nest, threads), columns};
     return;
   }
   const int64_t elements = ceil_div(rows * columns, ceil_div(estimate_cycles(nest), kTaskCycles));
@@ -144,7 +159,7 @@ void choose_tasks(Nest& nest) {
 class Vectorizer {
  public:
   Vectorizer(Schedule& schedule, const Config& config)
-      : schedule_(schedule), target_(config.target) {}
+      : schedule_(schedule), target_(config.target), threads_(config.threads) {}
 
   void add(Step step) {
     if (auto* nest = std::get_if<Nest>(&step.work)) {
@@ -155,7 +170,7 @@ class Vectorizer {
         if (auto rest = unroll_transposed_loop(*nest)) add({std::move(*rest), step.origins});
       }
       finish(*nest);
-      choose_tasks(*nest);
+      choose_tasks(*nest, threads_);
     } else if (auto* pipeline = std::get_if<Pipeline>(&step.work)) {
       for (Product& product : pipeline->products) {
         if (!product.epilogue) continue;
@@ -203,6 +218,7 @@ class Vectorizer {
 
   Schedule& schedule_;
   const Target& target_;
+  int64_t threads_;
 };
 
 }  // namespace

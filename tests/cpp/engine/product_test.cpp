@@ -97,7 +97,9 @@ TEST(Convolution, RandomWindows) {
     ir::Window window{.groups = std::array{1, 1, 2, 3, 19}[h.draw(0, 4)],
                       .transposed = h.draw(0, 2) == 0};
     const bool is_small_group = seed % 5 == 0;
-    const int64_t channels = is_small_group ? 2 << h.draw(0, 2) : window.groups > 2 ? 1 : h.draw(1, 5);
+    const int64_t channels = is_small_group      ? 2 << h.draw(0, 2)
+                             : window.groups > 2 ? 1
+                                                 : h.draw(1, 5);
     Shape x{h.draw(1, 2), window.groups * channels};
     Shape w{window.groups * h.draw(1, window.groups > 2 || seed % 4 == 0 ? 2 : 20), channels};
     if (is_small_group) w[0] = x[1];
