@@ -8,6 +8,7 @@ DEPENDENCIES ?= $(CACHE)/venv
 CMAKE_FLAGS ?=
 ARGS ?=
 
+TARGETS := avx512bf16 avx512 avx2 portable
 BIN := .venv/bin
 PYTEST := OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest -n auto --maxprocesses 4
 CTEST := ctest --test-dir build --output-on-failure --no-tests=error --parallel 2
@@ -32,13 +33,13 @@ demo: build
 test: build
 	$(CTEST)
 	$(PYTEST) $(ARGS)
-	for target in avx512 avx2 portable; do \
+	for target in $(TARGETS); do \
 	  TORCH_BRAID_TARGET=$$target $(PYTEST) -m 'every_target and not soak' || exit; \
 	done
 
 soak: build
 	BRAID_PROGRAMS=20000 build/tests/cpp/engine_test --gtest_filter='RandomPrograms.*'
-	for target in avx512 avx2 portable; do \
+	for target in $(TARGETS); do \
 	  TORCH_BRAID_TARGET=$$target $(PYTEST) -m soak $(ARGS) || exit; \
 	done
 

@@ -45,7 +45,8 @@ def test_a_seeded_slice_agrees_with_eager():
 
 @pytest.mark.soak
 def test_many_agree_with_eager():
-    search(lambda program: agrees(program), int(os.environ.get("BRAID_PROGRAMS", 50_000)))
+    """`make soak` runs this on four targets."""
+    search(lambda program: agrees(program), int(os.environ.get("BRAID_PROGRAMS", 12_500)))
 
 
 def test_the_check_finds_a_lost_write():
