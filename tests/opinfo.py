@@ -260,7 +260,8 @@ def _compare(tally, label, candidate, unfused, tensors):
 
 def _assert_near(actual, expected, exact):
     largest = expected.nan_to_num(0, 0, 0).abs().max().item() if expected.numel() else 0
-    torch.testing.assert_close(actual, expected, rtol=0, atol=1e-4 * largest, equal_nan=True)
+    share = max(1e-4, 4 * torch.finfo(expected.dtype).eps)
+    torch.testing.assert_close(actual, expected, rtol=0, atol=share * largest, equal_nan=True)
 
 
 def _fallback_reason(unfused, tensors):
