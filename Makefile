@@ -21,7 +21,8 @@ SANITIZER_RUNTIME = $(shell clang-19 -print-file-name=libclang_rt.asan-$(shell u
 export PYTHON
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build demo test soak bench lint format wheel sanitize test-torch-2.9 clean system-packages
+.PHONY: build demo test soak bench lint format wheel sanitize test-torch-2.9 clean \
+        system-packages sanitizer-runtime
 
 build: build/build.ninja
 	@cmake --build build --parallel $(shell nproc)
@@ -65,8 +66,7 @@ wheel: .venv/ready
 
 # Python is not instrumented, so it needs the runtime preloaded, and it leaks by design. The
 # hosts' tests preload a library of their own.
-sanitize: copy-to-sanitize
-	@scripts/install_system_packages.sh sanitize
+sanitize: sanitizer-runtime copy-to-sanitize
 	$(MAKE) -C build/sanitize build CMAKE_FLAGS="-DCMAKE_CXX_FLAGS='$(SANITIZERS)' \
 	  -DCMAKE_CXX_FLAGS_RELEASE=-O1 -DCMAKE_BUILD_RPATH=$(dir $(SANITIZER_RUNTIME))"
 	cd build/sanitize && export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 && \
@@ -89,6 +89,10 @@ copy-to-%:
 
 system-packages:
 	@scripts/install_system_packages.sh
+
+# A prerequisite, because make looks for the runtime before it runs the first line of a recipe.
+sanitizer-runtime:
+	@scripts/install_system_packages.sh sanitize
 
 .venv/ready: requirements-dev.txt pyproject.toml scripts/make_venv.py | system-packages
 	$(PYTHON) scripts/make_venv.py $(DEPENDENCIES) $(TORCH)
