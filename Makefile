@@ -14,7 +14,8 @@ PYTEST := OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest -n auto --maxprocesses
 CTEST := ctest --test-dir build --output-on-failure --no-tests=error --parallel 2
 CXX_FILES = $(shell find $(wildcard benchmarks csrc examples scripts tests) \
                 -name build -prune -o \( -name '*.h' -o -name '*.c' -o -name '*.cpp' \) -print)
-SANITIZERS := -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all \
+# The check of function types reads the bytes before a function, which generated code lacks.
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize=vptr,function -fno-sanitize-recover=all \
               -shared-libsan -gline-tables-only
 SANITIZER_RUNTIME = $(shell clang-19 -print-file-name=libclang_rt.asan-$(shell uname -m).so)
 
