@@ -211,6 +211,7 @@ def test_a_module_that_calls_python_still_fuses():
     assert torch_braid.stats()["kernel_launches"] == 2
 
 
+@pytest.mark.measures_memory
 def test_dropping_a_compiled_model_frees_its_weights():
     def live_bytes():
         gc.collect()

@@ -180,6 +180,7 @@ def test_the_plan_cache_is_bounded_and_keeps_what_is_in_use():
 
 
 @pytest.mark.parametrize("calls", [50_000, pytest.param(1_000_000, marks=pytest.mark.soak)])
+@pytest.mark.measures_memory
 def test_calls_leave_memory_flat(calls):
     program, (x, y) = fused(score, mode="script"), torch.randn(2, 4, 40)
     program(x, y)
@@ -199,6 +200,7 @@ class Layer(nn.Module):
 
 
 @pytest.mark.parametrize("models", [40, pytest.param(1000, marks=pytest.mark.soak)])
+@pytest.mark.measures_memory
 def test_dropped_models_leave_memory_flat(models):
     # Scripted, because torch keeps the classes of every module that it traces.
     def make_and_drop(count):
