@@ -11,6 +11,10 @@ namespace {
 
 using Form = ir::Product::Form;
 
+/// The terms that one accumulator adds in a row. More would round worse than eager does, and fewer
+/// would not repay the pass over the result.
+constexpr int64_t kLongestChain = 256;
+
 /// The smallest multiple of `unit` that cuts `total` into no more blocks than `most` would.
 int64_t even_block(int64_t total, int64_t most, int64_t unit) {
   const int64_t blocks = ceil_div(total, std::max(round_down(most, unit), unit));
@@ -20,7 +24,7 @@ int64_t even_block(int64_t total, int64_t most, int64_t unit) {
 /// Rows a large power of two apart would share cache sets.
 int64_t staggered(int64_t stride) { return stride % 128 == 0 ? stride + 16 : stride; }
 
-// A task multiplies a block of a, held in L2, by one panel of b after another, held in L1:
+// A task multiplies a block of a, held in L2, by one panel of b after another:
 //
 //   for each depth block:  for each panel:  for each strip of rows:  micro-kernel
 class Blocker {
@@ -74,7 +78,7 @@ class Blocker {
     const int64_t tiles =
         std::max<int64_t>(l2_ / 2 / ((side + 2) * (side + 2) * channels), 8 * strip_);
 
-    block_.depth = even_block(channels, cached_depth(), 4);
+    block_.depth = even_block(channels, kLongestChain, 4);
     block_.rows = even_block(tile_rows, ceil_div(tiles, across), 1);
     block_.columns = round_up(product_.columns, width_);
     block_.tile_stride = width_ * std::max<int64_t>(32 / width_, 1);
@@ -87,14 +91,11 @@ class Blocker {
   }
 
  private:
-  /// A panel this deep fills half of L1.
-  int64_t cached_depth() const { return std::max<int64_t>(l1_ / 2 / width_, 256); }
-
-  /// The depth also bounds the terms that one accumulator adds in a row. Eager sums a product with
-  /// few rows as dot products, in many short chains, and to be as accurate so must Braid.
+  /// Eager sums a product with few rows as dot products, in many short chains, and to be as
+  /// accurate so must Braid.
   int64_t longest_depth() const {
     if (product_.layout.form != Form::Outer) return 1024;
-    if (product_.rows() > 16) return cached_depth();
+    if (product_.rows() > 16) return kLongestChain;
     if (product_.rows() > 8 || product_.depth() > 2048) return 128;
     return product_.depth() > 192 ? 64 : 32;
   }
