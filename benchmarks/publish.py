@@ -43,14 +43,18 @@ def _readiness_over_inductor(suite: SuiteResult) -> str:
 def headline(run: Results) -> str:
     rows = [["Suite", "Speed over the best peer", "Lowest", "First result, against Inductor"]]
     for suite in (suite for suite in run.suites if suite.speedups):
-        ratios = f"{suite.geometric_mean:.2f}x", f"{min(suite.speedups):.2f}x"
+        worst = min((w for w in suite.workloads if w.speedup), key=lambda w: w.speedup or 0)
+        ratios = f"{suite.geometric_mean:.2f}x", f"{worst.speedup:.2f}x ({worst.name})"
         rows.append([suite.name, *ratios, _readiness_over_inductor(suite)])
     return f"{tables.describe_machine(run.machine)}\n\n{markdown_table(rows)}"
 
 
+def summary(run: Results) -> str:
+    return "### {instruction_set}, threads: {threads}\n\n".format(**run.machine) + headline(run)
+
+
 def details(run: Results) -> Iterator[str]:
-    yield "### {instruction_set}, threads: {threads}".format(**run.machine)
-    yield headline(run)
+    yield "### Each workload on {instruction_set}, threads: {threads}".format(**run.machine)
     for suite in run.suites:
         yield f"#### {suite.name}\n\n{tables.verdict(suite)}"
         yield markdown_table(tables.call_time_rows(suite))
@@ -67,7 +71,7 @@ def fill(page: Path, marker: str, text: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.publish", description=__doc__)
-    parser.add_argument("results", nargs="+", type=Path, help="the first gives the headline")
+    parser.add_argument("results", nargs="+", type=Path, help="the first is shown in full")
     parser.add_argument("--startup", type=Path, metavar="JSON", help="from benchmarks.startup")
     options = parser.parse_args()
     runs = load_runs(options.results)
@@ -76,7 +80,7 @@ def main() -> None:
     page.with_suffix(".svg").write_text(draw_chart(charted))
     chart = "![Braid's speed over the best peer, for each workload](docs/benchmarks.svg)"
     fill(ROOT / "README.md", "results", f"{headline(runs[0])}\n\n{chart}")
-    fill(page, "results", "\n\n".join(part for run in runs for part in details(run)))
+    fill(page, "results", "\n\n".join([*map(summary, runs), *details(runs[0])]))
     if options.startup:
         fill(page, "startup", markdown_table(startup_rows(json.loads(options.startup.read_text()))))
 
