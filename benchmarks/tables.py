@@ -1,11 +1,14 @@
 """Results as rows of text."""
 
+import re
 from typing import Any
 
 from benchmarks.results import SuiteResult, WorkloadResult
 from torch_braid.formatting import format_seconds, format_table
 from torch_braid.racing.contestants import CONTESTANTS
 from torch_braid.racing.race import Score
+
+_FOLDERS = re.compile(r"(?<!\S)/\S+/")
 
 
 def describe_machine(machine: dict[str, Any]) -> str:
@@ -60,7 +63,7 @@ def verdict(suite: SuiteResult) -> str:
 
 def notes(suite: SuiteResult) -> list[str]:
     return [
-        f"{workload.name}, {name}: {score.note[:160]}"
+        f"{workload.name}, {name}: {_FOLDERS.sub('', score.note)[:160]}"
         for workload in suite.workloads
         for name, score in workload.scores.items()
         if score.note
