@@ -88,13 +88,22 @@ int64_t cache_bytes(int level, int sysconf_name, int64_t typical) {
   return reported > 0 ? reported : typical;
 }
 
+/// Prefetching streamed weights into L1 gains a tenth on Skylake, and loses on Zen.
+int64_t l1_lookahead() {
+#ifdef __x86_64__
+  if (__builtin_cpu_is("intel")) return 1024;
+#endif
+  return 0;
+}
+
 schedule::Target describe(const Width& width) {
   return {.name = std::string(width.name),
           .vector_bytes = width.vector_bytes,
           .vector_registers = width.vector_registers,
           .l1_bytes = cache_bytes(1, _SC_LEVEL1_DCACHE_SIZE, 32 << 10),
           .l2_bytes = cache_bytes(2, _SC_LEVEL2_CACHE_SIZE, 512 << 10),
-          .bfloat16_dot = width.bfloat16_dot};
+          .bfloat16_dot = width.bfloat16_dot,
+          .l1_lookahead = l1_lookahead()};
 }
 
 InstructionSet all_host_instructions() {

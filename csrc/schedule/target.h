@@ -17,6 +17,7 @@ struct Target {
   int64_t l1_bytes;  ///< data cache of one core
   int64_t l2_bytes;
   bool bfloat16_dot = false;  ///< one instruction adds two bfloat16 products to a float32
+  int64_t l1_lookahead = 0;   ///< bytes by which to prefetch a stream; 0 leaves it to the hardware
 
   int64_t lanes(ir::DType type) const { return vector_bytes / ir::size_of(type); }
 };

@@ -158,6 +158,7 @@ class TileEmitter {
             b_.advance(kernel_.b_dtype, b_row.get(), b_.CreateMul(panel_stride, b_.index(p)));
         for (int64_t j = 0; j < kernel_.members * kernel_.width; j += kernel_.lanes)
           b_vectors.push_back(load_b(b_.advance(kernel_.b_dtype, row, j * k_step), lanes_));
+        if (kernel_.lookahead != 0) look_ahead(row, kernel_.width * k_step);
       }
       b_row.set(b_.advance(kernel_.b_dtype, b_row.get(), b_.CreateMul(b_stride, b_.index(k_step))));
       for (size_t i = 0; i < totals.size(); ++i)
@@ -217,6 +218,11 @@ class TileEmitter {
   void prefetch(llvm::Value* step) {
     b_.prefetch(prefetch_.get(), Builder::Cache::L2);
     prefetch_.set(b_.advance(ir::DType::UInt8, prefetch_.get(), step));
+  }
+
+  void look_ahead(llvm::Value* row, int64_t elements) {
+    for (int64_t at = 0; at < elements * ir::size_of(kernel_.b_dtype); at += schedule::kCacheLine)
+      b_.prefetch(b_.advance(ir::DType::UInt8, row, kernel_.lookahead + at), Builder::Cache::L1);
   }
 
   void accumulate_dots(const Grid& totals, const std::vector<llvm::Value*>& a_rows) {
@@ -337,10 +343,10 @@ class TileEmitter {
 
 Source tile_kernel(const TileKernel& k) {
   return {
-      fmt::format("tile {} {} {} {} lanes={} {}x{}x{}x{} {} {} {} {} {}", static_cast<int>(k.form),
-                  ir::name_of(k.dtype), ir::name_of(k.a_dtype), ir::name_of(k.b_dtype), k.lanes,
-                  k.rows, k.panels, k.width, k.members, k.least_strips, k.any_rows, k.packed,
-                  k.finishes, k.adds_residual),
+      fmt::format("tile {} {} {} {} lanes={} {}x{}x{}x{} {} {} {} {} {} {}",
+                  static_cast<int>(k.form), ir::name_of(k.dtype), ir::name_of(k.a_dtype),
+                  ir::name_of(k.b_dtype), k.lanes, k.rows, k.panels, k.width, k.members,
+                  k.least_strips, k.lookahead, k.any_rows, k.packed, k.finishes, k.adds_residual),
       [k](llvm::Module& module, const std::string& name) { TileEmitter(module, name, k).emit(); }};
 }
 

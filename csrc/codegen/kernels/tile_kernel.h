@@ -19,6 +19,7 @@ struct TileKernel {
   int64_t panels;         ///< held in registers side by side, which keeps few rows busy
   int64_t members;        ///< of a group of channels, in the Depthwise form
   int64_t least_strips;   ///< that share the work of prefetching the next panel
+  int64_t lookahead;      ///< bytes by which b is prefetched into L1, or 0
   bool any_rows;          ///< otherwise a call has exactly `rows`
   bool packed;            ///< b_stride is the width
   bool finishes = false;  ///< does the Finish in registers

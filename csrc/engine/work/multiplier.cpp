@@ -14,6 +14,14 @@ using Form = ir::Product::Form;
 // The addend of a product with no bias: enough for the widest group of panels.
 alignas(schedule::kCacheLine) constexpr std::array<std::byte, 2048> kZeros{};
 
+/// Among how many strips the prefetches of the next panel are divided. Each takes the place of a
+/// load, but each count is another kernel to compile.
+int64_t least_strips(int64_t strips, bool looks_ahead) {
+  if (looks_ahead) return 4;  // the look-ahead brings the lines that this skips
+  if (strips >= 8) return 8;
+  return strips >= 2 ? 2 : 1;
+}
+
 }  // namespace
 
 int64_t position_of(const ir::Geometry& window, int64_t element) {
@@ -44,6 +52,9 @@ Multiplier::Multiplier(const Multiplication& shape, const Context& context)
 
 void Multiplier::request_kernels(const Context& context) {
   const ir::Product& layout = shape_.layout;
+  const bool packed = layout.form != Form::Dot && shape_.b_stride == layout.width;
+  const bool streams_b = layout.form == Form::Outer && packed && shape_.rows < 2 * strip_rows_;
+  const int64_t lookahead = streams_b ? context.target.l1_lookahead : 0;
   const codegen::TileKernel general{
       .form = layout.form,
       .dtype = shape_.dtype,
@@ -54,9 +65,10 @@ void Multiplier::request_kernels(const Context& context) {
       .rows = strip_rows_,
       .panels = 1,
       .members = layout.members,
-      .least_strips = shape_.rows < 2 * strip_rows_ ? 1 : 2,
+      .least_strips = least_strips(shape_.block_rows / strip_rows_, lookahead != 0),
+      .lookahead = lookahead,
       .any_rows = true,
-      .packed = layout.form != Form::Dot && shape_.b_stride == layout.width};
+      .packed = packed};
   if (!shape_.finishes || stretches_.size() > 1)
     context.linker.request(codegen::tile_kernel(general), general_);
   if (shape_.finishes) {

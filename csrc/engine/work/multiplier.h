@@ -12,7 +12,8 @@ struct Multiplication {
   ir::DType a_dtype;
   ir::DType b_dtype;
   int64_t columns;
-  int64_t rows;        ///< in all; a call may have fewer
+  int64_t rows;        ///< in all
+  int64_t block_rows;  ///< in a call, at most
   ir::Geometry depth;  ///< where a row of a has its elements
   int64_t depth_block;
   int64_t b_stride;
