@@ -28,6 +28,15 @@ def test_a_wrong_answer_gets_no_time(wrong, tmp_path, monkeypatch):
     assert scores["wrong"].note.startswith("wrong answer")
 
 
+def test_a_refused_export_is_a_note_and_prints_no_graph(tmp_path, capfd):
+    pytest.importorskip("onnxruntime")
+    x = torch.randn(9)
+    subject = contestants.Subject(lambda: torch.special.airy_ai, (x,), tmp_path)
+    entry = enter("onnxruntime", subject, [torch.special.airy_ai(x)])
+    assert not entry.calls and "airy_ai" in entry.score.note
+    assert "graph(" not in "".join(capfd.readouterr())
+
+
 def test_the_ratio_is_to_the_best_peer():
     scores = {"braid": Score(2.0), "slow": Score(9.0), "best": Score(3.0), "failed": Score()}
     assert speedup(scores) == 1.5

@@ -143,11 +143,12 @@ def _export_onnx(subject: Subject, path: Path, *, dynamo: bool) -> None:
     if refusal.exists():
         raise RuntimeError(refusal.read_text())
     names = [f"input_{index}" for index in range(len(tree_leaves(subject.inputs)))]
+    torch._C._jit_set_onnx_log_enabled(False)  # or a refusal prints the whole graph
     try:
         with (
             contextlib.redirect_stdout(io.StringIO()),
             contextlib.redirect_stderr(io.StringIO()),
-            mock.patch.object(torch._C, "_jit_onnx_log"),  # or a refusal prints the whole graph
+            mock.patch.object(torch._C, "_jit_set_onnx_log_enabled"),  # the exporter turns it on
         ):
             torch.onnx.export(
                 _as_module(subject.model),
