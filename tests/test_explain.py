@@ -42,6 +42,15 @@ def test_the_report_lists_groups_kernels_and_what_was_left_out():
     assert all(text in str(report) for text in ("2 groups", first.name, entry.reason, entry.source))
 
 
+@pytest.mark.parametrize("pool", [nn.AdaptiveAvgPool2d(1), nn.AvgPool2d(3, 2, 1, True, False)])
+def test_ops_that_share_a_constant_keep_their_own_reads(pool):
+    def two_pools(x, y):
+        return pool(x), pool(y)
+
+    report = explain(two_pools, (torch.randn(1, 8, 28, 28), torch.randn(1, 24, 28, 28)))
+    assert {tuple(kernel.inputs) for kernel in report.kernels} == {("x",), ("y",)}
+
+
 def test_a_compiled_or_loaded_model_is_reported_as_it_is():
     x = torch.randn(5)
     compiled = torch_braid.compile(two_levels, (x, x), block={"aten::relu"})

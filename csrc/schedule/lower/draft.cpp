@@ -86,7 +86,11 @@ ExprId Draft::lower_anew(Value value, const Geometry& index) {
                    [&](const Geometry& position) { return lower(value->operands[0], position); });
   }
 
-  ir::merge_origins(origins_, value->origins);
+  // A constant that an op made for itself, such as a divisor, may also be that of ops elsewhere.
+  const bool is_own_constant =
+      value->is_constant &&
+      std::ranges::find_first_of(value->origins, origins_) != value->origins.end();
+  if (!is_own_constant) ir::merge_origins(origins_, value->origins);
   if (value->is<ir::Gather>()) return lower_gather(value, index);
   Expr expr{Expr::Kind::Apply, value->dtype, std::get<ir::Elementwise>(value->kind).op};
   for (const Value operand : value->operands) expr.operands.push_back(lower(operand, index));
