@@ -38,7 +38,7 @@ void radix_sort(std::span<Entry> entries, std::span<Entry> spare) {
 
   std::span<Entry> from = entries;
   for (int shift = used_bits == 0 ? 64 : std::countr_zero(used_bits);
-       shift < std::bit_width(used_bits); shift += 8) {
+       shift < 64 - std::countl_zero(used_bits); shift += 8) {
     const auto digit = [&](const Entry& entry) { return (rank(entry) >> shift) & 0xff; };
     std::array<int64_t, 256> places{};
     for (const Entry& entry : from) ++places[digit(entry)];
