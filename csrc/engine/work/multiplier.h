@@ -45,6 +45,7 @@ class Multiplier {
   Multiplier(const Multiplication& shape, const Context& context);
 
   void operator()(const Block& block) const;
+  int64_t panel_stride() const { return shape_.panel_stride; }
 
  private:
   /// Some whole taps, or a part of one.

@@ -11,9 +11,9 @@ namespace {
 
 using Form = ir::Product::Form;
 
-Multiplication multiplication_of(const schedule::Product& product,
+Multiplication multiplication_of(const schedule::Product& product, int64_t most_rows,
                                  const schedule::Schedule& schedule,
-                                 const std::optional<RegisterEpilogue>& finish = {}) {
+                                 const std::optional<RegisterEpilogue>& finish) {
   const ir::Strides& strides = product.b.geometry.strides;
   const int64_t width = product.layout.width;
   const int64_t b_stride = strides[strides.size() - 2];
@@ -24,7 +24,7 @@ Multiplication multiplication_of(const schedule::Product& product,
           schedule.buffers[product.b.buffer].dtype,
           product.columns,
           product.rows(),
-          std::min(product.blocking.rows, product.rows()),
+          std::min(most_rows, product.rows()),
           product.depth_axes(),
           product.blocking.depth,
           !dots && product.depth() == 1 ? width : b_stride,
@@ -49,7 +49,7 @@ ProductCall::ProductCall(const schedule::Product& product, int64_t most_rows,
                          const Context& context, ScratchPlan& scratch,
                          std::optional<int64_t> chained_stride)
     : in_registers_(RegisterEpilogue::match(product, context.schedule)),
-      multiplier_(multiplication_of(product, context.schedule, in_registers_), context),
+      multiplier_(multiplication_of(product, most_rows, context.schedule, in_registers_), context),
       a_(context.schedule, product.a),
       b_(context.schedule, product.b),
       result_(context.schedule, product.result, 0),
@@ -60,7 +60,6 @@ ProductCall::ProductCall(const schedule::Product& product, int64_t most_rows,
       a_group_stride_(product.a.geometry.strides[product.group_axis()]),
       a_column_stride_(product.layout.form == Form::Depthwise ? 1 : 0),
       b_group_stride_(product.b.geometry.strides[product.layout.batch_rank]),
-      panel_stride_(multiplication_of(product, context.schedule).panel_stride),
       rows_(product.rows()),
       columns_(product.columns),
       result_stride_(product.groups() * columns_),
@@ -101,7 +100,7 @@ void ProductCall::multiply(const Frame& frame, const Part& part, std::byte* c, i
   const int64_t a_start = position_of(a_batches_, part.batch) + part.group * a_group_stride_ +
                           part.columns.begin * a_column_stride_;
   const int64_t b_start = position_of(b_batches_, part.batch) + part.group * b_group_stride_ +
-                          part.columns.begin / width_ * panel_stride_;
+                          part.columns.begin / width_ * multiplier_.panel_stride();
   Block block{a_tile != nullptr ? a_tile : a_.in(frame) + a_start * a_bytes_,
               row_offsets,
               part.rows.size(),

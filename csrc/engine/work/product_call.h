@@ -71,7 +71,6 @@ class ProductCall {
   int64_t a_group_stride_;
   int64_t a_column_stride_;
   int64_t b_group_stride_;
-  int64_t panel_stride_;
   int64_t rows_;
   int64_t columns_;
   int64_t result_stride_;
