@@ -72,7 +72,7 @@ sanitize: sanitizer-runtime copy-to-sanitize
 	  -DCMAKE_CXX_FLAGS_RELEASE=-O1 -DCMAKE_BUILD_RPATH=$(dir $(SANITIZER_RUNTIME))"
 	cd build/sanitize && export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 && \
 	  $(CTEST) && LD_PRELOAD="$(SANITIZER_RUNTIME) libstdc++.so.6" $(PYTEST) \
-	    -m 'not soak and not measures_memory' --ignore tests/test_hosts.py $(ARGS)
+	    -m 'not soak and not measures_memory' --ignore tests/runtime/test_hosts.py $(ARGS)
 
 test-torch-2.9: copy-to-torch-2.9
 	$(MAKE) -C build/torch-2.9 test TORCH='torch==2.9.1 torchvision==0.24.1' \

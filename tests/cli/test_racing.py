@@ -45,7 +45,7 @@ def test_the_ratio_is_to_the_best_peer():
 def test_a_run_gives_json_a_table_and_a_chart(tmp_path):
     path = tmp_path / "results.json"
     options = ["--only", "two_branches_2x4", "--peers", "eager", "--quick", "--json", path]
-    root = Path(__file__).parent.parent
+    root = Path(__file__).parents[2]
     subprocess.run([sys.executable, "-m", "benchmarks", *options], cwd=root, check=True)
     (workload,) = json.loads(path.read_text())["suites"][0]["workloads"]
     braid, eager = workload["scores"].values()

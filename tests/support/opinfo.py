@@ -1,6 +1,6 @@
 """Runs PyTorch's own operator samples (OpInfo) through Braid.
 
-    python tests/opinfo.py [--only REGEX] [--most N] [--dtypes float32 int64]
+    python tests/support/opinfo.py [--only REGEX] [--most N] [--dtypes float32 int64]
 
 Each sample becomes a TorchScript function, and the fused function must agree with the unfused one
 in values, dtype, strides, aliasing, writes and errors.

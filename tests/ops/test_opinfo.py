@@ -42,7 +42,7 @@ def test_samples_agree_under_autocast(opinfo):
 
 @pytest.mark.skipif(torch.__version__ < "2.15", reason="older torches lack some schemas")
 def test_every_entry_of_the_table_names_a_schema():
-    page = (Path(__file__).parents[1] / "docs" / "supported-ops.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "supported-ops.md").read_text()
     listed = {
         (name if "::" in name else f"aten::{name}", overload)
         for name, overloads in re.findall(r"^`(\S+)`(?: \((.*)\))?", page.split("-->")[1], re.M)

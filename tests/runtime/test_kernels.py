@@ -107,7 +107,7 @@ for lengths in ([20], range(1, 201)):
 def test_two_hundred_lengths_need_few_more_kernels():
     """In a process of its own, since earlier tests leave kernels behind."""
     output = subprocess.check_output(
-        [sys.executable, "-c", SERVE_LENGTHS], cwd=Path(__file__).parent
+        [sys.executable, "-c", SERVE_LENGTHS], cwd=Path(__file__).parents[1] / "support"
     )
     first, every = map(int, output.split())
     assert 0 < every <= 3 * first

@@ -11,7 +11,7 @@ import torch_braid
 from checks import fused
 from torch_braid import torchscript
 
-DATA = Path(__file__).parent / "data"
+DATA = Path(__file__).parents[1] / "data"
 
 
 def saved(model):

@@ -13,7 +13,7 @@ from torch import nn
 import torch_braid
 from torch_braid import torchscript
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def run(*command, **environment):
