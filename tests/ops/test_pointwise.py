@@ -1,4 +1,4 @@
-"""Pointwise ops: values, promotion and layout. tests/support/opinfo.py goes through them one by one."""
+"""Pointwise ops: values, promotion and layout. The OpInfo sweep goes through them one by one."""
 
 import itertools
 import math
