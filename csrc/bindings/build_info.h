@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "fuser/braid.h"
+#include <braid/braid.h>
 
 // What the Python module asks of the layers that libbraid.so hides.
 namespace braid {

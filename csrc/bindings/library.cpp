@@ -8,9 +8,9 @@
 #include "codegen/disk_cache.h"
 #include "codegen/host.h"
 #include "fuser/executor_pass.h"
-#include "fuser/freeze.h"
 #include "fuser/fuse.h"
 #include "fuser/group_node.h"
+#include "fuser/modules/freeze.h"
 #include "support/counters.h"
 
 namespace braid {

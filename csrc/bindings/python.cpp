@@ -6,10 +6,10 @@
 #include "bindings/build_info.h"
 #include "bindings/shortcut.h"
 #include "fuser/executor_pass.h"
-#include "fuser/explain.h"
-#include "fuser/extract.h"
-#include "fuser/freeze.h"
+#include "fuser/explain/explain.h"
+#include "fuser/explain/extract.h"
 #include "fuser/fuse.h"
+#include "fuser/modules/freeze.h"
 
 namespace py = pybind11;
 

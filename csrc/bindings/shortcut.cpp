@@ -11,7 +11,7 @@
 #include <torch/csrc/autograd/python_variable.h>
 #include <torch/csrc/jit/frontend/tracer.h>
 
-#include "fuser/direct_call.h"
+#include "fuser/modules/direct_call.h"
 
 namespace braid {
 namespace {

@@ -3,10 +3,10 @@
 #include <torch/csrc/jit/passes/autocast.h>
 #include <torch/csrc/jit/passes/normalize_ops.h>
 
-#include "fuser/form_groups.h"
-#include "fuser/glow.h"
+#include "fuser/glow/glow.h"
 #include "fuser/group_node.h"
-#include "fuser/normalize.h"
+#include "fuser/partition/form_groups.h"
+#include "fuser/partition/normalize.h"
 #include "support/log.h"
 
 namespace braid::fuser {

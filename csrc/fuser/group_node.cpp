@@ -6,8 +6,8 @@
 #include <torch/csrc/jit/ir/constants.h>
 #include <torch/csrc/jit/runtime/custom_operator.h>
 
-#include "fuser/glow.h"
-#include "fuser/saved_form.h"
+#include "fuser/glow/glow.h"
+#include "fuser/saving/saved_form.h"
 
 namespace braid::fuser {
 namespace {

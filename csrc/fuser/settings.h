@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "fuser/braid.h"
+#include <braid/braid.h>
+
 #include "fuser/graphs.h"
 #include "runtime/support.h"
 

@@ -1,4 +1,4 @@
-#include "fuser/saved_form.h"
+#include "fuser/saving/saved_form.h"
 
 #include <random>
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <unordered_set>
 
-#include "fuser/aliases.h"
+#include "fuser/partition/aliases.h"
 #include "fuser/settings.h"
 
 namespace braid::fuser {

@@ -1,4 +1,4 @@
-#include "fuser/freeze.h"
+#include "fuser/modules/freeze.h"
 
 #include <unordered_map>
 #include <unordered_set>
@@ -6,9 +6,9 @@
 #include <fmt/format.h>
 #include <torch/csrc/jit/ir/constants.h>
 
-#include "fuser/aliases.h"
 #include "fuser/fuse.h"
-#include "fuser/normalize.h"
+#include "fuser/partition/aliases.h"
+#include "fuser/partition/normalize.h"
 
 namespace braid::fuser {
 namespace {

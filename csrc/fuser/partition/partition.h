@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "fuser/placement.h"
+#include "fuser/partition/placement.h"
 
 namespace braid::fuser {
 

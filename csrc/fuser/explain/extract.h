@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "fuser/modules.h"
+#include "fuser/modules/modules.h"
 
 namespace braid::fuser {
 

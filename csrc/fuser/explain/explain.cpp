@@ -1,11 +1,11 @@
-#include "fuser/explain.h"
+#include "fuser/explain/explain.h"
 
 #include <map>
 
+#include "fuser/explain/kernel_boundary.h"
 #include "fuser/group_node.h"
-#include "fuser/kernel_boundary.h"
-#include "fuser/normalize.h"
-#include "fuser/placement.h"
+#include "fuser/partition/normalize.h"
+#include "fuser/partition/placement.h"
 
 namespace braid::fuser {
 namespace {

@@ -4,8 +4,8 @@
 #include <ATen/ScalarOps.h>
 #include <ATen/ops/empty_strided.h>
 
-#include "fuser/saved_form.h"
-#include "fuser/saved_format.h"
+#include "fuser/saving/saved_form.h"
+#include "fuser/saving/saved_format.h"
 
 namespace braid::fuser {
 namespace {

@@ -1,12 +1,12 @@
-#include "fuser/extract.h"
+#include "fuser/explain/extract.h"
 
 #include <stdexcept>
 #include <unordered_set>
 
 #include <fmt/format.h>
 
-#include "fuser/aliases.h"
-#include "fuser/normalize.h"
+#include "fuser/partition/aliases.h"
+#include "fuser/partition/normalize.h"
 
 namespace braid::fuser {
 namespace {

@@ -1,4 +1,4 @@
-#include "fuser/cold_sides.h"
+#include "fuser/partition/cold_sides.h"
 
 #include <torch/csrc/jit/ir/constants.h>
 

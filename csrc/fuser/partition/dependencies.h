@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "fuser/aliases.h"
+#include "fuser/partition/aliases.h"
 
 namespace braid::fuser {
 

@@ -1,4 +1,4 @@
-#include "fuser/kernel_boundary.h"
+#include "fuser/explain/kernel_boundary.h"
 
 #include <deque>
 #include <set>

@@ -1,4 +1,4 @@
-#include "fuser/direct_call.h"
+#include "fuser/modules/direct_call.h"
 
 namespace braid::fuser {
 namespace {

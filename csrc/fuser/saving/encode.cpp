@@ -5,8 +5,8 @@
 #include <ATen/EmptyTensor.h>
 #include <torch/csrc/jit/ir/constants.h>
 
-#include "fuser/saved_form.h"
-#include "fuser/saved_format.h"
+#include "fuser/saving/saved_form.h"
+#include "fuser/saving/saved_format.h"
 #include "support/error.h"
 
 namespace braid::fuser {

@@ -1,4 +1,4 @@
-#include "fuser/dependencies.h"
+#include "fuser/partition/dependencies.h"
 
 namespace braid::fuser {
 namespace {

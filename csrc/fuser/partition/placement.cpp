@@ -1,10 +1,10 @@
-#include "fuser/placement.h"
+#include "fuser/partition/placement.h"
 
 #include <fmt/format.h>
 #include <torch/csrc/jit/ir/constants.h>
 
-#include "fuser/cold_sides.h"
 #include "fuser/group_node.h"
+#include "fuser/partition/cold_sides.h"
 
 namespace braid::fuser {
 namespace {

@@ -1,4 +1,4 @@
-#include "fuser/normalize.h"
+#include "fuser/partition/normalize.h"
 
 #include <torch/csrc/jit/api/function_impl.h>
 #include <torch/csrc/jit/ir/constants.h>

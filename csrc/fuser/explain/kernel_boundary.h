@@ -1,7 +1,7 @@
 #pragma once
 
-#include "fuser/aliases.h"
-#include "fuser/explain.h"
+#include "fuser/explain/explain.h"
+#include "fuser/partition/aliases.h"
 
 namespace braid::fuser {
 

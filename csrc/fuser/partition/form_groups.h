@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fuser/placement.h"
+#include "fuser/partition/placement.h"
 
 namespace braid::fuser {
 

@@ -1,7 +1,7 @@
-#include "fuser/form_groups.h"
+#include "fuser/partition/form_groups.h"
 
 #include "fuser/group_node.h"
-#include "fuser/partition.h"
+#include "fuser/partition/partition.h"
 
 namespace braid::fuser {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fuser/modules.h"
+#include "fuser/modules/modules.h"
 
 namespace braid::fuser {
 

@@ -1,4 +1,4 @@
-#include "fuser/aliases.h"
+#include "fuser/partition/aliases.h"
 
 #include <numeric>
 

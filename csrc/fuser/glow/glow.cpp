@@ -1,4 +1,4 @@
-#include "fuser/glow.h"
+#include "fuser/glow/glow.h"
 
 #include <chrono>
 #include <iostream>
@@ -7,7 +7,7 @@
 #include <fmt/format.h>
 #include <torch/csrc/jit/runtime/interpreter.h>
 
-#include "fuser/aliases.h"
+#include "fuser/partition/aliases.h"
 #include "support/log.h"
 
 namespace braid::fuser {

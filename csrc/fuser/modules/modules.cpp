@@ -1,4 +1,4 @@
-#include "fuser/modules.h"
+#include "fuser/modules/modules.h"
 
 #include <torch/csrc/jit/runtime/graph_executor.h>
 

@@ -8,12 +8,12 @@
 // then never point backwards, so no group is part of a cycle. Nor can fewer groups do: a node in
 // stage 2k+1 ends a path that leaves the groups and re-enters them k times.
 
-#include "fuser/partition.h"
+#include "fuser/partition/partition.h"
 
 #include <limits>
 #include <numeric>
 
-#include "fuser/dependencies.h"
+#include "fuser/partition/dependencies.h"
 
 namespace braid::fuser {
 namespace {
