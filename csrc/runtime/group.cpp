@@ -4,7 +4,7 @@
 
 #include "runtime/launch_observer.h"
 #include "runtime/plan_cache.h"
-#include "runtime/tracer.h"
+#include "runtime/planning/make_plan.h"
 #include "support/counters.h"
 #include "support/error.h"
 

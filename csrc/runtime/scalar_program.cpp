@@ -55,7 +55,7 @@ bool ScalarProgram::replay(const std::vector<const c10::IValue*>& leaves,
       try {
         step.operation(registers);
       } catch (const std::exception&) {
-        return false;  // Tracing this call finds the error again, and leaves it to the fallback.
+        return false;  // Planning this call finds the error again, and leaves it to the fallback.
       }
     } else {
       registers.push_back(step.leaf ? *leaves[*step.leaf] : step.constant);

@@ -10,7 +10,7 @@
 namespace braid::runtime {
 
 /// The arithmetic that a plan does on its scalar inputs, such as `1 - beta ** step`, replayed on
-/// every call. Where tracing depended on a result, the call's result must be the same; all others
+/// every call. Where planning depended on a result, the call's result must be the same; all others
 /// are free to change, and reach the kernels as inputs.
 class ScalarProgram {
  public:

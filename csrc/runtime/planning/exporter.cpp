@@ -1,4 +1,4 @@
-#include "runtime/exporter.h"
+#include "runtime/planning/exporter.h"
 
 #include <unordered_set>
 
@@ -12,9 +12,9 @@ class Exporter {
   Exporter(StandIns& stand_ins, Plan& plan, ir::Graph& graph)
       : stand_ins_(stand_ins), plan_(plan), graph_(graph) {}
 
-  size_t piece_for(const Traced& traced) {
-    const c10::IValue& value = traced.value;
-    if (traced.variable != nullptr) return add(Results::Number{traced.variable->place()});
+  size_t piece_for(const Evaluated& evaluated) {
+    const c10::IValue& value = evaluated.value;
+    if (evaluated.variable != nullptr) return add(Results::Number{evaluated.variable->place()});
     if (!value.isTensor() && !is_container(value) && !value.isCapsule())
       return add(Results::Constant{value});
     const void* identity = value.internalToPointer();
@@ -92,10 +92,11 @@ class Exporter {
 
 }  // namespace
 
-void export_results(std::span<const Traced> outputs, StandIns& stand_ins, Plan& plan,
+void export_results(std::span<const Evaluated> outputs, StandIns& stand_ins, Plan& plan,
                     ir::Graph& graph) {
   Exporter exporter(stand_ins, plan, graph);
-  for (const Traced& output : outputs) plan.results.outputs.push_back(exporter.piece_for(output));
+  for (const Evaluated& output : outputs)
+    plan.results.outputs.push_back(exporter.piece_for(output));
 
   for (const StandIns::Import& import : stand_ins.imports())
     if (import.is_written)

@@ -1,4 +1,4 @@
-#include "runtime/variables.h"
+#include "runtime/planning/variables.h"
 
 #include <algorithm>
 
@@ -16,7 +16,7 @@ bool has_fixed_type(const torch::jit::Node* node) {
 
 }  // namespace
 
-const c10::IValue& Traced::pinned() const {
+const c10::IValue& Evaluated::pinned() const {
   if (variable != nullptr) variable->pin();
   return value;
 }
@@ -31,27 +31,27 @@ ir::Value Variable::load(double limit) {
   return loaded_;
 }
 
-Traced Variables::from_leaf(size_t leaf, const c10::IValue& number) {
+Evaluated Variables::from_leaf(size_t leaf, const c10::IValue& number) {
   return add(plan_.scalars.add_leaf(leaf), number);
 }
 
-Traced Variables::from_operation(const torch::jit::Node* node, std::span<const Traced> operands,
-                                 c10::IValue result) {
-  if (std::ranges::none_of(operands, &Traced::variable)) return {std::move(result)};
-  const auto is_simple = [](const Traced& x) { return is_number(x.value) || x.value.isNone(); };
+Evaluated Variables::from_operation(const torch::jit::Node* node,
+                                    std::span<const Evaluated> operands, c10::IValue result) {
+  if (std::ranges::none_of(operands, &Evaluated::variable)) return {std::move(result)};
+  const auto is_simple = [](const Evaluated& x) { return is_number(x.value) || x.value.isNone(); };
   if (!is_number(result) || !has_fixed_type(node) || !std::ranges::all_of(operands, is_simple)) {
-    for (const Traced& operand : operands) operand.pinned();
+    for (const Evaluated& operand : operands) operand.pinned();
     return {std::move(result)};
   }
   std::vector<ScalarProgram::Register> places;
-  for (const Traced& x : operands)
+  for (const Evaluated& x : operands)
     places.push_back(x.variable != nullptr ? x.variable->place()
                                            : plan_.scalars.add_constant(x.value));
   return add(plan_.scalars.add_operation(node->getOperation(), std::move(places)),
              std::move(result));
 }
 
-Traced Variables::add(ScalarProgram::Register place, c10::IValue number) {
+Evaluated Variables::add(ScalarProgram::Register place, c10::IValue number) {
   Variable& variable = variables_.emplace_back(plan_, graph_, place, number);
   return {std::move(number), &variable};
 }

@@ -1,4 +1,4 @@
-#include "runtime/stand_ins.h"
+#include "runtime/planning/stand_ins.h"
 
 #include <ATen/ops/scalar_tensor.h>
 
@@ -36,7 +36,7 @@ c10::IValue StandIns::stand_in_for(const ops::Tensor& tensor) {
 
 const ops::Tensor& StandIns::tensor_behind(const c10::IValue& stand_in) const {
   const auto found = tensor_by_stand_in_.find(stand_in.unsafeToTensorImpl());
-  invariant(found != tensor_by_stand_in_.end(), "every traced tensor is a stand-in");
+  invariant(found != tensor_by_stand_in_.end(), "every planned tensor is a stand-in");
   return found->second;
 }
 
@@ -46,17 +46,17 @@ StandIns::Import* StandIns::import_behind(const c10::IValue& stand_in) {
   return found != import_by_address_.end() ? found->second : nullptr;
 }
 
-Traced StandIns::element(const c10::IValue& container, size_t index) {
+Evaluated StandIns::element(const c10::IValue& container, size_t index) {
   const Import* import = import_behind(container);
   const bool has_variables = import != nullptr && !import->is_written;
   return {elements_of(container)[index], has_variables ? import->variables[index] : nullptr};
 }
 
-const c10::IValue& StandIns::pin(const Traced& traced) {
-  if (is_container(traced.value))
-    for (size_t index = 0; index < elements_of(traced.value).size(); ++index)
-      pin(element(traced.value, index));
-  return traced.pinned();
+const c10::IValue& StandIns::pin(const Evaluated& evaluated) {
+  if (is_container(evaluated.value))
+    for (size_t index = 0; index < elements_of(evaluated.value).size(); ++index)
+      pin(element(evaluated.value, index));
+  return evaluated.pinned();
 }
 
 const StandIns::Original* StandIns::original_of(const ops::Tensor& tensor) const {
@@ -79,12 +79,12 @@ bool StandIns::are_same(const c10::IValue& a, const c10::IValue& b) {
   return holds;
 }
 
-ops::Argument StandIns::to_argument(const Traced& traced) {
-  if (traced.value.isTensor()) return tensor_behind(traced.value);
-  if (!traced.value.isList()) return plain_argument(traced.value, traced.variable);
+ops::Argument StandIns::to_argument(const Evaluated& evaluated) {
+  if (evaluated.value.isTensor()) return tensor_behind(evaluated.value);
+  if (!evaluated.value.isList()) return plain_argument(evaluated.value, evaluated.variable);
   ops::Argument::List list;
-  for (size_t index = 0; index < elements_of(traced.value).size(); ++index)
-    list.push_back(to_argument(element(traced.value, index)));
+  for (size_t index = 0; index < elements_of(evaluated.value).size(); ++index)
+    list.push_back(to_argument(element(evaluated.value, index)));
   return list;
 }
 

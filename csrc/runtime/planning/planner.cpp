@@ -1,15 +1,15 @@
-#include "runtime/tracer.h"
+#include "runtime/planning/planner.h"
 
 #include <c10/core/DefaultDtype.h>
 #include <c10/core/GradMode.h>
 #include <torch/csrc/jit/ir/constants.h>
 
 #include "runtime/autocast.h"
-#include "runtime/exporter.h"
-#include "runtime/host_ops.h"
-#include "runtime/importer.h"
 #include "runtime/nodes.h"
 #include "runtime/onednn.h"
+#include "runtime/planning/exporter.h"
+#include "runtime/planning/host_ops.h"
+#include "runtime/planning/importer.h"
 
 namespace braid::runtime {
 namespace {
@@ -38,10 +38,10 @@ bool bumps_version(const Node* node, const ops::Call& call, int index) {
   return call.names[index].starts_with("running_") && call["use_input_stats"].boolean();
 }
 
-class Tracer {
+class Planner {
  public:
-  Tracer(const Subgraph& subgraph, const Signature& signature, const GroupOptions& options,
-         Plan& plan, ir::Graph& graph)
+  Planner(const Subgraph& subgraph, const Signature& signature, const GroupOptions& options,
+          Plan& plan, ir::Graph& graph)
       : subgraph_(subgraph),
         options_(options),
         plan_(plan),
@@ -50,23 +50,23 @@ class Tracer {
         variables_(plan, graph),
         importer_(signature, plan, graph, stand_ins_, variables_) {}
 
-  void trace() {
+  void walk() {
     require_plain_modes();
     modes_ = {dtype_of(c10::get_default_dtype_as_scalartype()), c10::GradMode::is_enabled(),
               options_.half_precision, options_.clip_half, current_onednn()};
     for (const Subgraph::Root& root : subgraph_.roots)
       roots_.push_back(importer_.next_root(root.feeds_read));
-    const std::vector<Traced> outputs =
+    const std::vector<Evaluated> outputs =
         run(subgraph_.graph->block(), std::span(roots_).first(subgraph_.input_count));
     current_ = nullptr;
     export_results(outputs, stand_ins_, plan_, graph_);
   }
 
-  /// The node being traced, which is to blame if tracing throws.
+  /// The node being evaluated, which is to blame if the walk throws.
   const Node* current() const { return current_; }
 
  private:
-  std::vector<Traced> run(const Block* block, std::span<const Traced> inputs) {
+  std::vector<Evaluated> run(const Block* block, std::span<const Evaluated> inputs) {
     bind(block->inputs(), inputs);
     for (const Node* node : block->nodes()) {
       if (node->kind() == prim::Constant) continue;
@@ -77,12 +77,12 @@ class Tracer {
     return look_up(block->outputs());
   }
 
-  std::vector<Traced> evaluate(const Node* node) {
+  std::vector<Evaluated> evaluate(const Node* node) {
     if (node->kind() == prim::GetAttr)
       if (const auto root = subgraph_.root_of.find(node->output()); root != subgraph_.root_of.end())
         return {roots_[root->second]};
 
-    const std::vector<Traced> inputs = look_up(node->inputs());
+    const std::vector<Evaluated> inputs = look_up(node->inputs());
     switch (node->kind()) {
       case prim::If: return run(node->blocks()[inputs[0].pinned().toBool() ? 0 : 1], {});
       case prim::Loop: return unroll(node, inputs);
@@ -99,9 +99,9 @@ class Tracer {
 
   /// A loop takes (trip count, condition, carried...), and its body maps (iteration, carried...) to
   /// (condition, carried...).
-  std::vector<Traced> unroll(const Node* loop, const std::vector<Traced>& inputs) {
+  std::vector<Evaluated> unroll(const Node* loop, const std::vector<Evaluated>& inputs) {
     const int64_t trips = inputs[0].pinned().toInt();
-    std::vector<Traced> state(inputs.begin() + 1, inputs.end());
+    std::vector<Evaluated> state(inputs.begin() + 1, inputs.end());
     ++loop_depth_;
     for (int64_t trip = 0; trip < trips && state[0].pinned().toBool(); ++trip) {
       current_ = loop;
@@ -115,25 +115,26 @@ class Tracer {
     return state;
   }
 
-  std::vector<Traced> chunk(const Node* node, const Traced& input) {
+  std::vector<Evaluated> chunk(const Node* node, const Evaluated& input) {
     const ops::Call call{
         graph_,
         modes_,
         {stand_ins_.to_argument(input), node->i(c10::attr::chunks), node->i(c10::attr::dim)},
         {"self", "chunks", "dim"}};
-    std::vector<Traced> pieces;
+    std::vector<Evaluated> pieces;
     for (const ops::Tensor& piece : ops::op_table().find("aten::chunk")->lower(call).tensors())
       pieces.push_back({stand_ins_.stand_in_for(piece)});
     require(pieces.size() == node->outputs().size(), "there are only {} chunks", pieces.size());
     return pieces;
   }
 
-  std::vector<Traced> lower(const Node* node, int32_t origin, const std::vector<Traced>& inputs) {
+  std::vector<Evaluated> lower(const Node* node, int32_t origin,
+                               const std::vector<Evaluated>& inputs) {
     const c10::FunctionSchema& schema = node->schema();
     ops::Call call{graph_, modes_};
     for (const c10::Argument& parameter : schema.arguments())
       call.names.push_back(parameter.name());
-    for (const Traced& input : inputs) call.arguments.push_back(stand_ins_.to_argument(input));
+    for (const Evaluated& input : inputs) call.arguments.push_back(stand_ins_.to_argument(input));
 
     std::optional<torch::jit::Stack> known = known_operands(inputs);
     graph_.set_origins({origin});
@@ -143,7 +144,7 @@ class Tracer {
       if (call[index].is_tensor() && bumps_version(node, call, index))
         note_write(call[index].tensor());
 
-    std::vector<Traced> outputs;
+    std::vector<Evaluated> outputs;
     for (size_t index = 0; const c10::Argument& returned : schema.returns())
       outputs.push_back({stand_ins_.from_argument(
           schema.returns().size() == 1 ? result : result.list().at(index++), returned.type())});
@@ -154,7 +155,7 @@ class Tracer {
   }
 
   /// The node's real operands, if it works on 0-dim tensors whose numbers are known.
-  std::optional<torch::jit::Stack> known_operands(const std::vector<Traced>& inputs) const {
+  std::optional<torch::jit::Stack> known_operands(const std::vector<Evaluated>& inputs) const {
     if (inputs.empty() || !inputs[0].value.isTensor()) return std::nullopt;
     torch::jit::Stack stack;
     for (const auto& [value, variable] : inputs) {
@@ -170,7 +171,8 @@ class Tracer {
     return stack;
   }
 
-  /// Traced size arithmetic runs on 0-dim tensors, and later nodes need its results as numbers.
+  /// torch.jit.trace records size arithmetic on 0-dim tensors, and later nodes need its results as
+  /// numbers.
   void fold(const Node* node, torch::jit::Stack operands, const ops::Tensor& result) {
     if (ir::is_half(result.dtype()) || (result.source() >= 0 && !writes_first_argument(node)))
       return;
@@ -187,15 +189,15 @@ class Tracer {
     plan_.bumped_leaves.push_back(*original.leaf);
   }
 
-  void bind(Values values, std::span<const Traced> traced) {
-    invariant(values.size() == traced.size(), "a node gives as many values as it has outputs");
+  void bind(Values values, std::span<const Evaluated> results) {
+    invariant(values.size() == results.size(), "a node gives as many values as it has outputs");
     for (size_t index = 0; index < values.size(); ++index)
-      environment_[values[index]] = traced[index];
+      environment_[values[index]] = results[index];
   }
 
   /// A constant is imported at its first use, so one in a branch not taken can be of any kind.
-  std::vector<Traced> look_up(Values values) {
-    std::vector<Traced> found;
+  std::vector<Evaluated> look_up(Values values) {
+    std::vector<Evaluated> found;
     found.reserve(values.size());
     for (const torch::jit::Value* value : values) {
       auto place = environment_.find(value);
@@ -217,52 +219,30 @@ class Tracer {
   Variables variables_;
   Importer importer_;
   ops::Modes modes_;
-  std::vector<Traced> roots_;
-  std::unordered_map<const torch::jit::Value*, Traced> environment_;
+  std::vector<Evaluated> roots_;
+  std::unordered_map<const torch::jit::Value*, Evaluated> environment_;
   const Node* current_ = nullptr;
   int loop_depth_ = 0;
   int64_t unrolled_nodes_ = 0;
 };
 
-std::unique_ptr<Plan> trace(const Subgraph& subgraph, const Signature& signature,
-                            const GroupOptions& options,
-                            std::optional<std::vector<Overlap>> overlaps, ir::Graph& graph) {
+}  // namespace
+
+std::unique_ptr<Plan> plan_call(const Subgraph& subgraph, const Signature& signature,
+                                const GroupOptions& options,
+                                std::optional<std::vector<Overlap>> overlaps, ir::Graph& graph) {
   auto plan = std::make_unique<Plan>();
   plan->signature = signature.words();
   plan->overlaps = std::move(overlaps);
-  Tracer tracer(subgraph, signature, options, *plan, graph);
+  Planner planner(subgraph, signature, options, *plan, graph);
   try {
-    tracer.trace();
+    planner.walk();
   } catch (const Unsupported& refusal) {
-    const Node* node = tracer.current();
+    const Node* node = planner.current();
     plan->refusal = {node != nullptr
                          ? fmt::format("{}: {}", node->kind().toUnqualString(), refusal.what())
                          : refusal.what(),
                      node};
-  }
-  return plan;
-}
-
-}  // namespace
-
-std::unique_ptr<Plan> make_plan(const Subgraph& subgraph, Signature& signature,
-                                const GroupOptions& options, engine::ConstantPool& constants) {
-  // Whether inputs share memory matters only if they are written to, which a first trace finds out.
-  std::optional<ir::Graph> graph(std::in_place);
-  std::unique_ptr<Plan> plan = trace(subgraph, signature, options, std::nullopt, *graph);
-  if (!plan->refusal && (plan->writes_inputs || !plan->results.assignments.empty())) {
-    plan->overlaps = signature.overlaps();
-    if (!plan->overlaps->empty())
-      plan = trace(subgraph, signature, options, plan->overlaps, graph.emplace());
-  }
-  if (plan->refusal || (graph->outputs().empty() && graph->effects().empty())) return plan;
-
-  try {
-    const engine::Settings settings{.threads = available_threads(), .winograd = options.winograd};
-    plan->executable =
-        std::make_unique<engine::Executable>(*graph, subgraph.origin_names, settings, constants);
-  } catch (const Unsupported& refusal) {
-    plan->refusal = {refusal.what()};
   }
   return plan;
 }

@@ -3,11 +3,11 @@
 #include <functional>
 #include <unordered_map>
 
-#include "runtime/stand_ins.h"
+#include "runtime/planning/stand_ins.h"
 
 namespace braid::runtime {
 
-/// Brings the call's arguments and the graph's constants into a trace. Throws Unsupported for a
+/// Brings the call's arguments and the graph's constants into a plan. Throws Unsupported for a
 /// tensor that the plan cannot take.
 class Importer {
  public:
@@ -16,9 +16,9 @@ class Importer {
            Variables& variables);
 
   /// Must be called for each root in order.
-  Traced next_root(bool feeds_read);
+  Evaluated next_root(bool feeds_read);
 
-  Traced constant(const c10::IValue& value);
+  Evaluated constant(const c10::IValue& value);
 
  private:
   struct Placement {
@@ -26,11 +26,12 @@ class Importer {
     int64_t offset = 0;
   };
 
-  Traced next_leaf(bool feeds_read);
-  Traced container(StandIns::Original original,
-                   const std::function<Traced(const c10::IValue&)>& import_element);
-  Traced other(StandIns::Original original);
-  Traced tensor(StandIns::Original original, Placement placement, std::optional<ir::Scalar> number);
+  Evaluated next_leaf(bool feeds_read);
+  Evaluated container(StandIns::Original original,
+                      const std::function<Evaluated(const c10::IValue&)>& import_element);
+  Evaluated other(StandIns::Original original);
+  Evaluated tensor(StandIns::Original original, Placement placement,
+                   std::optional<ir::Scalar> number);
   std::shared_ptr<ops::Storage> input_storage(size_t leaf, int64_t length);
   void place_overlapping_leaves();
 

@@ -5,11 +5,11 @@
 #include <unordered_map>
 #include <vector>
 
-#include "runtime/variables.h"
+#include "runtime/planning/variables.h"
 
 namespace braid::runtime {
 
-/// Tracing works on IValues, so that torch's own operators can run on them, but never on the real
+/// Planning works on IValues, so that torch's own operators can run on them, but never on the real
 /// ones. A tensor's stand-in has its metadata and no data, a container's is a copy that holds
 /// stand-ins, and any other object's is an empty capsule. This class knows what each stands for.
 class StandIns {
@@ -20,7 +20,7 @@ class StandIns {
     std::optional<size_t> leaf;  ///< none for a constant of the graph
   };
 
-  /// A tensor from outside. Its index is the `source` of its traced tensor and all views of that.
+  /// A tensor from outside. Its index is the `source` of its planned tensor and all views of that.
   struct Source {
     Original original;
     ops::Tensor tensor;
@@ -49,14 +49,14 @@ class StandIns {
   const std::vector<Source>& sources() const { return sources_; }
   const std::deque<Import>& imports() const { return imports_; }
 
-  Traced element(const c10::IValue& container, size_t index);
+  Evaluated element(const c10::IValue& container, size_t index);
   /// Ties the plan to the value and to every number inside it.
-  const c10::IValue& pin(const Traced& traced);
+  const c10::IValue& pin(const Evaluated& evaluated);
 
   /// Python's `is`. If it depends on which tensors the caller passed, so does the plan.
   bool are_same(const c10::IValue& a, const c10::IValue& b);
 
-  ops::Argument to_argument(const Traced& traced);
+  ops::Argument to_argument(const Evaluated& evaluated);
   c10::IValue from_argument(const ops::Argument& argument, const c10::TypePtr& type);
 
   /// The real tensor that a stand-in equals on every call, if it is 0-dim and its number is known.

@@ -10,8 +10,8 @@ namespace braid::runtime {
 
 class Variable;
 
-/// What tracing knows of a TorchScript value: what it is in this call, with stand-ins for tensors.
-struct Traced {
+/// What planning knows of a TorchScript value: what it is in this call, with stand-ins for tensors.
+struct Evaluated {
   c10::IValue value;
   Variable* variable = nullptr;  ///< for a number that depends on the call's scalar inputs
 
@@ -19,7 +19,7 @@ struct Traced {
   const c10::IValue& pinned() const;
 };
 
-/// A register of the plan's ScalarProgram, as tracing sees it.
+/// A register of the plan's ScalarProgram, as planning sees it.
 class Variable final : public ops::Variable {
  public:
   Variable(Plan& plan, ir::Graph& graph, ScalarProgram::Register place, c10::IValue present)
@@ -43,15 +43,15 @@ class Variables {
  public:
   Variables(Plan& plan, ir::Graph& graph) : plan_(plan), graph_(graph) {}
 
-  Traced from_leaf(size_t leaf, const c10::IValue& number);
+  Evaluated from_leaf(size_t leaf, const c10::IValue& number);
 
   /// `result` is what `operation` gave for the operands. It is a variable if the call can be
   /// replayed and some operand is one; if it cannot be replayed, the operands are pinned.
-  Traced from_operation(const torch::jit::Node* node, std::span<const Traced> operands,
-                        c10::IValue result);
+  Evaluated from_operation(const torch::jit::Node* node, std::span<const Evaluated> operands,
+                           c10::IValue result);
 
  private:
-  Traced add(ScalarProgram::Register place, c10::IValue number);
+  Evaluated add(ScalarProgram::Register place, c10::IValue number);
 
   Plan& plan_;
   ir::Graph& graph_;

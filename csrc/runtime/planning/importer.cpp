@@ -1,4 +1,4 @@
-#include "runtime/importer.h"
+#include "runtime/planning/importer.h"
 
 #include <map>
 
@@ -45,12 +45,12 @@ void Importer::place_overlapping_leaves() {
     placements_[overlap.leaf].storage = placements_[overlap.anchor].storage;
 }
 
-Traced Importer::next_root(bool feeds_read) {
+Evaluated Importer::next_root(bool feeds_read) {
   if (next_leaf_ == 0 && plan_.overlaps) place_overlapping_leaves();
   return next_leaf(feeds_read);
 }
 
-Traced Importer::next_leaf(bool feeds_read) {
+Evaluated Importer::next_leaf(bool feeds_read) {
   const size_t leaf = next_leaf_++;
   const c10::IValue& value = *leaves_[leaf];
   if (value.isInt() || value.isDouble()) return variables_.from_leaf(leaf, value);
@@ -67,7 +67,7 @@ Traced Importer::next_leaf(bool feeds_read) {
       feeds_read && real.dim() == 0 ? std::optional(item_of(real)) : std::nullopt);
 }
 
-Traced Importer::constant(const c10::IValue& value) {
+Evaluated Importer::constant(const c10::IValue& value) {
   if (value.isInt() || value.isDouble()) return {value};
   if (is_container(value))
     return container({value}, [&](const c10::IValue& element) { return constant(element); });
@@ -84,14 +84,14 @@ Traced Importer::constant(const c10::IValue& value) {
                 std::nullopt);
 }
 
-Traced Importer::container(StandIns::Original original,
-                           const std::function<Traced(const c10::IValue&)>& import_element) {
+Evaluated Importer::container(StandIns::Original original,
+                              const std::function<Evaluated(const c10::IValue&)>& import_element) {
   std::vector<c10::IValue> elements;
   std::vector<Variable*> variables;
   for (const c10::IValue& element : elements_of(original.value)) {
-    Traced traced = import_element(element);
-    elements.push_back(std::move(traced.value));
-    variables.push_back(traced.variable);
+    Evaluated evaluated = import_element(element);
+    elements.push_back(std::move(evaluated.value));
+    variables.push_back(evaluated.variable);
   }
   c10::IValue copy = original.value.isList()
                          ? list_of(original.value.toList().elementType(), std::move(elements))
@@ -99,21 +99,21 @@ Traced Importer::container(StandIns::Original original,
   return {stand_ins_.add_import({std::move(original), std::move(copy), std::move(variables)})};
 }
 
-Traced Importer::other(StandIns::Original original) {
+Evaluated Importer::other(StandIns::Original original) {
   const c10::IValue& value = original.value;
   if (value.isNone() || value.isBool() || value.isString() || value.isDevice()) return {value};
   c10::IValue capsule = c10::IValue::make_capsule(c10::make_intrusive<torch::CustomClassHolder>());
   return {stand_ins_.add_import({std::move(original), std::move(capsule)})};
 }
 
-Traced Importer::tensor(StandIns::Original original, Placement placement,
-                        std::optional<ir::Scalar> number) {
+Evaluated Importer::tensor(StandIns::Original original, Placement placement,
+                           std::optional<ir::Scalar> number) {
   const at::Tensor real = original.value.toTensor();
   const ir::Geometry geometry{real.sizes().vec(), real.strides().vec(), placement.offset};
-  const ops::Tensor traced(std::move(placement.storage), geometry,
-                           std::ssize(stand_ins_.sources()));
-  if (real.unsafeGetTensorImpl()->is_wrapped_number()) traced.mark_as_wrapped_number();
-  return {stand_ins_.add_source({std::move(original), traced, geometry, number})};
+  const ops::Tensor evaluated(std::move(placement.storage), geometry,
+                              std::ssize(stand_ins_.sources()));
+  if (real.unsafeGetTensorImpl()->is_wrapped_number()) evaluated.mark_as_wrapped_number();
+  return {stand_ins_.add_source({std::move(original), evaluated, geometry, number})};
 }
 
 std::shared_ptr<Storage> Importer::input_storage(size_t leaf, int64_t length) {

@@ -1,4 +1,4 @@
-#include "runtime/host_ops.h"
+#include "runtime/planning/host_ops.h"
 
 #include <algorithm>
 
@@ -21,7 +21,7 @@ bool holds_anywhere(const c10::IValue& value, Test test) {
 bool is_stand_in(const c10::IValue& value) { return value.isTensor() || value.isCapsule(); }
 
 /// A stand-in has none of the data of the value that it stands for.
-void require_faithful_operands(const Node* node, std::span<const Traced> inputs) {
+void require_faithful_operands(const Node* node, std::span<const Evaluated> inputs) {
   const c10::Symbol kind = node->kind();
   const auto& parameters = node->schema().arguments();
   for (size_t index = 0; index < inputs.size(); ++index) {
@@ -33,17 +33,17 @@ void require_faithful_operands(const Node* node, std::span<const Traced> inputs)
   }
 }
 
-std::vector<Traced> unpack(const c10::IValue& container, size_t first, size_t count,
-                           StandIns& stand_ins) {
-  std::vector<Traced> elements;
+std::vector<Evaluated> unpack(const c10::IValue& container, size_t first, size_t count,
+                              StandIns& stand_ins) {
+  std::vector<Evaluated> elements;
   for (size_t index = first; index < first + count; ++index)
     elements.push_back(stand_ins.element(container, index));
   return elements;
 }
 
-c10::IValue pack(const c10::TypePtr& type, std::span<const Traced> parts) {
+c10::IValue pack(const c10::TypePtr& type, std::span<const Evaluated> parts) {
   std::vector<c10::IValue> elements;
-  for (const Traced& part : parts) elements.push_back(part.pinned());
+  for (const Evaluated& part : parts) elements.push_back(part.pinned());
   if (const auto list = type->cast<c10::ListType>())
     return list_of(list->getElementType(), std::move(elements));
   return tuple_of(type->expect<c10::TupleType>(), std::move(elements));
@@ -57,8 +57,8 @@ bool is_instance(const Node* node, const c10::IValue& value) {
   });
 }
 
-std::vector<Traced> evaluate_structural(const Node* node, std::span<const Traced> inputs,
-                                        StandIns& stand_ins) {
+std::vector<Evaluated> evaluate_structural(const Node* node, std::span<const Evaluated> inputs,
+                                           StandIns& stand_ins) {
   switch (node->kind()) {
     case prim::ListConstruct:
     case prim::TupleConstruct: return {{pack(node->output()->type(), inputs)}};
@@ -83,24 +83,25 @@ std::vector<Traced> evaluate_structural(const Node* node, std::span<const Traced
 }
 
 /// Indexing and unwrapping hand a variable on as it is, and `len` and `is` look at none.
-std::optional<Traced> forward(const Node* node, std::span<const Traced> inputs,
-                              StandIns& stand_ins) {
+std::optional<Evaluated> forward(const Node* node, std::span<const Evaluated> inputs,
+                                 StandIns& stand_ins) {
   const c10::Symbol kind = node->kind();
   if ((kind == aten::_unwrap_optional || kind == prim::unchecked_unwrap_optional) &&
       !inputs[0].value.isNone())
     return inputs[0];
   if (kind == aten::__is__ || kind == aten::__isnot__)
-    return Traced{stand_ins.are_same(inputs[0].value, inputs[1].value) == (kind == aten::__is__)};
+    return Evaluated{stand_ins.are_same(inputs[0].value, inputs[1].value) ==
+                     (kind == aten::__is__)};
   if (inputs.empty() || !is_container(inputs[0].value)) return std::nullopt;
   const int64_t length = std::ssize(elements_of(inputs[0].value));
-  if (kind == aten::len) return Traced{length};
+  if (kind == aten::len) return Evaluated{length};
   if (kind != aten::__getitem__ && kind != prim::TupleIndex) return std::nullopt;
   const int64_t index = inputs[1].pinned().toInt();
   require(index >= -length && index < length, "index {} is out of range", index);
   return stand_ins.element(inputs[0].value, index < 0 ? index + length : index);
 }
 
-c10::IValue known_operand(const Traced& input, const StandIns& stand_ins) {
+c10::IValue known_operand(const Evaluated& input, const StandIns& stand_ins) {
   std::optional<at::Tensor> known = stand_ins.known_tensor(input.value);
   require(known.has_value(), "it reads a tensor's data");
   return *std::move(known);
@@ -115,16 +116,17 @@ void note_list_write(const c10::IValue& list, StandIns& stand_ins) {
 
 }  // namespace
 
-std::vector<Traced> evaluate_on_host(const Node* node, std::span<const Traced> inputs,
-                                     StandIns& stand_ins, Variables& variables) {
+std::vector<Evaluated> evaluate_on_host(const Node* node, std::span<const Evaluated> inputs,
+                                        StandIns& stand_ins, Variables& variables) {
   if (is_structural(node->kind())) return evaluate_structural(node, inputs, stand_ins);
   if (is_read(node)) return {{run_operator(node, {known_operand(inputs[0], stand_ins)})[0]}};
   require(is_host_op(node), "it has no lowering");
-  if (std::optional<Traced> result = forward(node, inputs, stand_ins)) return {*std::move(result)};
+  if (std::optional<Evaluated> result = forward(node, inputs, stand_ins))
+    return {*std::move(result)};
 
   require_faithful_operands(node, inputs);
   torch::jit::Stack stack;
-  for (const Traced& input : inputs) {
+  for (const Evaluated& input : inputs) {
     // Only an input's own numbers can vary, so a list that is built here needs no walk.
     const bool is_imported = stand_ins.import_behind(input.value) != nullptr;
     stack.push_back(is_imported ? stand_ins.pin(input) : input.value);
@@ -132,7 +134,7 @@ std::vector<Traced> evaluate_on_host(const Node* node, std::span<const Traced> i
   if (writes_first_argument(node)) note_list_write(stack[0], stand_ins);
   if (node->schema().is_vararg()) stack.emplace_back(std::ssize(inputs));
 
-  const auto pin_inputs = [&] { std::ranges::for_each(inputs, &Traced::pinned); };
+  const auto pin_inputs = [&] { std::ranges::for_each(inputs, &Evaluated::pinned); };
   try {
     stack = run_operator(node, std::move(stack));
   } catch (const Unsupported&) {
@@ -141,7 +143,7 @@ std::vector<Traced> evaluate_on_host(const Node* node, std::span<const Traced> i
   }
   if (stack.size() == 1) return {variables.from_operation(node, inputs, std::move(stack[0]))};
   pin_inputs();
-  std::vector<Traced> outputs;
+  std::vector<Evaluated> outputs;
   for (c10::IValue& value : stack) outputs.push_back({std::move(value)});
   return outputs;
 }
