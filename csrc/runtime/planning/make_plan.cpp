@@ -1,6 +1,7 @@
 #include "runtime/planning/make_plan.h"
 
 #include "runtime/planning/planner.h"
+#include "support/error.h"
 
 namespace braid::runtime {
 
