@@ -31,7 +31,9 @@ set_target_properties(braid _C PROPERTIES
 file(STRINGS ${TORCH_ROOT}/version.py version_line REGEX "^__version__")
 string(REGEX MATCH "[0-9]+\\.[0-9]+" TORCH_MINOR_VERSION "${version_line}")
 file(CONFIGURE OUTPUT ${package}/torch_version.txt CONTENT "${TORCH_MINOR_VERSION}\n")
-configure_file(${PROJECT_SOURCE_DIR}/csrc/braid/braid.h ${package}/include/braid/braid.h COPYONLY)
+foreach(header braid/braid.h braid/options.h)
+  configure_file(${PROJECT_SOURCE_DIR}/csrc/${header} ${package}/include/${header} COPYONLY)
+endforeach()
 configure_file(BraidConfig.cmake.in ${package}/cmake/BraidConfig.cmake @ONLY)
 
 install(TARGETS braid _C LIBRARY DESTINATION .)

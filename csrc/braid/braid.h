@@ -5,27 +5,12 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <optional>
-#include <set>
 #include <string>
 
+#include <braid/options.h>
 #include <torch/csrc/jit/api/module.h>
 
-#define BRAID_API __attribute__((visibility("default")))
-
 namespace braid {
-
-/// Kinds are qualified, such as "aten::add". Invalid options throw std::invalid_argument.
-struct BRAID_API Options {
-  std::optional<std::set<std::string>> only;  ///< the kinds that may fuse
-  std::set<std::string> block;                ///< the kinds that may not
-  int64_t min_group_size = 1;                 ///< in nodes, constants apart
-  std::optional<int64_t> max_group_size;
-  int64_t start_index = 0;  ///< only top-level nodes in [start_index, end_index) may fuse
-  std::optional<int64_t> end_index;
-  bool strict = false;   ///< raise where a group would fall back to the original ops
-  bool winograd = true;  ///< let 3x3 convolutions use Winograd's algorithm
-};
 
 /// Forms groups in place. An executor that has already copied the graph is unaffected.
 BRAID_API void fuse(torch::jit::Graph& graph, const Options& options = {});

@@ -70,7 +70,7 @@ struct Executable::Parts {
 
 Executable::Executable(const ir::Graph& graph, const std::vector<std::string>& origin_names,
                        const Settings& settings, ConstantPool& constants) {
-  const schedule::Config config{codegen::host_target(), settings.threads, settings.winograd};
+  const schedule::Config config{codegen::host_target(), settings.threads, settings.options};
   std::unique_ptr<ir::Graph> rewritten = schedule::rewrite(graph, config);
 
   const std::vector<ir::Value> chosen = schedule::choose_constants(*rewritten);

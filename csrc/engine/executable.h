@@ -6,12 +6,13 @@
 
 #include "engine/constant_pool.h"
 #include "ir/graph.h"
+#include "support/compile_options.h"
 
 namespace braid::engine {
 
 struct Settings {
   int threads = 1;
-  bool winograd = true;
+  CompileOptions options;
 };
 
 struct KernelInfo {

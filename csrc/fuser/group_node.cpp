@@ -154,10 +154,10 @@ bool is_group(const Node* node) { return is_one_of(node, {group_kind(false), gro
 Node* create_group(Graph& graph, const Settings& settings) {
   register_group_operators();
   auto subgraph = std::make_shared<Graph>();
-  const runtime::GroupOptions options{.strict = settings.strict,
-                                      .winograd = settings.winograd,
-                                      .half_precision = settings.glow.half_precision,
-                                      .clip_half = settings.glow.clip_half};
+  CompileOptions options{.strict = settings.strict, .winograd = settings.winograd};
+  if (settings.glow.half_precision) {
+    options.rounding = settings.glow.clip_half ? Rounding::SaturatedFloat16 : Rounding::Float16;
+  }
   return graph.create(group_kind(settings.glow.groups), 0)
       ->g_(attr::Subgraph, subgraph)
       ->t_(shared_attribute(),

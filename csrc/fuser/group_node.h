@@ -15,11 +15,11 @@ namespace braid::fuser {
 /// What all copies of one node share. It lives as long as the last graph or executor that has one.
 class SharedGroup {
  public:
-  SharedGroup(GraphPtr subgraph, runtime::GroupOptions options, bool compares = false)
+  SharedGroup(GraphPtr subgraph, CompileOptions options, bool compares = false)
       : subgraph_(std::move(subgraph)), options_(options), compares_(compares) {}
 
   const GraphPtr& subgraph() const { return subgraph_; }
-  const runtime::GroupOptions& options() const { return options_; }
+  const CompileOptions& options() const { return options_; }
   /// Whether each call is also checked against TorchScript, as torch_glow can ask.
   bool compares() const { return compares_; }
 
@@ -28,7 +28,7 @@ class SharedGroup {
 
  private:
   GraphPtr subgraph_;
-  runtime::GroupOptions options_;
+  CompileOptions options_;
   bool compares_;
   std::once_flag made_;
   std::optional<runtime::Group> runner_;

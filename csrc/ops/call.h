@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "ops/argument.h"
+#include "support/compile_options.h"
 #include "support/error.h"
 
 namespace braid::ops {
@@ -18,9 +19,8 @@ struct OneDnn {
 /// The state outside its arguments that an op's result depends on. A plan is guarded by all of it.
 struct Modes {
   DType default_dtype = DType::Float32;
-  bool grad_enabled = false;    ///< even then, no tensor that reaches a lowering needs a gradient
-  bool half_precision = false;  ///< float32 results round to float16
-  bool clip_half = false;       ///< ...and saturate instead of overflowing
+  bool grad_enabled = false;  ///< even then, no tensor that reaches a lowering needs a gradient
+  Rounding rounding = Rounding::None;
   OneDnn onednn;
 };
 

@@ -55,8 +55,8 @@ void require_plain_cpu_options(const Call& call) {
     require(call[flag].is_none() || !call[flag].boolean(), "{} is set", flag);
 }
 
-/// Lowers as torch_glow's fp16 mode does: each float32 tensor that the op computes is rounded.
-Argument lower_in_half_precision(const Lowering& lowering, const Call& call) {
+/// Rounds each float32 tensor that the op computes to float16.
+Argument lower_and_round(const Lowering& lowering, const Call& call) {
   std::vector<std::pair<const Storage*, Value>> before;
   for (const Tensor& x : tensors_in(call.arguments))
     before.emplace_back(x.storage().get(), x.storage()->contents());
@@ -67,7 +67,8 @@ Argument lower_in_half_precision(const Lowering& lowering, const Call& call) {
     if (x.dtype() != DType::Float32 || std::ranges::count(before, after) > 0) continue;
     const Value value = x.read();
     const double limit = greatest_finite(DType::Float16);
-    x.write(ir::cast(call.modes.clip_half ? clamp(value, -limit, limit) : value, DType::Float16));
+    const bool saturates = call.modes.rounding == Rounding::SaturatedFloat16;
+    x.write(ir::cast(saturates ? clamp(value, -limit, limit) : value, DType::Float16));
   }
   return result;
 }
@@ -79,7 +80,7 @@ Argument Entry::lower(const Call& call) const {
   for (const Condition& condition : conditions)
     require(condition.holds(call[condition.argument]), "{} is not {}", condition.argument,
             condition.expected);
-  return call.modes.half_precision ? lower_in_half_precision(lowering, call) : lowering(call);
+  return call.modes.rounding == Rounding::None ? lowering(call) : lower_and_round(lowering, call);
 }
 
 Table::Definition Table::define(std::string_view schemas, const Lowering& lowering) {

@@ -52,7 +52,7 @@ CallRecorder::~CallRecorder() { thread_state.recorder = outer_; }
 
 class Group::State {
  public:
-  State(std::shared_ptr<torch::jit::Graph> graph, GroupOptions options)
+  State(std::shared_ptr<torch::jit::Graph> graph, CompileOptions options)
       : subgraph_(std::move(graph)), options_(options) {}
 
   void run(torch::jit::Stack& stack) {
@@ -108,14 +108,14 @@ class Group::State {
   }
 
   const Subgraph subgraph_;  // Owns the weights, so it outlives the pool and the plans.
-  const GroupOptions options_;
+  const CompileOptions options_;
   engine::ConstantPool constants_;
   PlanCache plans_;
   ForkSafeMutex code_mutex_;
   std::unique_ptr<torch::jit::Code> code_;
 };
 
-Group::Group(std::shared_ptr<torch::jit::Graph> subgraph, GroupOptions options)
+Group::Group(std::shared_ptr<torch::jit::Graph> subgraph, CompileOptions options)
     : state_(std::make_unique<State>(std::move(subgraph), options)) {}
 
 Group::~Group() = default;

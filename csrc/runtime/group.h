@@ -7,15 +7,9 @@
 
 #include <torch/csrc/jit/ir/ir.h>
 
-namespace braid::runtime {
+#include "support/compile_options.h"
 
-/// The options that outlive partitioning.
-struct GroupOptions {
-  bool strict = false;  ///< raise where the group would fall back
-  bool winograd = true;
-  bool half_precision = false;  ///< torch_glow's fp16 mode: float32 results round to float16
-  bool clip_half = false;       ///< ...and saturate instead of overflowing
-};
+namespace braid::runtime {
 
 struct KernelReport {
   std::string name;
@@ -50,7 +44,7 @@ class CallRecorder {
 /// packed once; tensors that arrive as inputs or attributes are read afresh on every call.
 class Group {
  public:
-  Group(std::shared_ptr<torch::jit::Graph> subgraph, GroupOptions options);
+  Group(std::shared_ptr<torch::jit::Graph> subgraph, CompileOptions options);
   ~Group();
 
   /// Replaces the subgraph's inputs, on top of the stack, with its outputs. Thread-safe.

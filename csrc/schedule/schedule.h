@@ -7,13 +7,14 @@
 #include "ir/graph.h"
 #include "schedule/nest.h"
 #include "schedule/target.h"
+#include "support/compile_options.h"
 
 namespace braid::schedule {
 
 struct Config {
   Target target;
   int64_t threads = 1;
-  bool winograd = true;
+  CompileOptions options;
 };
 
 /// Contents that are written once. A write in place makes a new buffer in the same memory, so that

@@ -63,11 +63,11 @@ class Decoder {
     const uint64_t flags = number();
     block(graph_->block());
     require(bytes_.empty(), "a group's program is too long");
-    return {graph_,
-            {.strict = (flags & 1) != 0,
-             .winograd = (flags & 2) != 0,
-             .half_precision = (flags & 4) != 0,
-             .clip_half = (flags & 8) != 0}};
+    CompileOptions options{.strict = (flags & 1) != 0, .winograd = (flags & 2) != 0};
+    if ((flags & 4) != 0) {
+      options.rounding = (flags & 8) != 0 ? Rounding::SaturatedFloat16 : Rounding::Float16;
+    }
+    return {graph_, options};
   }
 
  private:

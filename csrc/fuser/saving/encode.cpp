@@ -23,9 +23,9 @@ void append_number(uint64_t value, std::string& bytes) {
 
 class Encoder {
  public:
-  SavedForm run(Graph& subgraph, const runtime::GroupOptions& options) {
-    number(options.strict | options.winograd << 1 | options.half_precision << 2 |
-           options.clip_half << 3);
+  SavedForm run(Graph& subgraph, const CompileOptions& options) {
+    number(options.strict | options.winograd << 1 | (options.rounding != Rounding::None) << 2 |
+           (options.rounding == Rounding::SaturatedFloat16) << 3);
     block(subgraph.block());
     return {seal(bytes_), weights_};
   }
@@ -143,7 +143,7 @@ at::Tensor seal(std::string_view body) {
   return program;
 }
 
-SavedForm encode(Graph& subgraph, const runtime::GroupOptions& options) {
+SavedForm encode(Graph& subgraph, const CompileOptions& options) {
   return Encoder().run(subgraph, options);
 }
 

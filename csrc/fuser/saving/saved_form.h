@@ -15,11 +15,11 @@ struct SavedForm {
 
 struct Decoded {
   GraphPtr subgraph;
-  runtime::GroupOptions options;
+  CompileOptions options;
 };
 
 /// The subgraph's types must be plain.
-SavedForm encode(Graph& subgraph, const runtime::GroupOptions& options);
+SavedForm encode(Graph& subgraph, const CompileOptions& options);
 
 /// Throws c10::Error if the form is damaged, or newer than this build.
 Decoded decode(const SavedForm& saved);

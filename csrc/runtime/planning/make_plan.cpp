@@ -6,7 +6,7 @@
 namespace braid::runtime {
 
 std::unique_ptr<Plan> make_plan(const Subgraph& subgraph, Signature& signature,
-                                const GroupOptions& options, engine::ConstantPool& constants) {
+                                const CompileOptions& options, engine::ConstantPool& constants) {
   // Whether inputs share memory matters only if they are written to, which a first walk finds out.
   std::optional<ir::Graph> graph(std::in_place);
   std::unique_ptr<Plan> plan = plan_call(subgraph, signature, options, std::nullopt, *graph);
@@ -18,7 +18,7 @@ std::unique_ptr<Plan> make_plan(const Subgraph& subgraph, Signature& signature,
   if (plan->refusal || (graph->outputs().empty() && graph->effects().empty())) return plan;
 
   try {
-    const engine::Settings settings{.threads = available_threads(), .winograd = options.winograd};
+    const engine::Settings settings{.threads = available_threads(), .options = options};
     plan->executable =
         std::make_unique<engine::Executable>(*graph, subgraph.origin_names, settings, constants);
   } catch (const Unsupported& refusal) {

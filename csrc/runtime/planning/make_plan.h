@@ -11,6 +11,6 @@ namespace braid::runtime {
 /// Interprets the subgraph on a call's arguments, lowering its tensor ops and evaluating all else,
 /// and compiles the result. What cannot be compiled gives a plan with a refusal.
 std::unique_ptr<Plan> make_plan(const Subgraph& subgraph, Signature& signature,
-                                const GroupOptions& options, engine::ConstantPool& constants);
+                                const CompileOptions& options, engine::ConstantPool& constants);
 
 }  // namespace braid::runtime

@@ -40,7 +40,7 @@ bool bumps_version(const Node* node, const ops::Call& call, int index) {
 
 class Planner {
  public:
-  Planner(const Subgraph& subgraph, const Signature& signature, const GroupOptions& options,
+  Planner(const Subgraph& subgraph, const Signature& signature, const CompileOptions& options,
           Plan& plan, ir::Graph& graph)
       : subgraph_(subgraph),
         options_(options),
@@ -53,7 +53,7 @@ class Planner {
   void walk() {
     require_plain_modes();
     modes_ = {dtype_of(c10::get_default_dtype_as_scalartype()), c10::GradMode::is_enabled(),
-              options_.half_precision, options_.clip_half, current_onednn()};
+              options_.rounding, current_onednn()};
     for (const Subgraph::Root& root : subgraph_.roots)
       roots_.push_back(importer_.next_root(root.feeds_read));
     const std::vector<Evaluated> outputs =
@@ -212,7 +212,7 @@ class Planner {
   }
 
   const Subgraph& subgraph_;
-  const GroupOptions& options_;
+  const CompileOptions& options_;
   Plan& plan_;
   ir::Graph& graph_;
   StandIns stand_ins_;
@@ -229,7 +229,7 @@ class Planner {
 }  // namespace
 
 std::unique_ptr<Plan> plan_call(const Subgraph& subgraph, const Signature& signature,
-                                const GroupOptions& options,
+                                const CompileOptions& options,
                                 std::optional<std::vector<Overlap>> overlaps, ir::Graph& graph) {
   auto plan = std::make_unique<Plan>();
   plan->signature = signature.words();

@@ -14,7 +14,7 @@ namespace braid::runtime {
 /// all else. The plan lacks only its executable. What cannot be lowered gives a plan with a
 /// refusal.
 std::unique_ptr<Plan> plan_call(const Subgraph& subgraph, const Signature& signature,
-                                const GroupOptions& options,
+                                const CompileOptions& options,
                                 std::optional<std::vector<Overlap>> overlaps, ir::Graph& graph);
 
 }  // namespace braid::runtime

@@ -116,7 +116,7 @@ Value repeat_channels(Value x, int64_t count) {
 int64_t winograd_tile(const ProductBuilder& builder, const Convolving& c, int64_t largest) {
   const Shape ones{1, 1};
   const Shape& filter = c.w->shape;
-  const bool applies = builder.config().winograd && c.w->is_constant &&
+  const bool applies = builder.config().options.winograd && c.w->is_constant &&
                        c.w->dtype == ir::DType::Float32 && c.window.groups == 1 &&
                        c.window.stride == ones && c.window.dilation == ones && filter[2] == 3 &&
                        filter[3] == 3 && filter[1] % builder.lanes() == 0;

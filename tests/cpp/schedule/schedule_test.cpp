@@ -134,7 +134,7 @@ TEST_F(Scheduling, TheLargeWinogradTileIsForAveragedResultsOnly) {
   const Value y = convolve(tensor({1, 64, 28, 28}), 64);
   EXPECT_THAT(print(schedule({y})), HasSubstr("winograd=2"));
   EXPECT_THAT(print(schedule({ir::reduce(Op::Add, y, {2, 3})})), HasSubstr("winograd=4"));
-  config.winograd = false;
+  config.options.winograd = false;
   EXPECT_THAT(print(schedule({y})), HasSubstr("winograd=0"));
 }
 
