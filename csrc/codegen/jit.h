@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "support/error.h"
+
 namespace llvm {
 class Module;
 }
@@ -27,8 +29,14 @@ class MachineCode {
   virtual void* entry() const = 0;
 };
 
+/// The system forbids this process to make memory executable, as SELinux and systemd can.
+class CodeForbidden : public Unsupported {
+ public:
+  using Unsupported::Unsupported;
+};
+
 /// Finds each source's code in memory or on disk, and compiles the rest, on up to `threads`
-/// threads. Safe to call from several threads, and after a fork.
+/// threads. Safe to call from several threads, and after a fork. Throws CodeForbidden.
 std::vector<std::shared_ptr<const MachineCode>> compile(std::span<const Source> sources,
                                                         int threads);
 

@@ -7,6 +7,8 @@
 
 #include <pthread.h>
 
+#include "support/float_mode.h"
+
 // The OpenMP runtime's own entry points: pragmas would tie Braid to one compiler's runtime, and it
 // must be the one that torch loaded.
 extern "C" {
@@ -60,6 +62,7 @@ class Team {
   };
 
   void take_part(int thread) {
+    const ScopedFloatMode as_the_caller(float_mode_);
     Frame frame = frame_;
     frame.scratch += thread * scratch_bytes_;
     const auto threads = static_cast<int>(cursors_.size());
@@ -109,6 +112,7 @@ class Team {
   std::span<const Launch> launches_;
   Frame frame_;
   int64_t scratch_bytes_;
+  FloatMode float_mode_ = current_float_mode();  ///< any thread may run any task, so all share it
   std::vector<Counter> cursors_;
   std::atomic<uint32_t> faults_{0};
   Counter finished_;

@@ -5,8 +5,8 @@
 #include <mutex>
 #include <vector>
 
-#include "runtime/fork_safe_mutex.h"
 #include "runtime/plan.h"
+#include "support/fork_safe_mutex.h"
 
 namespace braid::runtime {
 

@@ -44,7 +44,7 @@ class Pages final : public llvm::RuntimeDyld::MemoryManager {
   bool finalizeMemory(std::string* /*message*/) override {
     if (const std::error_code error = Memory::protectMappedMemory(
             block_.getMemoryBlock(), Memory::MF_READ | Memory::MF_EXEC)) {
-      unsupported("the system refuses to run generated code: {}", error.message());
+      throw CodeForbidden("the system refuses to run generated code: " + error.message());
     }
     return false;
   }

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstdint>
 
-namespace braid::runtime {
+namespace braid {
 
 /// A mutex that is free in a child process even if another thread held it at the fork. What it
 /// guards must therefore be valid at every moment, as data that is replaced whole is.
@@ -16,4 +16,4 @@ class ForkSafeMutex {
   std::atomic<uint32_t> holder_ = 0;  ///< the generation of the holder's process, or 0
 };
 
-}  // namespace braid::runtime
+}  // namespace braid

@@ -1,8 +1,8 @@
-#include "runtime/fork_safe_mutex.h"
+#include "support/fork_safe_mutex.h"
 
 #include <pthread.h>
 
-namespace braid::runtime {
+namespace braid {
 namespace {
 
 /// One more in a child than in its parent.
@@ -22,4 +22,4 @@ void ForkSafeMutex::unlock() {
   holder_.notify_one();
 }
 
-}  // namespace braid::runtime
+}  // namespace braid
