@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch.jit import _freeze, _recursive, _script, _serialization, _trace
+from torch.jit import _async, _freeze, _fuser, _recursive, _script, _serialization, _trace
 
 Graph = torch._C.Graph
 ScriptFunction = torch._C.ScriptFunction
@@ -35,8 +35,34 @@ trace = _quiet(_trace.trace)
 trace_module = _quiet(_trace.trace_module)
 script = _quiet(_script_here)
 freeze = _quiet(_freeze.freeze)
+optimize_for_inference = _quiet(_freeze.optimize_for_inference)
 save = _quiet(_serialization.save)
 load = _quiet(_serialization.load)
+
+
+_REMOVED_IN_2_16: dict[str, Any] = {
+    "fork": _async.fork,
+    "freeze": _freeze.freeze,
+    "interface": _script.interface,
+    "load": _serialization.load,
+    "optimize_for_inference": _freeze.optimize_for_inference,
+    "save": _serialization.save,
+    "script": _script.script,
+    "script_method": _script.script_method,  # type: ignore[attr-defined]
+    "set_fusion_strategy": _fuser.set_fusion_strategy,
+    "trace": _trace.trace,
+    "trace_module": _trace.trace_module,
+    "wait": _async.wait,
+}
+
+
+def install() -> None:
+    """Puts back the public `torch.jit` names that this torch lacks, for programs that use them.
+
+    They are torch's own functions, which the script compiler recognises by identity.
+    """
+    for name, function in _REMOVED_IN_2_16.items():
+        vars(torch.jit).setdefault(name, function)
 
 
 def wrap(module: torch._C.ScriptModule) -> ScriptModule:
@@ -70,3 +96,8 @@ def refresh(module: Any) -> None:
     for name in ("_parameters", "_buffers", "_modules"):
         table = vars(inner)[name]
         table._c = type(table._c)(module._c)
+
+
+def rewrap_child(module: Any, name: str) -> None:
+    """Gives a Python module a new wrapper for a child that was replaced in its C++ module."""
+    module._modules._python_modules[name] = wrap(module._c.getattr(name))
