@@ -2,6 +2,7 @@
 
 import copy
 import importlib.metadata
+import math
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import torch_braid
+from checks import group_kinds, groups, unfused_kinds
 from torch_braid.dynamo.backend import backend
 from torch_braid.dynamo.convert import ConversionError
 
@@ -77,6 +79,78 @@ def test_numbers_promote_as_in_eager():
     torch.testing.assert_close(on_kernels(lambda: compiled(function)(*inputs)), function(*inputs))
 
 
+def test_bool_scalars_keep_their_dtype():
+    def function(x, keep):
+        masks = keep == False, keep + True, keep & True, keep.masked_fill(x > 0, False)  # noqa: E712
+        return *masks, torch.full((3,), True), torch.where(keep, True, x), x * (x.shape[0] > 4)
+
+    inputs = torch.randn(7), torch.rand(7) > 0.5
+    dynamic = compiled(function, dynamic=True)
+    torch.testing.assert_close(on_kernels(lambda: dynamic(*inputs)), function(*inputs))
+
+
+def test_arithmetic_on_sizes_is_computed_from_each_call():
+    def function(x, y):
+        n, m = x.shape[0], y.shape[0]
+        integers = [min(n, m), max(n, 20, m), abs(n - m), torch.sym_sum([n, m, 3]), n << 1, n & m]
+        integers += [round(n * 0.5), int(n / 3), math.ceil(n / 7), (m - n) // 4, (m - n) % 4, n**2]
+        integers += [math.ceil(math.log2(n * 2**25)), torch.sym_ite(n > m, n, m + 1)]
+        return [x + number for number in (*integers, math.sqrt(n), n / m, max(n / 2, 9.5))]
+
+    dynamic = compiled(function, dynamic=True)
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        for n, m in ((25, 6), (16, 31), (7, 7)):
+            inputs = torch.randn(n), torch.randn(m)
+            torch.testing.assert_close(on_kernels(lambda: dynamic(*inputs)), function(*inputs))
+
+
+@torch.library.custom_op("braid_backend_test::blend_", mutates_args=("history", "counts"))
+def blend_(history: torch.Tensor, counts: list[torch.Tensor], x: torch.Tensor) -> torch.Tensor:
+    history.lerp_(x, 0.25)
+    for count in counts:
+        count.add_(1)
+    return history - x
+
+
+blend_.register_fake(lambda history, counts, x: torch.empty_like(x))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_custom_op_may_write_its_arguments_and_their_views(dynamic):
+    def step(history, count, x):
+        before, scratch = history * 2, x.exp()
+        error = blend_(history[1:], [count, scratch[:, 0]], x.relu())
+        return error, history + before, scratch
+
+    fused = compiled(step, dynamic=dynamic)
+    for rows in (4, 6):
+        ours = torch.randn(rows + 1, 3), torch.zeros(2), torch.randn(rows, 3)
+        eagers = copy.deepcopy(ours)
+        torch.testing.assert_close(
+            (on_kernels(lambda: fused(*ours)), ours), (step(*eagers), eagers)
+        )
+
+
+def test_a_delay_line_shifts_in_order():
+    def step(older, newer, x):
+        delayed = older.clone()
+        older.copy_(newer)
+        newer.copy_(x)
+        return delayed
+
+    state, fused = (torch.zeros(1), torch.zeros(1)), compiled(step)
+    outputs = [on_kernels(lambda: fused(*state, x)).item() for x in torch.arange(1.0, 5)[:, None]]
+    assert outputs == [0, 0, 1, 2]
+
+
+def test_torchs_modes_are_accepted_and_a_misspelt_one_is_not():
+    x = torch.randn(3)
+    for mode in ("reduce-overhead", "max-autotune"):
+        torch.testing.assert_close(on_kernels(lambda: compiled(torch.tanh, mode=mode)(x)), x.tanh())
+    with pytest.raises(Exception, match="max-atuotune"):
+        compiled(torch.tanh, mode="max-atuotune")(x)
+
+
 def test_writes_reach_the_inputs():
     def step(weight, gradient):
         weight.sub_(0.5 * gradient)
@@ -97,8 +171,11 @@ def test_autocast_gives_eagers_dtypes():
     torch.testing.assert_close(actual, expected, atol=1e-2, rtol=2e-2)
 
 
-@torch.no_grad()
-def test_inference_keeps_norms_pooling_and_attention_whole():
+@pytest.mark.parametrize("has_gradients", [False, True])
+def test_norms_pooling_and_attention_stay_whole_going_forward(has_gradients, monkeypatch):
+    functions = []
+    fuse_ = torch_braid.fuse_
+    monkeypatch.setattr(torch_braid, "fuse_", lambda f: functions.append(fuse_(f)))
     layers = nn.Sequential(
         nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.GroupNorm(2, 4), nn.MaxPool2d(2), nn.LayerNorm(4)
     ).eval()
@@ -110,12 +187,14 @@ def test_inference_keeps_norms_pooling_and_attention_whole():
         )
 
     x = torch.randn(2, 3, 10, 10)
-    fused = compiled(function)
-    torch.testing.assert_close(on_kernels(lambda: fused(x)), function(x), atol=1e-4, rtol=1e-4)
-    assert torch_braid.stats()["group_calls"] == 1
-    computing = ("conv", "norm", "pool", "attention", "softmax")
-    ran = aten_ops_run_by(lambda: fused(x))
-    assert not [op for op in ran if op.startswith("aten::") and any(c in op for c in computing)]
+    with torch.set_grad_enabled(has_gradients):
+        actual = on_kernels(lambda: compiled(function)(x))
+    torch.testing.assert_close(actual, function(x), atol=1e-4, rtol=1e-4)
+    (graph,) = (function.graph for function in functions)
+    (group,) = groups(graph)
+    assert not unfused_kinds(graph)
+    for whole in ("batch_norm", "group_norm", "layer_norm", "max_pool2d", "flash_attention"):
+        assert any(whole in kind for kind in group_kinds(group)), whole
 
 
 def test_options_reach_the_fuser():
@@ -134,6 +213,16 @@ def test_a_graph_that_torchscript_cannot_hold_runs_eagerly_unless_strict():
     torch.compiler.reset()
     with pytest.raises(Exception, match=ConversionError.__name__):
         compiled(count_up, options={"strict": True})(torch.zeros(2))
+
+
+def test_a_graph_that_is_left_to_eager_is_left_as_it_was():
+    def function(x):
+        y = F.layer_norm(F.scaled_dot_product_attention(x, x, x), (8,))
+        return torch.while_loop(lambda y: y.sum() < 500, lambda y: (y + 1,), (y,))[0]
+
+    x = torch.randn(1, 2, 16, 8)
+    with pytest.warns(UserWarning, match="while_loop"):
+        torch.testing.assert_close(compiled(function)(x), function(x))
 
 
 @pytest.mark.parametrize("masking", ["causal", "mask"])

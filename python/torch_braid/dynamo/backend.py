@@ -10,19 +10,19 @@ from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._inductor import list_mode_options
 from torch.utils._python_dispatch import _disable_current_modes
 
 import torch_braid
-from torch_braid.dynamo.convert import ConversionError, to_script_function
+from torch_braid.dynamo.builder import ConversionError
+from torch_braid.dynamo.convert import to_script_function
 from torch_braid.dynamo.decompositions import decompositions
-from torch_braid.dynamo.recompose import recompose
 
 
 @_disable_current_modes()  # AOTAutograd calls this among fake tensors, but fusing makes real ones
 def _compile_aten_graph(
     module: fx.GraphModule, _inputs: Sequence[Any], options: Mapping[str, Any]
 ) -> Callable[..., Any]:
-    recompose(module)
     try:
         function = to_script_function(module)
     except ConversionError as error:
@@ -45,15 +45,21 @@ def _compile_aten_graph(
 
 
 def backend(
-    module: fx.GraphModule, inputs: Sequence[Any], options: Mapping[str, Any] | None = None
+    module: fx.GraphModule,
+    inputs: Sequence[Any],
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
+    name: str | None = None,
 ) -> Callable[..., Any]:
-    """Compiles one of Dynamo's graphs, and its backward graph. `options` are those of `fuse_`."""
-    trains = torch.is_grad_enabled() and any(
-        isinstance(value, torch.Tensor) and value.requires_grad for value in inputs
-    )
+    """Compiles one of Dynamo's graphs, and its backward graph. `options` are those of `fuse_`.
+
+    `mode` and `name` are those of `torch.compile`. The modes tune only Inductor.
+    """
+    if mode is not None:
+        list_mode_options(mode)  # raises for a mode that torch does not know
     return aot_autograd(
         fw_compiler=functools.partial(_compile_aten_graph, options=options or {}),
-        decompositions=decompositions(trains=trains),
+        decompositions=decompositions(),
         partition_fn=min_cut_rematerialization_partition,
         keep_inference_input_mutations=True,
     )(module, inputs)

@@ -8,23 +8,16 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._decomp import core_aten_decompositions, get_decompositions
-from torch._prims_common import compute_elementwise_output_logical_to_physical_perm
 
 import torch_braid
-from torch_braid.dynamo.recompose import ALWAYS_RECOMPOSED, RECOMPOSED_FOR_INFERENCE
 
 aten = torch.ops.aten
 
 # Torch's core set leaves these whole.
 _BEYOND_CORE = [
-    aten._native_batch_norm_legit,
     aten._native_batch_norm_legit_functional,
-    aten._native_batch_norm_legit_no_training,
-    aten.native_batch_norm,
     aten.native_batch_norm_backward,
-    aten.native_group_norm,
     aten.native_group_norm_backward,
-    aten.native_layer_norm,
     aten.native_layer_norm_backward,
 ]
 # These decompose into scatters, which are slower than ATen's own kernels.
@@ -56,25 +49,6 @@ def _scores(query: Tensor, key: Tensor, is_causal: bool, mask: Tensor | None, sc
         rows, columns = (torch.arange(size, device=query.device) for size in scores.shape[-2:])
         scores = scores.masked_fill(columns > rows[:, None], -math.inf)
     return scores if mask is None else scores + mask
-
-
-def _attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    dropout_p: float = 0.0,  # ATen chooses this operator only without dropout
-    is_causal: bool = False,
-    *,
-    attn_mask: Tensor | None = None,
-    scale: float | None = None,
-) -> tuple[Tensor, Tensor]:
-    scores = _scores(query, key, is_causal, attn_mask, _scale(query, scale))
-    logsumexp = scores.logsumexp(-1)
-    logsumexp = logsumexp.masked_fill(logsumexp == -math.inf, 0)  # a fully masked row gives zeros
-    output = (scores - logsumexp[..., None]).exp() @ _widen(value, query.size(1))
-    order: Any = compute_elementwise_output_logical_to_physical_perm(query)
-    order = order[0] if isinstance(order, tuple) else order  # newer torches add a flag
-    return _with_physical_order(output.to(query.dtype), order), logsumexp
 
 
 def _attention_backward(
@@ -129,17 +103,19 @@ def _nll_loss_backward(
     return torch.where(is_target, gradient, 0).reshape(x.shape)
 
 
+def _is_in_table(op: Any, kinds: set[str]) -> bool:
+    return op._schema.name in kinds
+
+
 @functools.cache
-def decompositions(*, trains: bool) -> dict[Any, Callable[..., Any]]:
-    table: dict[Any, Callable[..., Any]] = {
-        **core_aten_decompositions(),
-        **get_decompositions(_BEYOND_CORE),
-        aten._scaled_dot_product_flash_attention_for_cpu.default: _attention,
+def decompositions() -> dict[Any, Callable[..., Any]]:
+    kinds = set(torch_braid.supported_kinds())
+    torchs_rules = {**core_aten_decompositions(), **get_decompositions(_BEYOND_CORE)}
+    return {
+        op: rule
+        for op, rule in torchs_rules.items()
+        if op not in _LEFT_TO_ATEN and not _is_in_table(op, kinds)
+    } | {
         aten._scaled_dot_product_flash_attention_for_cpu_backward.default: _attention_backward,
         aten.nll_loss_backward.default: _nll_loss_backward,
-    }
-    kinds = set(torch_braid.supported_kinds())
-    whole = _LEFT_TO_ATEN | ALWAYS_RECOMPOSED | (set() if trains else RECOMPOSED_FOR_INFERENCE)
-    return {
-        op: rule for op, rule in table.items() if op not in whole and op._schema.name not in kinds
     }

@@ -1,92 +1,117 @@
-"""Turns a torch.export program into a module that `compile` can trace."""
+"""Turns a torch.export program into a script module, without running or tracing it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch import fx
 from torch._C import Value
+from torch._ops import OpOverload
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
-from torch.utils._pytree import tree_leaves, tree_unflatten
+from torch.jit import _recursive
 
-from torch_braid.dynamo.convert import ConversionError, GraphBuilder
+from torch_braid import torchscript
+from torch_braid.dynamo.builder import TENSOR, ConversionError, GraphBuilder
+from torch_braid.dynamo.convert import bind_arguments, inline
+from torch_braid.dynamo.guards import require_assumptions
+from torch_braid.dynamo.outputs import arrange
 
-
-def _require_exported_shape(
-    builder: GraphBuilder, value: Value, example: torch.Tensor, program: ExportedProgram
-) -> None:
-    """A program has its static sizes baked in, and would be silently wrong for other ones."""
-    name = value.debugName()
-    has_rank = builder.call("eq", builder.call("dim", value), example.dim())
-    builder.require(has_rank, f"input {name} was exported with {example.dim()} dimensions")
-    for dim, size in enumerate(example.shape):
-        for comparison, limit, words in _size_limits(size, program):
-            holds = builder.call(comparison, builder.call("size", value, dim), limit)
-            builder.require(holds, f"dimension {dim} of input {name} must be {words}{limit}")
+_STATE_KINDS = (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR)
 
 
-def _size_limits(size: Any, program: ExportedProgram) -> Iterator[tuple[str, int, str]]:
-    if isinstance(size, int) or size.node.expr.is_number:
-        yield "eq", int(size), ""
-    elif limits := program.range_constraints.get(size.node.expr):
-        if limits.lower > 2:  # export assumes 2, but its programs take 0 and 1
-            yield "ge", int(limits.lower), "at least "
-        if limits.upper.is_Integer:
-            yield "le", int(limits.upper), "at most "
+def _viewed_inputs(result: Any) -> Iterator[fx.Node]:
+    """The placeholders whose memory the result may share."""
+    pending, seen = [result], set()
+    while pending:
+        node = pending.pop()
+        if not isinstance(node, fx.Node) or node in seen:
+            continue
+        seen.add(node)
+        if node.op == "placeholder":
+            yield node
+        elif isinstance(node.target, OpOverload):
+            schema = node.target._schema
+            pairs = zip(schema.arguments, bind_arguments(node, schema), strict=True)
+            pending += [argument for parameter, argument in pairs if parameter.alias_info]
+        else:
+            pending += node.all_input_nodes
 
 
-def _to_script_function(program: ExportedProgram) -> Any:
-    """Takes the state and then the user's tensors, and writes its mutations back to them."""
-    builder = GraphBuilder()
+def _write_back(
+    builder: GraphBuilder,
+    program: ExportedProgram,
+    inputs: Mapping[fx.Node, Any],
+    results: Sequence[Any],
+) -> list[Any]:
+    """A functional program returns the new contents of what it writes. Gives its other results."""
     signature = program.graph_signature
+    specs = zip(signature.input_specs, inputs, strict=True)
+    by_name = {spec.target or node.name: node for spec, node in specs}
+    targets = [
+        None if spec.kind == OutputKind.USER_OUTPUT else by_name[spec.target]
+        for spec in signature.output_specs
+    ]
+    # A result may be the old contents of a written tensor, as in a delay line. Keep those first.
+    kept = []
+    for result, node in zip(results, program.graph.output_node().args[0], strict=True):  # type: ignore[arg-type]
+        is_tensor = isinstance(result, Value) and result.type() == TENSOR
+        is_overwritten = is_tensor and any(source in targets for source in _viewed_inputs(node))
+        kept.append(builder.call("aten::clone", result) if is_overwritten else result)
+    for target, result in zip(targets, kept, strict=True):
+        if target is not None:
+            builder.call("aten::copy_", inputs[target], result)
+    return [result for target, result in zip(targets, kept, strict=True) if target is None]
+
+
+def _module_around(function: Any, state: Mapping[str, torch.Tensor]) -> torchscript.ScriptModule:
+    """A module whose `forward` is the function, with its buffers as the inputs of their names."""
+    holder = torch.nn.Module().eval()
+    for name, tensor in state.items():
+        holder.register_buffer(name, tensor)
+    module = _recursive.create_script_module(holder, lambda _: (), share_types=False)
+
+    inputs = {argument.name: argument.type for argument in function.schema.arguments}
+    parameters = "".join(f", {name}: {type}" for name, type in inputs.items() if name not in state)
+    arguments = ", ".join(f"self.{name}" if name in state else name for name in inputs)
+    source = f"def forward(self{parameters}):\n  return exported_program({arguments})\n"
+    names = {"exported_program": function, "Tensor": torch.Tensor}
+    module._c._define(module._concrete_type, source, names.get)
+
+    # The call does not keep the function alive, and torch's inliner would also rewrite its ops.
+    graph = module.forward.graph
+    call = graph.findNode("prim::CallFunction")
+    callee, *operands = call.inputs()
+    with graph.insert_point_guard(call):
+        (result,) = graph.insertGraph(function.graph, operands)
+    call.output().replaceAllUsesWith(result)
+    call.destroy()
+    callee.node().destroy()
+    return module
+
+
+def as_script_module(program: ExportedProgram) -> torchscript.ScriptModule:
+    """A module that shares the program's state, and takes the inputs that are not constants."""
+    builder = GraphBuilder()
+    tensors = {**program.state_dict, **program.constants}
+    state: dict[str, torch.Tensor] = {}
+    inputs: dict[fx.Node, Any] = {}
     placeholders = program.graph.find_nodes(op="placeholder")
-    inputs: dict[str | None, Value] = {}
-    for node, spec in zip(placeholders, signature.input_specs, strict=True):
+    for node, spec in zip(placeholders, program.graph_signature.input_specs, strict=True):
         example = node.meta["val"]
-        if isinstance(example, torch.Tensor):
-            inputs[spec.target or node.name] = value = builder.add_input(node)
-            if spec.kind == InputKind.USER_INPUT:
-                _require_exported_shape(builder, value, example, program)
-        elif (
-            isinstance(example, (torch.SymInt, torch.SymFloat)) or spec.kind != InputKind.USER_INPUT
-        ):
-            raise ConversionError(f"input {node.name} is neither a tensor nor a constant")
-        else:
-            inputs[node.name] = builder.constant(example)
+        if spec.kind in _STATE_KINDS:
+            state[node.name] = tensors[spec.target].detach()  # type: ignore[index]
+        elif spec.kind != InputKind.USER_INPUT:
+            raise ConversionError(f"input {node.name} is a {spec.kind.name.lower()}")
+        varies = isinstance(example, (torch.Tensor, *torch.types.py_sym_types))
+        inputs[node] = builder.add_input(node.name, example) if varies else example
 
-    outputs = []
-    results = builder.inline(program.graph_module, list(inputs.values()))
-    for result, output_spec in zip(results, signature.output_specs, strict=True):
-        if output_spec.kind == OutputKind.USER_OUTPUT:
-            outputs.append(result)
-        else:
-            builder.call("copy_", inputs[output_spec.target], result)
-    return builder.finish(outputs)
+    require_assumptions(builder, program, {n: v for n, v in inputs.items() if n.name not in state})
+    results = inline(builder, program.graph_module, list(inputs.values()))
+    outputs = _write_back(builder, program, inputs, results)
+    output = arrange(builder, program.call_spec.out_spec, outputs)  # type: ignore[arg-type]
+    return _module_around(builder.finish(output), state)
 
 
-class _ExportedModule(torch.nn.Module):
-    """Tracing inlines the script function that this calls, so dynamic sizes stay dynamic."""
-
-    def __init__(self, program: ExportedProgram) -> None:
-        super().__init__()
-        function = _to_script_function(program)
-        self.run = lambda *tensors: function(*tensors)  # copies of the module share a closure
-        self.arrange = lambda outputs: tree_unflatten(outputs, program.call_spec.out_spec)
-        state = {**program.state_dict, **program.constants}
-        specs = program.graph_signature.input_specs
-        targets = [spec.target for spec in specs if spec.kind != InputKind.USER_INPUT]
-        for index, target in enumerate(targets):
-            self.register_buffer(f"state_{index}", state[target].detach())  # type: ignore[index]
-        self.eval()
-
-    def forward(self, *tensors: torch.Tensor) -> Any:
-        state = [buffer for _, buffer in self.named_buffers(remove_duplicate=False)]
-        return self.arrange(list(self.run(*state, *tensors)))
-
-
-def as_traceable(
-    program: ExportedProgram, examples: Any
-) -> tuple[torch.nn.Module, tuple[Any, ...]]:
-    """A module that takes the program's tensors by position, and examples of those."""
-    leaves = tree_leaves(examples) or tree_leaves(program.example_inputs)
-    return _ExportedModule(program), tuple(x for x in leaves if isinstance(x, torch.Tensor))
+def as_traceable(program: ExportedProgram, examples: Any) -> tuple[Any, tuple[Any, ...]]:
+    return as_script_module(program), ()
