@@ -2,7 +2,7 @@
 
 PYTHON ?= python3
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/braid
-# Torch 2.16 removed torch.jit.trace, script, save and load, which users of a TorchScript fuser need.
+# This is the last torch with the public torch.jit names. `make test-torch-2.16` tries another.
 TORCH ?= torch==2.15.0 torchvision==0.29.2
 DEPENDENCIES ?= $(CACHE)/venv
 CMAKE_FLAGS ?=
@@ -22,8 +22,8 @@ SANITIZER_RUNTIME = $(shell clang-19 -print-file-name=libclang_rt.asan-$(shell u
 export PYTHON
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build demo test soak bench lint format wheel sanitize test-torch-2.9 clean \
-        system-packages sanitizer-runtime
+.PHONY: build demo test soak bench lint format wheel sanitize clean system-packages \
+        sanitizer-runtime
 
 build: build/build.ninja
 	@cmake --build build --parallel $(shell nproc)
@@ -51,6 +51,7 @@ bench: build
 lint: build/build.ninja
 	@scripts/install_system_packages.sh lint
 	@clang-format-19 --dry-run --Werror $(CXX_FILES)
+	@cmake --build build --target check_includes
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	$(BIN)/mypy --cache-dir $(CACHE)/mypy python
@@ -74,9 +75,10 @@ sanitize: sanitizer-runtime copy-to-sanitize
 	  $(CTEST) && LD_PRELOAD="$(SANITIZER_RUNTIME) libstdc++.so.6" $(PYTEST) \
 	    -m 'not soak and not measures_memory' --ignore tests/runtime/test_hosts.py $(ARGS)
 
-test-torch-2.9: copy-to-torch-2.9
-	$(MAKE) -C build/torch-2.9 test TORCH='torch==2.9.1 torchvision==0.24.1' \
-	  DEPENDENCIES=$(CACHE)/venv-torch-2.9
+# The version may be a minor one, as in test-torch-2.9, or an exact one. Pip finds its torchvision.
+test-torch-%: copy-to-torch-%
+	$(MAKE) -C build/torch-$* test TORCH='torch==$*.* torchvision' \
+	  DEPENDENCIES=$(CACHE)/venv-torch-$*
 
 clean:
 	rm -rf .venv build build-wheel dist python/*.egg-info python/torch_braid/*.so

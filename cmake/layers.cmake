@@ -38,18 +38,8 @@ function(braid_precompile target name)
   target_compile_options(${target} PRIVATE "SHELL:-include-pch ${header}.pch")
 endfunction()
 
-# Fails the configuration if a file of the layer includes a layer that it does not use.
-function(braid_check_includes layer allowed files)
-  foreach(file ${files})
-    file(STRINGS ${file} lines REGEX "^#include \"[a-z]+/")
-    foreach(line ${lines})
-      string(REGEX REPLACE "^#include \"([a-z]+)/.*" "\\1" included "${line}")
-      if(NOT included IN_LIST allowed)
-        message(FATAL_ERROR "${file} includes ${included}/, which ${layer} does not use.")
-      endif()
-    endforeach()
-  endforeach()
-endfunction()
+# `make lint` builds this target, which checks that each layer includes only those that it uses.
+add_custom_target(check_includes)
 
 # Makes the static library braid_NAME from csrc/NAME.
 function(braid_layer name)
@@ -66,7 +56,11 @@ function(braid_layer name)
     list(APPEND visible ${used} ${visible_from_${used}})
   endforeach()
   set(visible_from_${name} ${visible} PARENT_SCOPE)
-  braid_check_includes(${name} "${visible}" "${files}")
+  add_custom_target(check_includes_${name}
+    COMMAND ${CMAKE_COMMAND} -DLAYER=${name} "-DALLOWED=${visible}"
+            -P ${PROJECT_SOURCE_DIR}/cmake/check_includes.cmake
+    VERBATIM)
+  add_dependencies(check_includes check_includes_${name})
 
   if(torch IN_LIST visible)
     braid_precompile(braid_${name} torch)
