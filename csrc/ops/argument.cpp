@@ -34,8 +34,9 @@ Value checked_item(const Tensor& x, DType type) {
   require(x.rank() == 0, "expected a 0-dim tensor, not rank {}", x.rank());
   const Value item = x.read();
   if (const auto number = ir::as_literal(item)) return checked_literal(*item->graph, *number, type);
-  const bool is_safe = x.dtype() == type || (promote_types(x.dtype(), type) == type &&
-                                             (type != DType::Float16 || x.dtype() <= DType::Int16));
+  const bool is_safe =
+      x.dtype() == type || (promote_types(x.dtype(), type) == type &&
+                            (type != DType::Float16 || ir::size_of(x.dtype()) <= 2));
   require(is_safe, "a {} tensor may overflow {}", ir::name_of(x.dtype()), ir::name_of(type));
   return ir::cast(item, type);
 }

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <string>
+#include <tuple>
 #include <variant>
 
 #include "ops/layout.h"
@@ -82,7 +83,9 @@ class Argument {
 
   /// A number or a 0-dim tensor as a 0-dim value. Like eager's Scalar conversions, refuses one that
   /// `type` cannot hold.
-  Value value(ir::Graph& graph, DType type) const;
+  [[nodiscard]] Value value(ir::Graph& graph, DType type) const;
+  /// That check alone, on this call and on all that the plan serves.
+  void require_within(ir::Graph& graph, DType type) const { std::ignore = value(graph, type); }
   Value like(Value x) const { return value(*x->graph, x->dtype); }
   /// A tensor, or a number as a wrapped one.
   Tensor operand(ir::Graph& graph) const;

@@ -31,10 +31,16 @@ struct Call {
   std::vector<Argument> arguments;
   std::vector<std::string_view> names;
 
-  /// An argument that the schema lacks is None, so that one lowering serves several overloads.
+  /// The schema must have this argument.
   const Argument& operator[](int position) const;
   const Argument& operator[](std::string_view name) const;
+
+  // For a lowering that serves several schemas, not all of which have the argument.
   bool has(std::string_view name) const;
+  /// None if the schema lacks it.
+  const Argument& optional(std::string_view name) const;
+  /// False if it is None, or if the schema lacks it.
+  bool flag(std::string_view name) const;
 
   const Tensor& self() const { return (*this)[0].tensor(); }
 };

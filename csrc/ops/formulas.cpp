@@ -1,5 +1,6 @@
 #include "ops/formulas.h"
 
+#include <cmath>
 #include <limits>
 #include <numbers>
 
@@ -18,6 +19,14 @@ int64_t extent(Value x, const Axes& axes) {
 
 Value sum(Value x, const Axes& axes) { return ir::reduce(ir::Op::Add, x, axes); }
 Value mean(Value x, const Axes& axes) { return sum(x, axes) / extent(x, axes); }
+
+Value vector_norm(Value x, const Axes& axes, double order) {
+  if (std::isinf(order)) return ir::reduce(order > 0 ? ir::Op::Max : ir::Op::Min, abs(x), axes);
+  if (order == 0) return sum(ir::cast(not_equal(x, 0), x->dtype), axes);
+  if (order == 1) return sum(abs(x), axes);
+  if (order == 2) return sqrt(sum(x * x, axes));
+  return pow(sum(pow(abs(x), order), axes), 1 / order);
+}
 
 Extreme find_extreme(ir::Op op, Value x, int64_t axis) {
   const Value extreme = ir::reduce(op, x, {axis});

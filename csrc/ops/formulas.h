@@ -20,6 +20,9 @@ int64_t extent(Value x, const Axes& axes);
 Value sum(Value x, const Axes& axes);
 Value mean(Value x, const Axes& axes);
 
+/// The norm of any `order`, zero, negative and infinite ones included.
+Value vector_norm(Value x, const Axes& axes, double order);
+
 /// Op::Min or Op::Max along `axis`, and the first place that holds it. NaN beats every number.
 struct Extreme {
   Value value;

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include <fmt/ranges.h>
-
 #include "ops/call.h"
 
 namespace braid::ops {
@@ -43,7 +41,8 @@ bool has_format(const Geometry& x, MemoryFormat format) {
 
 bool is_dense(const Geometry& x) { return x.numel() == 0 || x.is_dense(); }
 
-/// Positive if the operands put axis `a` outside `b`, negative if inside, and 0 if none has a view.
+/// Positive if the operands' strides put axis `a` outside `b`, and negative if inside. The first
+/// operand that orders the two decides; if none does, the result is 0.
 int compare_axes(const Shape& shape, std::span<const Strides> operands, int64_t a, int64_t b) {
   for (const Strides& strides : operands) {
     if (strides[a] == 0 || strides[b] == 0) continue;
@@ -148,40 +147,6 @@ std::optional<Strides> view_strides(const Geometry& x, const Shape& shape) {
     if (covered != run) return std::nullopt;
   }
   return next < 0 ? std::optional(strides) : std::nullopt;
-}
-
-Tensor contiguous(const Tensor& x, MemoryFormat format) {
-  return is_contiguous(x, format) ? x : clone(x, format);
-}
-
-Tensor clone(const Tensor& x, MemoryFormat format) {
-  return make_tensor(x.read(), strides_like(x, format));
-}
-
-Tensor clone_for_writing(const Tensor& x) {
-  if (is_dense(x.geometry()) || std::ranges::count(x.strides(), 0) > 0) return clone(x);
-  // Eager keeps even the gaps between the elements.
-  const Value contents = x.storage()->contents();
-  return {std::make_shared<Storage>(Storage::Kind::Fresh, contents), x.geometry()};
-}
-
-Tensor reshape(const Tensor& x, const Shape& shape) {
-  const Shape sizes = infer_shape(shape, x.numel());
-  if (const auto strides = view_strides(x.geometry(), sizes))
-    return x.view({sizes, *strides, x.geometry().offset});
-  return make_tensor(ir::reshape(x.read(), sizes));
-}
-
-Shape infer_shape(Shape shape, int64_t numel) {
-  if (const auto open = std::ranges::find(shape, -1); open != shape.end()) {
-    *open = 1;
-    const int64_t others = ir::numel(checked_shape(shape));
-    require(others > 0, "the size -1 is ambiguous beside a size 0");
-    *open = numel / others;
-  }
-  require(ir::numel(checked_shape(shape)) == numel, "shape {} does not hold {} elements", shape,
-          numel);
-  return shape;
 }
 
 }  // namespace braid::ops

@@ -33,19 +33,4 @@ inline Tensor make_tensor(Value value, MemoryFormat format) {
   return make_tensor(value, strides_for(value->shape, format));
 }
 
-/// Eager's `contiguous`: x itself if it already is.
-Tensor contiguous(const Tensor& x, MemoryFormat format = MemoryFormat::Contiguous);
-
-/// Eager's `clone`.
-Tensor clone(const Tensor& x, MemoryFormat format = MemoryFormat::Preserve);
-
-/// The copy that the functional form of a write, such as `slice_scatter`, starts from.
-Tensor clone_for_writing(const Tensor& x);
-
-/// Eager's `reshape`: a view where strides allow one. One size may be -1.
-Tensor reshape(const Tensor& x, const Shape& shape);
-
-/// `shape` with its -1 worked out.
-Shape infer_shape(Shape shape, int64_t numel);
-
 }  // namespace braid::ops

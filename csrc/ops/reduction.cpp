@@ -6,8 +6,8 @@ namespace braid::ops {
 
 Reduction::Reduction(const Call& call) {
   const Tensor& x = call.self();
-  const Axes named = wrap_axes(call["dim"].integers(), x.rank());
-  const bool keeps_axes = call.has("keepdim") && call["keepdim"].boolean();
+  const Axes named = wrap_axes(call.optional("dim").integers(), x.rank());
+  const bool keeps_axes = call.flag("keepdim");
   for (const int64_t axis : ir::all_axes(x.rank())) {
     const bool is_reduced = named.empty() || std::ranges::count(named, axis) > 0;
     if (is_reduced) {

@@ -5,7 +5,6 @@
 
 #include <fmt/ranges.h>
 
-#include "ops/formulas.h"
 #include "ops/promotion.h"
 
 namespace braid::ops {
@@ -19,9 +18,13 @@ std::vector<std::string> qualified_schemas(std::string_view schemas) {
   return result;
 }
 
-std::string in_place_name(std::string schema) {
-  return schema.insert(std::min(schema.find('.'), schema.size()), "_");
+std::string_view op_name(std::string_view schema) { return schema.substr(0, schema.find('.')); }
+
+std::string overload_name(std::string_view schema) {
+  return std::string(schema.substr(std::min(op_name(schema).size() + 1, schema.size())));
 }
+
+std::string in_place_name(std::string schema) { return schema.insert(op_name(schema).size(), "_"); }
 
 Lowering storing_result(Lowering lowering) {
   return [lowering = std::move(lowering)](const Call& call) -> Argument {
@@ -46,56 +49,29 @@ Lowering adopting_geometry(Lowering lowering) {
   };
 }
 
-void require_plain_cpu_options(const Call& call) {
-  constexpr int64_t kStrided = 0;
-  for (const Argument& argument : call.arguments)
-    require(!argument.is_device() || argument.device().is_cpu, "the device is not the CPU");
-  require(call["layout"].integer_or(kStrided) == kStrided, "the layout is not strided");
-  for (const std::string_view flag : {"pin_memory", "requires_grad"})
-    require(call[flag].is_none() || !call[flag].boolean(), "{} is set", flag);
-}
-
-/// Rounds each float32 tensor that the op computes to float16.
-Argument lower_and_round(const Lowering& lowering, const Call& call) {
-  std::vector<std::pair<const Storage*, Value>> before;
-  for (const Tensor& x : tensors_in(call.arguments))
-    before.emplace_back(x.storage().get(), x.storage()->contents());
-
-  Argument result = lowering(call);
-  for (const Tensor& x : tensors_in(std::span(&result, 1))) {
-    const std::pair<const Storage*, Value> after(x.storage().get(), x.storage()->contents());
-    if (x.dtype() != DType::Float32 || std::ranges::count(before, after) > 0) continue;
-    const Value value = x.read();
-    const double limit = greatest_finite(DType::Float16);
-    const bool saturates = call.modes.rounding == Rounding::SaturatedFloat16;
-    x.write(ir::cast(saturates ? clamp(value, -limit, limit) : value, DType::Float16));
-  }
-  return result;
-}
-
 }  // namespace
-
-Argument Entry::lower(const Call& call) const {
-  require_plain_cpu_options(call);
-  for (const Condition& condition : conditions)
-    require(condition.holds(call[condition.argument]), "{} is not {}", condition.argument,
-            condition.expected);
-  return call.modes.rounding == Rounding::None ? lowering(call) : lower_and_round(lowering, call);
-}
 
 Table::Definition Table::define(std::string_view schemas, const Lowering& lowering) {
   std::vector<std::string> names = qualified_schemas(schemas);
-  for (const std::string& name : names) add(name, {family_, lowering});
+  for (const std::string& name : names) add(name, {.lowering = lowering, .heading = heading_});
   return {*this, std::move(names)};
 }
 
-void Table::add(const std::string& schema, Entry entry) {
-  invariant(entries_.emplace(schema, std::move(entry)).second, schema + " is defined only once");
+Table::Definition Table::describe(std::string_view names) {
+  return {*this, qualified_schemas(names)};
 }
 
-const Entry* Table::find(std::string_view schema) const {
-  const auto found = entries_.find(schema);
-  return found == entries_.end() ? nullptr : &found->second;
+Entry& Table::entry_for(std::string_view schema) { return entries_[std::string(op_name(schema))]; }
+
+void Table::add(std::string_view schema, Overload overload) {
+  const bool is_new =
+      entry_for(schema).overloads.emplace(overload_name(schema), std::move(overload)).second;
+  if (!is_new) broken_invariant(fmt::format("{} is defined only once", schema));
+}
+
+const Overload* Table::find(std::string_view schema) const {
+  const auto found = entries_.find(op_name(schema));
+  return found == entries_.end() ? nullptr : found->second.find(overload_name(schema));
 }
 
 Table::Definition& Table::Definition::in_place() {
@@ -116,8 +92,21 @@ Table::Definition& Table::Definition::in_place_view(std::string_view schemas) {
 
 Table::Definition& Table::Definition::only_if(const Condition& condition) {
   for (const std::string& schema : schemas_)
-    table_.entries_.at(schema).conditions.push_back(condition);
+    table_.entry_for(schema).overloads.at(overload_name(schema)).conditions.push_back(condition);
   return *this;
+}
+
+Table::Definition& Table::Definition::on_host(Host how) {
+  for (const std::string& schema : schemas_) table_.entry_for(schema).host.push_back(how);
+  return *this;
+}
+
+Table::Definition& Table::Definition::autocast(Autocast rule, std::optional<Condition> unless) {
+  return set(&Entry::autocast, rule).set(&Entry::autocast_unless, unless);
+}
+
+Table::Definition& Table::Definition::effect(Effect effect, std::optional<Condition> unless) {
+  return set(&Entry::effect, effect).set(&Entry::effect_unless, unless);
 }
 
 std::vector<std::string> Table::Definition::in_place_names() const {
@@ -128,11 +117,22 @@ std::vector<std::string> Table::Definition::in_place_names() const {
 
 Table::Definition& Table::Definition::derive(Lowering (*adapt)(Lowering),
                                              const std::vector<std::string>& schemas) {
-  Entry entry = table_.entries_.at(schemas_.front());
-  entry.lowering = adapt(std::move(entry.lowering));
-  for (const std::string& schema : schemas) table_.add(schema, entry);
+  Overload overload = *table_.find(schemas_.front());
+  overload.lowering = adapt(std::move(overload.lowering));
+  for (const std::string& schema : schemas) table_.add(schema, overload);
   schemas_.insert(schemas_.end(), schemas.begin(), schemas.end());
   return *this;
+}
+
+Argument run(const Call& outer, std::string_view schema, NamedArguments arguments) {
+  const Overload* overload = op_table().find(schema);
+  require(overload != nullptr, "{} has no lowering", schema);
+  Call call{outer.graph, outer.modes};
+  for (auto& [name, argument] : arguments) {
+    call.names.push_back(name);
+    call.arguments.push_back(std::move(argument));
+  }
+  return overload->lower(call);
 }
 
 }  // namespace braid::ops

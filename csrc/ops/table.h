@@ -1,38 +1,19 @@
 #pragma once
 
-#include <functional>
-#include <map>
-#include <string>
-#include <string_view>
+#include <utility>
 
-#include "ops/call.h"
+#include "ops/entry.h"
 
 namespace braid::ops {
 
-/// An op's formula. Several results are returned as an Argument::List.
-using Lowering = std::function<Argument(const Call&)>;
-
-/// What an argument must be, as a constant of the graph, for the op to join a group.
-struct Condition {
-  std::string_view argument;
-  bool (*holds)(const Argument&);
-  std::string_view expected;  ///< completes "train is not constant ...", as "false" does
-};
-
-struct Entry {
-  std::string_view family;
-  Lowering lowering;
-  std::vector<Condition> conditions;
-
-  /// Runs the lowering, after the checks that all ops share.
-  Argument lower(const Call& call) const;
-};
-
+/// One entry for each op that Braid compiles, evaluates on the host, or knows better than its
+/// schema.
 class Table {
  public:
+  /// By qualified name, such as "aten::add".
   using Entries = std::map<std::string, Entry, std::less<>>;
 
-  /// Qualifies the entries that `define` just made.
+  /// Says more about the schemas just named. Each method applies to those named before it.
   class Definition {
    public:
     Definition(Table& table, std::vector<std::string> schemas)
@@ -47,7 +28,22 @@ class Table {
     Definition& in_place_view(std::string_view schemas);
     Definition& only_if(const Condition& condition);
 
+    // These state the facts of an Entry.
+    Definition& on_host(Host how);
+    Definition& autocast(Autocast rule, std::optional<Condition> unless = {});
+    Definition& aliasing(Aliasing rule) { return set(&Entry::aliasing, rule); }
+    Definition& writes(const UndeclaredWrites& writes) { return set(&Entry::writes, writes); }
+    Definition& effect(Effect effect, std::optional<Condition> unless = {});
+    Definition& keeps_dtype_and_shape() { return set(&Entry::keeps_dtype_and_shape, true); }
+    Definition& computes_sizes() { return set(&Entry::computes_sizes, true); }
+    Definition& is_rare() { return set(&Entry::is_rare, true); }
+
    private:
+    template <typename T>
+    Definition& set(T Entry::* fact, const T& value) {
+      for (const std::string& schema : schemas_) table_.entry_for(schema).*fact = value;
+      return *this;
+    }
     std::vector<std::string> in_place_names() const;
     Definition& derive(Lowering (*adapt)(Lowering), const std::vector<std::string>& schemas);
 
@@ -55,25 +51,32 @@ class Table {
     std::vector<std::string> schemas_;
   };
 
-  /// Titles the entries that follow, for the list of supported ops.
-  void begin_family(std::string_view title) { family_ = title; }
+  /// Titles the overloads that follow, in the list of supported ops.
+  void begin_heading(std::string_view title) { heading_ = title; }
 
   /// `schemas` are separated by spaces, each `name` or `name.overload`, in `aten::` unless it says
   /// otherwise: "mul.Tensor mul.Scalar multiply.Tensor".
   Definition define(std::string_view schemas, const Lowering& lowering);
+  /// Names ops in the same way, to state facts about them without giving a lowering.
+  Definition describe(std::string_view names);
 
   /// `schema` is qualified: "aten::add.Tensor" or "aten::relu".
-  const Entry* find(std::string_view schema) const;
+  const Overload* find(std::string_view schema) const;
   const Entries& entries() const { return entries_; }
 
  private:
-  void add(const std::string& schema, Entry entry);
+  Entry& entry_for(std::string_view schema);
+  void add(std::string_view schema, Overload overload);
 
   Entries entries_;
-  std::string_view family_;
+  std::string_view heading_;
 };
 
-/// Every op that Braid compiles.
 const Table& op_table();
+
+using NamedArguments = std::vector<std::pair<std::string_view, Argument>>;
+
+/// Lowers the op `schema` as a step of another, in the graph and the modes of `outer`.
+Argument run(const Call& outer, std::string_view schema, NamedArguments arguments);
 
 }  // namespace braid::ops

@@ -105,6 +105,7 @@ void require_no_partial_overlap(const Tensor& written, const Tensor& source) {
 }
 
 const Shape& checked_shape(const Shape& shape) {
+  // Leaves room to multiply a count by the size of an element and to add offsets, within int64.
   constexpr int64_t kMostElements = int64_t{1} << 56;
   constexpr size_t kMostAxes = 64;  // Many of eager's ops stop here too.
   require(shape.size() <= kMostAxes, "rank {} is above {}", shape.size(), kMostAxes);

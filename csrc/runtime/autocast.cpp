@@ -12,35 +12,12 @@ namespace braid::runtime {
 namespace {
 
 using ir::DType;
+using ops::Autocast;
 using ops::require;
-
-struct Policies {
-  Kinds lowered = parse_kinds(
-      "linear matmul mm bmm addmm addbmm baddbmm conv1d conv2d conv3d conv_transpose1d "
-      "conv_transpose2d conv_transpose3d _convolution prelu scaled_dot_product_attention "
-      "_native_multi_head_attention");
-  Kinds widened = parse_kinds(
-      "prod cdist reflection_pad1d reflection_pad2d replication_pad1d replication_pad2d "
-      "replication_pad3d avg_pool3d max_pool3d adaptive_avg_pool3d adaptive_max_pool3d");
-  /// To the widest dtype among the tensors, as they would be anyway.
-  Kinds promoted = parse_kinds("cat stack");
-};
-
-const Policies& policies() {
-  static const auto* const all = new Policies();
-  return *all;
-}
 
 bool has_autocast_kernel(const Node* node) {
   const auto op = c10::Dispatcher::singleton().findSchema(node->schema().operator_name());
   return op && op->hasKernelForDispatchKey(c10::DispatchKey::AutocastCPU);
-}
-
-/// Whether eager builds the op from others that autocast may act on.
-bool has_inner_casts(const Node* node, const ops::Call& call) {
-  if (node->kind() == c10::aten::pad) return call["mode"].string() != "constant";
-  const std::string_view family = entry_of(node)->family;
-  return family == "Products" || family == "Attention" || family == "Recurrent layers";
 }
 
 bool holds_dtype(const ops::Argument& argument, DType type) {
@@ -73,16 +50,15 @@ void apply_autocast(const Node* node, ops::Call& call) {
   require(ir::is_half(lower) && !holds_dtype(call.arguments, other_half),
           "autocast meets another half type");
 
-  const c10::Symbol kind = node->kind();
-  if (!has_autocast_kernel(node)) {
-    require(!has_inner_casts(node, call), "autocast acts on its inner steps");
-  } else if (policies().lowered.contains(kind)) {
-    cast_floats(call, lower);
-  } else if (policies().widened.contains(kind)) {
-    cast_floats(call, DType::Float32);
-  } else {
-    require(policies().promoted.contains(kind), "its autocast rule is unknown");
-  }
+  const ops::Entry& entry = entry_of(node);
+  if (const auto& unless = entry.autocast_unless; unless && unless->holds(call[unless->argument]))
+    return;
+  require(entry.autocast != Autocast::InnerSteps, "autocast acts on its inner steps");
+  // Which ops have a kernel differs between versions of torch.
+  if (!has_autocast_kernel(node)) return;
+  require(entry.autocast != Autocast::None, "its autocast rule is unknown");
+  if (entry.autocast == Autocast::ToHalf) cast_floats(call, lower);
+  if (entry.autocast == Autocast::ToFloat32) cast_floats(call, DType::Float32);
 }
 
 }  // namespace braid::runtime

@@ -1,45 +1,14 @@
 #include "runtime/nodes.h"
 
 #include <algorithm>
-#include <sstream>
+#include <unordered_map>
+
+#include <torch/csrc/jit/ir/constants.h>
 
 namespace braid::runtime {
 namespace {
 
-struct HostKinds {
-  Kinds structural = parse_kinds(
-      "prim::Constant prim::GetAttr prim::ListConstruct prim::ListUnpack prim::TupleConstruct "
-      "prim::TupleUnpack prim::TupleSlice prim::ConstantChunk prim::isinstance "
-      "prim::unchecked_cast "
-      "prim::Uninitialized prim::RaiseException warn");
-
-  /// Only their overloads that take no tensor.
-  Kinds pure = parse_kinds(
-      "Bool Float Int Size __and__ __or__ __xor__ __not__ __lshift__ __rshift__ __is__ __isnot__ "
-      "eq ne lt le gt ge add sub mul div floordiv __round_to_zero_floordiv remainder fmod divmod "
-      "pow "
-      "neg prim::abs fabs prim::min prim::max floor ceil round sqrt exp expm1 log log10 log1p sin "
-      "cos "
-      "tan tanh asin acos atan atan2 erf copysign isnan isinf isfinite gcd "
-      "__range_length __derive_index prim::rangelist _infer_size broadcast_shapes "
-      "len __getitem__ __contains__ select slice list copy sum all any index count sorted "
-      "prim::TupleIndex append extend insert pop reverse clear Delete _set_item add_ "
-      "_unwrap_optional prim::unchecked_unwrap_optional format str lower startswith endswith "
-      "device prim::type is_grad_enabled is_autocast_enabled is_autocast_cpu_enabled is_scripting");
-
-  Kinds metadata = parse_kinds(
-      "size sym_size stride sym_stride dim numel sym_numel len element_size is_contiguous "
-      "is_floating_point is_complex prim::shape prim::dtype prim::device prim::layout "
-      "prim::requires_grad prim::is_cpu prim::is_cuda prim::is_xpu prim::is_mps prim::is_meta "
-      "prim::is_nested prim::is_sparse prim::is_quantized prim::is_mkldnn");
-
-  Kinds reads = parse_kinds("Int Float Bool item IntImplicit FloatImplicit ScalarImplicit");
-};
-
-const HostKinds& kinds() {
-  static const auto* const all = new HostKinds();
-  return *all;
-}
+using ops::Host;
 
 bool mentions(const c10::TypePtr& type, c10::TypeKind kind) {
   return type->kind() == kind ||
@@ -55,52 +24,69 @@ bool mentions(const c10::FunctionSchema& schema, c10::TypeKind kind) {
 
 }  // namespace
 
-Kinds parse_kinds(const char* names) {
-  Kinds kinds;
-  std::istringstream words(names);
-  for (std::string word; words >> word;)
-    kinds.insert(word.find("::") == std::string::npos ? c10::Symbol::aten(word)
-                                                      : c10::Symbol::fromQualString(word));
-  return kinds;
-}
-
 std::string key_of(const c10::FunctionSchema& schema) {
   return schema.overload_name().empty() ? schema.name()
                                         : schema.name() + "." + schema.overload_name();
 }
 
-const ops::Entry* entry_of(const Node* node) {
-  if (is_structural(node->kind())) return nullptr;
-  const c10::FunctionSchema* schema = node->maybeSchema();
-  return schema != nullptr ? ops::op_table().find(key_of(*schema)) : nullptr;
+const ops::Entry& entry_of(c10::Symbol kind) {
+  // Never destroyed, like the table itself.
+  static const auto* const blank = new ops::Entry();
+  static const auto* const by_kind = [] {
+    auto* entries = new std::unordered_map<c10::Symbol, const ops::Entry*>();
+    for (const auto& [name, entry] : ops::op_table().entries())
+      entries->emplace(c10::Symbol::fromQualString(name), &entry);
+    return entries;
+  }();
+  const auto found = by_kind->find(kind);
+  return found != by_kind->end() ? *found->second : *blank;
 }
 
-bool is_structural(c10::Symbol kind) { return kinds().structural.contains(kind); }
+const ops::Overload* overload_of(const Node* node) {
+  const ops::Entry& entry = entry_of(node);
+  const c10::FunctionSchema* schema = entry.overloads.empty() ? nullptr : node->maybeSchema();
+  return schema != nullptr ? entry.find(schema->overload_name()) : nullptr;
+}
+
+std::optional<c10::IValue> constant_of(const torch::jit::Value* value) {
+  if (value->node()->kind() != c10::prim::Constant || value->type()->cast<c10::FunctionType>())
+    return std::nullopt;
+  return torch::jit::toIValue(value);
+}
+
+bool always_holds(const std::optional<ops::Condition>& condition, const Node* node) {
+  const c10::FunctionSchema* schema = condition ? node->maybeSchema() : nullptr;
+  if (schema == nullptr) return false;
+  const std::optional<int> index = schema->argumentIndexWithName(condition->argument);
+  const std::optional<c10::IValue> constant =
+      index ? constant_of(node->input(*index)) : std::nullopt;
+  return constant && condition->holds(plain_argument(*constant));
+}
+
+bool is_structural(c10::Symbol kind) { return entry_of(kind).runs_on_host(Host::Structure); }
 
 bool is_host_op(const Node* node) {
+  return node->maybeSchema() != nullptr && is_host_op(entry_of(node), node->schema());
+}
+
+bool is_host_op(const ops::Entry& entry, const c10::FunctionSchema& schema) {
   using enum c10::TypeKind;
-  const c10::FunctionSchema* schema = node->maybeSchema();
-  if (schema == nullptr || mentions(*schema, DictType) || mentions(*schema, ComplexType))
-    return false;
-  return (mentions(*schema, TensorType) ? kinds().metadata : kinds().pure).contains(node->kind());
+  if (mentions(schema, DictType) || mentions(schema, ComplexType)) return false;
+  return entry.runs_on_host(mentions(schema, TensorType) ? Host::Metadata : Host::Values);
 }
 
 bool is_read(const Node* node) {
-  return kinds().reads.contains(node->kind()) && node->maybeSchema() != nullptr &&
-         mentions(node->schema(), c10::TypeKind::TensorType);
+  return node->maybeSchema() != nullptr && is_read(entry_of(node), node->schema());
+}
+
+bool is_read(const ops::Entry& entry, const c10::FunctionSchema& schema) {
+  return entry.runs_on_host(Host::Element) && mentions(schema, c10::TypeKind::TensorType);
 }
 
 bool writes_first_argument(const Node* node) {
   const auto& arguments = node->schema().arguments();
   const c10::AliasInfo* alias = arguments.empty() ? nullptr : arguments[0].alias_info();
   return alias != nullptr && alias->isWrite();
-}
-
-std::vector<c10::Symbol> host_kinds() {
-  std::vector<c10::Symbol> all;
-  for (const Kinds* set : {&kinds().structural, &kinds().pure, &kinds().metadata, &kinds().reads})
-    all.insert(all.end(), set->begin(), set->end());
-  return all;
 }
 
 ops::Argument plain_argument(const c10::IValue& value, ops::Variable* variable) {

@@ -74,7 +74,7 @@ Subgraph::Subgraph(std::shared_ptr<torch::jit::Graph> source)
   add_attribute_roots(*this, nodes);
   mark_roots_that_feed_reads(*this, nodes);
   for (const Node* node : nodes) {
-    if (entry_of(node) == nullptr) continue;
+    if (overload_of(node) == nullptr) continue;
     origin_of.emplace(node, origins.size());
     origins.push_back(node);
     origin_names.push_back(short_name(node));

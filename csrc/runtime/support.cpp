@@ -1,8 +1,5 @@
 #include "runtime/support.h"
 
-#include <set>
-
-#include <torch/csrc/jit/ir/constants.h>
 #include <torch/csrc/jit/runtime/operator.h>
 
 #include "runtime/nodes.h"
@@ -10,12 +7,6 @@
 
 namespace braid::runtime {
 namespace {
-
-std::optional<c10::IValue> constant_of(const torch::jit::Value* value) {
-  if (value->node()->kind() != c10::prim::Constant || value->type()->cast<c10::FunctionType>())
-    return std::nullopt;
-  return torch::jit::toIValue(value);
-}
 
 /// Throws Unsupported for a constant that rules out every plan.
 void check_constant(const c10::IValue& constant, std::string_view name) {
@@ -28,28 +19,16 @@ void check_constant(const c10::IValue& constant, std::string_view name) {
   }
 }
 
-void check_arguments(const Node* node, const ops::Entry& entry) {
-  for (size_t index = 0; const c10::Argument& parameter : node->schema().arguments()) {
-    const std::optional<c10::IValue> constant = constant_of(node->input(index++));
-    if (constant) check_constant(*constant, parameter.name());
-    for (const ops::Condition& condition : entry.conditions) {
-      if (condition.argument != parameter.name()) continue;
-      ops::require(constant && condition.holds(plain_argument(*constant)), "{} is not constant {}",
-                   condition.argument, condition.expected);
-    }
-  }
+void check_arguments(const Node* node, const ops::Overload& overload) {
+  for (size_t index = 0; const c10::Argument& parameter : node->schema().arguments())
+    if (const auto constant = constant_of(node->input(index++)))
+      check_constant(*constant, parameter.name());
+  for (const ops::Condition& condition : overload.conditions)
+    ops::require(always_holds(condition, node), "{} is not constant {}", condition.argument,
+                 condition.expected);
 }
 
-const std::set<std::string>& kind_names() {
-  static const auto* const names = [] {
-    auto* found = new std::set<std::string>();
-    for (const c10::Symbol kind : host_kinds()) found->insert(kind.toQualString());
-    for (const auto& [schema, entry] : ops::op_table().entries())
-      found->insert(schema.substr(0, schema.find('.')));
-    return found;
-  }();
-  return *names;
-}
+bool may_fuse(const ops::Entry& entry) { return !entry.overloads.empty() || !entry.host.empty(); }
 
 }  // namespace
 
@@ -57,9 +36,9 @@ Support judge(const Node* node) {
   if (node->kind() == c10::prim::ConstantChunk) return {Role::Kernel};
   if (is_structural(node->kind()) || node->kind() == c10::prim::NumToTensor) return {Role::Host};
   const char* name = node->kind().toUnqualString();
-  if (const ops::Entry* entry = entry_of(node)) {
+  if (const ops::Overload* overload = overload_of(node)) {
     try {
-      check_arguments(node, *entry);
+      check_arguments(node, *overload);
       return {Role::Kernel};
     } catch (const Unsupported& refusal) {
       return {Role::Unsupported, fmt::format("{}: {}", name, refusal.what())};
@@ -74,8 +53,21 @@ Support judge(const Node* node) {
                       names_overload ? key_of(*schema) : node->kind().toQualString())};
 }
 
-bool is_supported_kind(c10::Symbol kind) { return kind_names().contains(kind.toQualString()); }
+bool is_supported_kind(c10::Symbol kind) { return may_fuse(entry_of(kind)); }
 
-std::vector<std::string> supported_kinds() { return {kind_names().begin(), kind_names().end()}; }
+TableContents table_contents() {
+  TableContents contents;
+  for (const auto& [kind, entry] : ops::op_table().entries()) {
+    (may_fuse(entry) ? contents.supported_kinds : contents.other_kinds).push_back(kind);
+    for (const auto& [name, overload] : entry.overloads)
+      contents.lowered_schemas.push_back(name.empty() ? kind : fmt::format("{}.{}", kind, name));
+    if (entry.host.empty()) continue;
+    if (entry.runs_on_host(ops::Host::Structure)) contents.host_schemas.push_back(kind);
+    for (const auto& op : torch::jit::getAllOperatorsFor(c10::Symbol::fromQualString(kind)))
+      if (is_host_op(entry, op->schema()) || is_read(entry, op->schema()))
+        contents.host_schemas.push_back(key_of(op->schema()));
+  }
+  return contents;
+}
 
 }  // namespace braid::runtime

@@ -27,7 +27,16 @@ Support judge(const torch::jit::Node* node);
 /// Whether any overload of the kind can be fused.
 bool is_supported_kind(c10::Symbol kind);
 
-/// Every kind that can be fused, qualified and sorted.
-std::vector<std::string> supported_kinds();
+/// The op table by name, for Python. Kinds read "aten::add", and schemas "aten::add.Tensor".
+struct TableContents {
+  std::vector<std::string> supported_kinds;  ///< sorted; some overload of each can be fused
+  std::vector<std::string> other_kinds;      ///< of which the table only states facts
+  std::vector<std::string> lowered_schemas;
+  std::vector<std::string> host_schemas;  ///< a kind with no operator stands for itself
+};
+
+TableContents table_contents();
+
+inline std::vector<std::string> supported_kinds() { return table_contents().supported_kinds; }
 
 }  // namespace braid::runtime

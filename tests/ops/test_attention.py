@@ -90,3 +90,19 @@ def test_encoder_layer_fast_path(norm_first, activation):
         16, 2, 24, activation=activation, norm_first=norm_first, batch_first=True
     )
     check(layer.eval(), randn(3, 7, 16), mode="compile")
+
+
+@pytest.mark.parametrize("poisoned", [1, 2], ids=["key", "value"])
+def test_a_nan_that_a_causal_mask_hides(poisoned):
+    """It reaches every row that sees it. Which others it reaches is a known difference."""
+
+    def causal(q, k, v):
+        return attend(q, k, v, is_causal=True)
+
+    inputs = [heads(600, count=1) for _ in range(3)]
+    fast, clean = check(causal, *inputs), causal(*inputs)
+    inputs[poisoned][:, :, 550] = torch.nan
+    actual = fast(*inputs)
+    assert actual[:, :, 550:].isnan().all()
+    torch.testing.assert_close(actual, clean.masked_fill(actual.isnan(), torch.nan), equal_nan=True)
+    assert poisoned == 2 or not actual[:, :, :550].isnan().any()

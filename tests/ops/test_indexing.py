@@ -141,3 +141,24 @@ def test_sort_spans_the_whole_range_of_its_keys():
 )
 def test_topk_breaks_ties_as_eager(options):
     check(lambda x: tuple(x.topk(dim=0, **options)), randint(20, (200, 3)).float())
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize(("shape", "dim"), [((2,), 0), ((2, 20), 0), ((3, 2), 1), ((2, 2, 3), 1)])
+def test_many_halves_add_up_as_in_eager(shape, dim, dtype):
+    """Eager sums some of these in float32, and the others stop growing at 256 or 2048."""
+
+    def add(table, rows, places, ones):
+        return (
+            table.index_add(dim, rows, ones),
+            table.index_add(dim, rows, ones, alpha=2),
+            table.index_add(dim, rows.int(), ones),
+            table.transpose(0, dim).index_put((rows,), ones.transpose(0, dim), accumulate=True),
+            table.scatter_add(dim, places, ones),
+            table.scatter_add_(dim, places, ones),
+        )
+
+    ones = torch.ones(*shape[:dim], 3000, *shape[dim + 1 :], dtype=dtype)
+    inputs = torch.zeros(shape, dtype=dtype), torch.zeros(3000).long(), (ones - 1).long(), ones
+    actual = check(add, *inputs)(inputs[0].clone(), *inputs[1:])
+    torch.testing.assert_close(actual, add(*inputs), rtol=0, atol=0)

@@ -224,3 +224,26 @@ def test_training_moves_the_running_statistics(norm):
 
 def test_half_input_takes_float32_parameters():
     check(randomized(nn.BatchNorm1d(6)).eval(), randn(4, 6).bfloat16())
+
+
+def infinitely_scaled(norm):
+    norm.running_mean.fill_(1)
+    norm.weight.data[0] = torch.inf
+    return norm.eval()
+
+
+def test_an_infinite_batch_norm_scale_follows_eager_in_each_layout():
+    x = torch.randn(2, 3, 4, 10) * 2
+    others = x.contiguous(memory_format=torch.channels_last), x[..., ::2], x.mT
+    check(infinitely_scaled(torch.nn.BatchNorm2d(3)), x, also=[(other,) for other in others])
+
+
+def test_an_infinite_scale_folded_into_a_convolution_spoils_only_its_own_channel():
+    """Whether that channel holds NaN or infinities is a known difference."""
+    norm = infinitely_scaled(torch.nn.BatchNorm2d(3))
+    model, x = torch.nn.Sequential(torch.nn.Conv2d(2, 3, 3), norm), torch.randn(1, 2, 6, 6)
+    with torch.no_grad():
+        actual, expected = torch_braid.compile(model, (x,), strict=True)(x), model(x)
+    assert not actual[:, 0].isfinite().any()
+    assert not expected[:, 0].isfinite().any()
+    torch.testing.assert_close(actual[:, 1:], expected[:, 1:])

@@ -5,8 +5,12 @@
 #include <torch/csrc/jit/ir/constants.h>
 #include <torch/csrc/jit/runtime/operator.h>
 
+#include "runtime/nodes.h"
+
 namespace braid::fuser {
 namespace {
+
+using runtime::entry_of;
 
 constexpr Resource kExternalTensors = 1;
 constexpr Resource kExternalContainers = 2;
@@ -18,67 +22,22 @@ bool is_mutable(const Value* value) {
 
 /// Whether the node runs code that may keep, or write to, anything that it can reach.
 bool is_unknown_code(const Node* node) {
-  if (is_one_of(node, {prim::PythonOp, prim::CallFunction, prim::CallMethod, prim::Enter,
-                       prim::Exit, aten::wait, prim::awaitable_wait}) ||
-      node->hasAttribute(attr::Subgraph)) {
-    return true;
-  }
+  const ops::Aliasing aliasing = entry_of(node).aliasing;
+  if (aliasing == ops::Aliasing::Unknown || node->hasAttribute(attr::Subgraph)) return true;
   const torch::jit::Operator* op = node->maybeOperator();
   return op != nullptr && op->aliasAnalysisKind() == c10::AliasAnalysisKind::CONSERVATIVE &&
-         !is_one_of(node, {aten::format, aten::warn, prim::Print}) &&
-         std::ranges::any_of(node->inputs(), is_mutable);
+         aliasing != ops::Aliasing::OnlyReads && std::ranges::any_of(node->inputs(), is_mutable);
 }
 
 bool has_effects(const Node* node) {
-  if (node->kind() == aten::format) return false;
-  // Attention is tagged as random for the sake of its dropout.
-  if (node->kind() == aten::scaled_dot_product_attention) {
-    return torch::jit::constant_as<double>(node->namedInput("dropout_p")) != 0.0;
-  }
-  if (is_named(node, {"lstm", "gru", "rnn_tanh", "rnn_relu", "dropout", "dropout_"})) {
-    return torch::jit::constant_as<bool>(node->namedInput("train")) != false;
-  }
-  return node->hasSideEffects() || node->isNondeterministic();
+  const ops::Entry& entry = entry_of(node);
+  if (entry.effect == ops::Effect::AsDeclared)
+    return node->hasSideEffects() || node->isNondeterministic();
+  return entry.effect != ops::Effect::None && !runtime::always_holds(entry.effect_unless, node);
 }
 
-/// Ops that may return an input, or a view of it, although their schemas promise new tensors.
 bool hides_an_alias(const Node* node) {
-  return is_named(node, {"dropout",
-                         "feature_dropout",
-                         "alpha_dropout",
-                         "feature_alpha_dropout",
-                         "type_as",
-                         "einsum",
-                         "atleast_1d",
-                         "atleast_2d",
-                         "atleast_3d",
-                         "broadcast_tensors",
-                         "meshgrid",
-                         "cartesian_prod",
-                         "sum_to_size",
-                         "_unsafe_view",
-                         "unsafe_chunk",
-                         "unsafe_split",
-                         "unsafe_split_with_sizes",
-                         "to_dense",
-                         "dequantize",
-                         "conj_physical",
-                         "lift",
-                         "set_",
-                         "set_data",
-                         "flatten_dense_tensors",
-                         "unflatten_dense_tensors"});
-}
-
-/// Norms update their running statistics although their schemas show no write.
-bool updates_statistics(const Node* node) {
-  if (!node->kind().is_aten() || !node->hasNamedInput("running_mean")) return false;
-  for (const char* flag : {"training", "use_input_stats"}) {
-    if (node->hasNamedInput(flag)) {
-      return torch::jit::constant_as<bool>(node->namedInput(flag)) != false;
-    }
-  }
-  return node->hasNamedInput("momentum");
+  return entry_of(node).aliasing == ops::Aliasing::Undeclared;
 }
 
 bool only_reads(const torch::jit::Use& use) {
@@ -189,10 +148,10 @@ void Aliases::analyse_schema(Node* node, const c10::FunctionSchema& schema) {
       if (schema.returns()[j].alias_info() != nullptr) merge(input, node->output(j));
     }
   }
-  if (updates_statistics(node)) {
-    write(node, node->namedInput("running_mean"), kTensors);
-    write(node, node->namedInput("running_var"), kTensors);
-  }
+  const ops::UndeclaredWrites& writes = entry_of(node).writes;
+  if (runtime::always_holds(writes.unless, node)) return;
+  for (const std::string_view name : writes.arguments)
+    write(node, node->namedInput(std::string(name)), kTensors);
 }
 
 void Aliases::share_storage(const Value* constant) {

@@ -1,7 +1,11 @@
 #include "fuser/partition/dependencies.h"
 
+#include "runtime/nodes.h"
+
 namespace braid::fuser {
 namespace {
+
+using runtime::entry_of;
 
 enum class Fence : uint8_t {
   None,
@@ -13,10 +17,7 @@ Fence fence_of(Node* node) {
   Fence fence = Fence::None;
   walk(node, [&](Node* nested) {
     if (nested->kind() == prim::RaiseException) fence = std::max(fence, Fence::Check);
-    if (is_one_of(nested, {prim::Enter, prim::Exit}) ||
-        is_named(nested, {"set_grad_enabled", "set_num_threads"})) {
-      fence = Fence::Mode;
-    }
+    if (entry_of(nested).effect == ops::Effect::ChangesMode) fence = Fence::Mode;
   });
   return fence;
 }

@@ -1,6 +1,7 @@
 #include "ops/families.h"
 #include "ops/formulas.h"
 #include "ops/pointwise.h"
+#include "ops/views.h"
 
 namespace braid::ops {
 namespace {
@@ -25,6 +26,12 @@ Value elu(Value x, ir::Term alpha, ir::Term scale, ir::Term input_scale) {
   return where(x > 0, x, expm1(x * input_scale) * alpha) * scale;
 }
 
+Value selu(Value x) {
+  constexpr double kAlpha = 1.6732632423543772;
+  constexpr double kScale = 1.0507009873554805;
+  return elu(x, kAlpha, kScale, 1);
+}
+
 Value celu(Value x, const Call& call) {
   const double alpha = call["alpha"].real();
   require(alpha != 0, "alpha is zero");
@@ -43,8 +50,9 @@ Value softplus(Value x, const Call& call) {
 }
 
 Value mish(Value x) {
-  // With e = exp(x), tanh(log(1 + e)) is n / (n + 2) for n = e * (e + 2). Past 20 that is 1.
-  const Value e = exp(minimum(x, 20));
+  // With e = exp(x), tanh(log(1 + e)) is n / (n + 2) for n = e * (e + 2).
+  constexpr double kSaturated = 20;  // Here 2 / n is below 2^-53, so the ratio rounds to 1.
+  const Value e = exp(minimum(x, kSaturated));
   const Value n = e * (e + 2);
   return x * (n / (n + 2));
 }
@@ -93,17 +101,21 @@ Argument inactive_dropout(const Call& call) {
 }
 
 void define_piecewise_linear(Table& table) {
-  table.define("relu", unary(Numbers, relu)).in_place();
+  table.define("relu", unary(Numbers, relu)).in_place().keeps_dtype_and_shape();
   table.define("relu6", preserving_strides(unary(Numbers, [](Value x) { return clamp(x, 0, 6); })))
-      .in_place();
-  table.define("hardtanh", preserving_strides(unary(Numbers, hardtanh))).in_place();
+      .in_place()
+      .keeps_dtype_and_shape();
+  table.define("hardtanh", preserving_strides(unary(Numbers, hardtanh)))
+      .in_place()
+      .keeps_dtype_and_shape();
   table
       .define("leaky_relu", unary(Floats,
                                   [](Value x, const Call& call) {
                                     return leaky(x, call["negative_slope"].like(x));
                                   }))
-      .in_place();
-  table.define("prelu", prelu);
+      .in_place()
+      .keeps_dtype_and_shape();
+  table.define("prelu", prelu).autocast(Autocast::ToHalf);
   table
       .define("threshold", unary(Numbers,
                                  [](Value x, const Call& call) {
@@ -112,11 +124,13 @@ void define_piecewise_linear(Table& table) {
                                  }))
       .in_place();
   table.define("hardsigmoid", unary(Floats, [](Value x) { return clamp(x + 3, 0, 6) * (1.0 / 6); }))
-      .in_place();
+      .in_place()
+      .keeps_dtype_and_shape();
   table
       .define("hardswish",
               unary(Floats, [](Value x) { return x * clamp(x + 3, 0, 6) * (1.0 / 6); }))
-      .in_place();
+      .in_place()
+      .keeps_dtype_and_shape();
   table.define("hardshrink", unary(Floats, [](Value x, const Call& call) {
                  return where(abs(x) <= rounded_parameter(call, "lambd", x), 0, x);
                }));
@@ -124,8 +138,10 @@ void define_piecewise_linear(Table& table) {
 }
 
 void define_smooth(Table& table) {
-  table.define("gelu", unary(Floats, gelu_of_kind)).in_place();
-  table.define("silu", unary(Floats, [](Value x) { return x * sigmoid(x); })).in_place();
+  table.define("gelu", unary(Floats, gelu_of_kind)).in_place().keeps_dtype_and_shape();
+  table.define("silu", unary(Floats, [](Value x) { return x * sigmoid(x); }))
+      .in_place()
+      .keeps_dtype_and_shape();
   table.define("mish", unary(Floats, mish)).in_place();
   table.define("softplus", unary(Floats, softplus));
   table
@@ -134,12 +150,9 @@ void define_smooth(Table& table) {
                              return elu(x, call["alpha"].like(x), call["scale"].like(x),
                                         call["input_scale"].like(x));
                            }))
-      .in_place();
-  table
-      .define(
-          "selu",
-          unary(Floats, [](Value x) { return elu(x, 1.6732632423543772, 1.0507009873554805, 1); }))
-      .in_place();
+      .in_place()
+      .keeps_dtype_and_shape();
+  table.define("selu", unary(Floats, selu)).in_place();
   table.define("celu", unary(Floats, celu)).in_place();
   table.define("log_sigmoid", log_sigmoid);
   table.define("glu", glu);
@@ -148,12 +161,14 @@ void define_smooth(Table& table) {
 }  // namespace
 
 void define_activations(Table& table) {
-  table.begin_family("Activations");
+  table.begin_heading("Activations");
   define_piecewise_linear(table);
   define_smooth(table);
   table.define("dropout feature_dropout alpha_dropout feature_alpha_dropout", inactive_dropout)
+      .aliasing(Aliasing::Undeclared)
       .in_place()
-      .only_if({"train", [](const Argument& train) { return !train.boolean(); }, "false"});
+      .only_if(is_false("train"))
+      .effect(Effect::Random, /*unless=*/is_false("train"));
 }
 
 }  // namespace braid::ops

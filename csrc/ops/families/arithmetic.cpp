@@ -21,7 +21,8 @@ Tensor add_scaled(const Call& call, Op op, const Argument& a, const Argument& b)
 
   const Value scale = x.rounded(alpha.value(call.graph, x.dtype()));
   if (ir::is_float(x.dtype())) return x.result(fma(x[1], op == Op::Add ? scale : -scale, x[0]));
-  if (op == Op::Sub) Argument(-alpha.integer()).value(call.graph, x.dtype());  // Eager negates it.
+  // Eager subtracts by adding with -alpha.
+  if (op == Op::Sub) Argument(-alpha.integer()).require_within(call.graph, x.dtype());
   return x.result(ir::apply(op, x[0], x[1] * scale));
 }
 
@@ -60,7 +61,8 @@ Tensor divide(const Call& call, const Argument& mode) {
   return x.result(ir::is_float(x.dtype()) ? trunc(step(a / b)) : a / b);
 }
 
-/// Eager's shortcuts are part of its behaviour: sqrt(-inf) is NaN where pow(-inf, 0.5) is inf.
+/// Special exponents are treated as in eager, since that shows: sqrt(-inf) is NaN, while
+/// pow(-inf, 0.5) is inf.
 Tensor power_of_number(const Call& call, const Argument& exponent) {
   const Operands operands(call, Numbers, {call.self(), exponent.operand(call.graph)});
   const double power = exponent.real();
@@ -91,8 +93,10 @@ Argument power(const Call& call) {
 
 Argument clamp_between(const Call& call) {
   std::vector<Tensor> tensors = {call.self()};
-  for (const std::string_view bound : {"min", "max"})
-    if (!call[bound].is_none()) tensors.push_back(call[bound].operand(call.graph));
+  const Argument& least = call.optional("min");
+  const Argument& greatest = call.optional("max");
+  for (const Argument& bound : {least, greatest})
+    if (!bound.is_none()) tensors.push_back(bound.operand(call.graph));
   require(tensors.size() > 1, "it has neither bound");
   const Operands x(call, Numbers, tensors);
 
@@ -104,9 +108,9 @@ Argument clamp_between(const Call& call) {
                                        : limit.value(call.graph, x.dtype()));
   };
   Value value = x[0];
-  if (!call["min"].is_none()) value = maximum(value, bound(call["min"]));
-  if (!call["max"].is_none()) value = minimum(value, bound(call["max"]));
-  if (call["min"].is_tensor() || call["max"].is_tensor()) return x.result(value);
+  if (!least.is_none()) value = maximum(value, bound(least));
+  if (!greatest.is_none()) value = minimum(value, bound(greatest));
+  if (least.is_tensor() || greatest.is_tensor()) return x.result(value);
   return elementwise_result(ir::cast(value, x.dtype()),
                             std::array{geometry_as(call.self(), x.dtype())});
 }
@@ -181,7 +185,7 @@ void define_quotients(Table& table) {
       .define(
           "div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode divide.Tensor divide.Scalar "
           "divide.Tensor_mode divide.Scalar_mode true_divide.Tensor true_divide.Scalar",
-          [](const Call& call) { return divide(call, call["rounding_mode"]); })
+          [](const Call& call) { return divide(call, call.optional("rounding_mode")); })
       .in_place();
   table
       .define("floor_divide floor_divide.Scalar",
@@ -194,10 +198,10 @@ void define_quotients(Table& table) {
 }
 
 void define_signs_and_bounds(Table& table) {
-  table.define("neg negative", unary(Numbers, Op::Neg)).in_place();
-  table.define("abs absolute", unary(Numbers, Op::Abs)).in_place();
+  table.define("neg negative", unary(Numbers, Op::Neg)).in_place().keeps_dtype_and_shape();
+  table.define("abs absolute", unary(Numbers, Op::Abs)).in_place().keeps_dtype_and_shape();
   table.define("prim::abs", unary(Numbers, Op::Abs));
-  table.define("sign sgn", unary(Any, sign)).in_place();
+  table.define("sign sgn", unary(Any, sign)).in_place().keeps_dtype_and_shape();
   table.define("copysign.Tensor copysign.Scalar", binary(AsFloats, Op::CopySign)).in_place();
   table.define("maximum max.other", binary(Any, Op::Max));
   table.define("minimum min.other", binary(Any, Op::Min));
@@ -214,7 +218,7 @@ void define_signs_and_bounds(Table& table) {
 }  // namespace
 
 void define_arithmetic(Table& table) {
-  table.begin_family("Arithmetic");
+  table.begin_heading("Arithmetic");
   define_sums_and_products(table);
   define_quotients(table);
   define_signs_and_bounds(table);

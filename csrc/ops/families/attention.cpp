@@ -151,8 +151,7 @@ Value dense(const Call& call, Value x, std::string_view weight, std::string_view
 /// Here any nonzero element of the mask hides a score, whatever its dtype.
 Value hide_masked(const Call& call, Value scores) {
   if (call["mask"].is_none()) return scores;
-  constexpr int64_t kByPosition = 0;
-  constexpr int64_t kByKey = 1;
+  enum MaskType : uint8_t { kByPosition, kByKey, kByScore };
   Value hidden = call["mask"].tensor().read(DType::Bool);
   const int64_t type = call["mask_type"].integer();
   const int64_t batch = scores->shape[0];
@@ -161,7 +160,7 @@ Value hide_masked(const Call& call, Value scores) {
     hidden = ir::reshape(hidden, {batch, 1, 1, length});
   } else {
     require((type == kByPosition && hidden->shape == Shape{length, length}) ||
-                (type >= 0 && type <= 2 && hidden->shape == scores->shape),
+                (type >= kByPosition && type <= kByScore && hidden->shape == scores->shape),
             "a mask of shape {} and type {} does not fit", hidden->shape, type);
   }
   return where(hidden, -kInfinity, scores);
@@ -248,12 +247,15 @@ Argument encoder_layer(const Call& call) {
 }  // namespace
 
 void define_attention(Table& table) {
-  table.begin_family("Attention");
+  table.begin_heading("Attention");
   const Condition no_dropout{"dropout_p", [](const Argument& p) { return p.real() == 0; }, "0"};
-  table.define("scaled_dot_product_attention", scaled_dot_product_attention).only_if(no_dropout);
+  table.define("scaled_dot_product_attention", scaled_dot_product_attention)
+      .only_if(no_dropout)
+      .effect(Effect::Random, /*unless=*/no_dropout)
+      .autocast(Autocast::ToHalf);
   table.define("_scaled_dot_product_flash_attention_for_cpu", flash_attention).only_if(no_dropout);
-  table.define("_native_multi_head_attention", multi_head_attention);
-  table.define("_transformer_encoder_layer_fwd", encoder_layer);
+  table.define("_native_multi_head_attention", multi_head_attention).autocast(Autocast::ToHalf);
+  table.define("_transformer_encoder_layer_fwd", encoder_layer).autocast(Autocast::InnerSteps);
 }
 
 }  // namespace braid::ops

@@ -16,7 +16,7 @@ class Channels {
             x_.sizes());
     // A half input may have float32 parameters.
     for (const std::string_view name : {"weight", "bias", "running_mean"}) {
-      const Tensor parameter = call[name].optional_tensor();
+      const Tensor parameter = call.optional(name).optional_tensor();
       if (parameter && parameter.dtype() == ir::compute_type(x_.dtype()))
         parameter_type_ = parameter.dtype();
     }
@@ -27,7 +27,7 @@ class Channels {
 
   /// Shaped to broadcast against the input; no value if it was not given.
   Value operator[](std::string_view name) const {
-    const Tensor parameter = call_[name].optional_tensor();
+    const Tensor parameter = call_.optional(name).optional_tensor();
     if (!parameter) return {};
     require(parameter.sizes() == Shape{x_.size(1)} && parameter.dtype() == parameter_type_,
             "{} has the wrong shape or dtype", name);
@@ -52,10 +52,12 @@ Axes axes_from(int64_t first, int64_t rank) {
   return {axes.begin() + first, axes.end()};
 }
 
-/// One multiply-add by channel, which the scheduler can fold into a convolution.
-Value with_running_statistics(const Channels& x) {
+/// Eager's two forms differ where the scale is infinite, so each layout gets the form that it has
+/// there. The usual one is one multiply-add, which the scheduler can fold into a convolution.
+Value with_running_statistics(const Channels& x, bool is_packed) {
   require(x["running_mean"] && x["running_var"], "there are no running statistics");
   const Value scale = affine(1 / sqrt(x["running_var"] + x.eps()), x["weight"], {});
+  if (!is_packed) return affine(x.input() - x["running_mean"], scale, x["bias"]);
   return x.input() * scale + affine(-x["running_mean"], scale, x["bias"]);
 }
 
@@ -84,10 +86,10 @@ Argument::List batch_norm(const Call& call) {
   const Tensor& input = call.self();
   const MemoryFormat format =
       is_contiguous(input) ? MemoryFormat::Contiguous : suggest_memory_format(input);
-  if (!call.has("training") || !call["training"].boolean()) {
+  if (!call.flag("training")) {
     const Value nothing = ir::full(call.graph, 0.0, DType::Float32, {0});
-    return {x.result(with_running_statistics(x), format), x.statistic(nothing, {0}),
-            x.statistic(nothing, {0})};
+    return {x.result(with_running_statistics(x, is_contiguous(input, format)), format),
+            x.statistic(nothing, {0}), x.statistic(nothing, {0})};
   }
   Axes axes = ir::all_axes(input.rank());
   axes.erase(axes.begin() + 1);
@@ -100,7 +102,7 @@ Argument instance_norm(const Call& call) {
   const Channels x(call);
   return x.result(call["use_input_stats"].boolean()
                       ? with_own_statistics(call, x, axes_from(2, call.self().rank())).value
-                      : with_running_statistics(x),
+                      : with_running_statistics(x, /*is_packed=*/true),
                   MemoryFormat::Contiguous);
 }
 
@@ -134,7 +136,7 @@ Argument::List group_norm(const Call& call) {
           x.statistic(inverse_deviation, {grouped[0], groups})};
 }
 
-/// v * g / |v|, and |v|, which is taken over every axis but "dim". A dim of -1 spares none.
+/// v * g / |v|, and |v|, which is taken over every axis but "dim". With a dim of -1, over all.
 Argument::List weight_norm(const Call& call) {
   const Tensor& v = call.self();
   const Tensor& g = call["g"].tensor();
@@ -158,12 +160,21 @@ Lowering first_of(Argument::List (*results)(const Call&)) {
 }  // namespace
 
 void define_channel_norms(Table& table) {
-  table.begin_family("Softmax and normalisation");
-  table.define("batch_norm", first_of(batch_norm));
-  table.define("native_batch_norm _native_batch_norm_legit _native_batch_norm_legit.no_stats",
-               batch_norm);
+  table.begin_heading("Softmax and normalisation");
+  const std::vector<std::string_view> statistics = {"running_mean", "running_var"};
+  const UndeclaredWrites in_training{.arguments = statistics, .unless = is_false("training")};
+  table.define("batch_norm", first_of(batch_norm)).writes(in_training);
+  table.define("native_batch_norm", batch_norm).writes(in_training);
+  table.define("_native_batch_norm_legit _native_batch_norm_legit.no_stats", batch_norm);
   table.define("_native_batch_norm_legit_no_training", batch_norm);
-  table.define("instance_norm", instance_norm);
+  table.describe("_batch_norm_impl_index cudnn_batch_norm miopen_batch_norm").writes(in_training);
+  table
+      .describe(
+          "batch_norm_update_stats batch_norm_gather_stats batch_norm_gather_stats_with_counts")
+      .writes({.arguments = statistics});
+  table.define("instance_norm", instance_norm)
+      .writes(
+          {.arguments = statistics, .unless = is_false("use_input_stats"), .bumps_versions = true});
   table.define("group_norm", first_of(group_norm));
   table.define("native_group_norm", group_norm);
   table.define("_weight_norm", first_of(weight_norm));

@@ -1,4 +1,5 @@
 #include "ops/families.h"
+#include "ops/views.h"
 
 namespace braid::ops {
 namespace {
@@ -9,10 +10,11 @@ Tensor converted_copy(const Tensor& x, DType type, MemoryFormat format) {
 
 Argument convert(const Call& call) {
   const Tensor& x = call.self();
-  const DType type =
-      call.has("other") ? call["other"].tensor().dtype() : call["dtype"].dtype_or(x.dtype());
-  const MemoryFormat format = call["memory_format"].memory_format_or(MemoryFormat::Preserve);
-  const bool must_copy = call.has("copy") && call["copy"].boolean();
+  const DType type = call.has("other") ? call["other"].tensor().dtype()
+                                       : call.optional("dtype").dtype_or(x.dtype());
+  const MemoryFormat format =
+      call.optional("memory_format").memory_format_or(MemoryFormat::Preserve);
+  const bool must_copy = call.flag("copy");
   const bool has_format = format == MemoryFormat::Preserve || format == suggest_memory_format(x);
   return type == x.dtype() && has_format && !must_copy ? x : converted_copy(x, type, format);
 }
@@ -31,25 +33,31 @@ Tensor fill(const Tensor& target, const Argument& value) {
 }  // namespace
 
 void define_conversions(Table& table) {
-  table.begin_family("Conversions and assignment");
-  table.define(
-      "to.dtype to.device to.other to.dtype_layout to.prim_Device to.prim_dtype "
-      "to.prim_other type_as",
-      convert);
+  table.begin_heading("Conversions and assignment");
+  table
+      .define(
+          "to.dtype to.device to.other to.dtype_layout to.prim_Device to.prim_dtype "
+          "to.prim_other",
+          convert)
+      .aliasing(Aliasing::ViewOrCopy);
+  table.define("type_as", convert).aliasing(Aliasing::Undeclared);
   table.define("_to_copy", [](const Call& call) {
     return converted_copy(call.self(), call["dtype"].dtype_or(call.self().dtype()),
                           call["memory_format"].memory_format_or(MemoryFormat::Preserve));
   });
   table.define("cpu resolve_conj resolve_neg conj lift_fresh",
                [](const Call& call) { return call.self(); });
-  table.define("contiguous", [](const Call& call) {
-    return contiguous(call.self(),
-                      call["memory_format"].memory_format_or(MemoryFormat::Contiguous));
-  });
+  table
+      .define("contiguous",
+              [](const Call& call) {
+                return contiguous(call.self(),
+                                  call["memory_format"].memory_format_or(MemoryFormat::Contiguous));
+              })
+      .aliasing(Aliasing::ViewOrCopy);
   table.define("clone lift_fresh_copy", [](const Call& call) {
     const MemoryFormat usual =
         call.has("memory_format") ? MemoryFormat::Preserve : MemoryFormat::Contiguous;
-    return clone(call.self(), call["memory_format"].memory_format_or(usual));
+    return clone(call.self(), call.optional("memory_format").memory_format_or(usual));
   });
   table.define("copy_ copy_.Tensor",
                [](const Call& call) { return copy_into(call.self(), call[1].tensor()); });

@@ -5,13 +5,18 @@
 
 #include "ops/families.h"
 #include "ops/spatial.h"
-#include "ops/windows.h"
+#include "ops/views.h"
 
 namespace braid::ops {
 namespace {
 
-bool uses_onednn(const Call& call, const Tensor& x, const Tensor& weight,
-                 const ir::Window& window) {
+/// Whether eager hands the convolution to oneDNN, as `ConvParams::use_mkldnn` decides in ATen's
+/// Convolution.cpp. That shows only in the strides of the result.
+bool eager_uses_onednn(const Call& call, const Tensor& x, const Tensor& weight,
+                       const ir::Window& window) {
+  constexpr int64_t kSmallKernel = 3;
+  constexpr int64_t kSmallInput = 20480;
+  constexpr int64_t kLargeBatch = 16;
   const OneDnn& onednn = call.modes.onednn;
   if (window.transposed && call.has("output_padding")) {
     const Shape extra = per_axis(call, "output_padding", std::ssize(window.stride), 0);
@@ -23,18 +28,20 @@ bool uses_onednn(const Call& call, const Tensor& x, const Tensor& weight,
   const Shape ones(window.stride.size(), 1);
   const bool is_pointwise = window.stride == ones && window.dilation == ones &&
                             weight.size(-1) == 1 && weight.size(-2) == 1;
-  const bool is_large = window.groups > 1 || (weight.size(-1) > 3 && weight.size(-2) > 3) ||
-                        x.size(0) > 1 || ir::numel(std::span(x.sizes()).first(4)) > 20480;
+  const bool is_large = window.groups > 1 ||
+                        (weight.size(-1) > kSmallKernel && weight.size(-2) > kSmallKernel) ||
+                        x.size(0) > 1 || ir::numel(std::span(x.sizes()).first(4)) > kSmallInput;
   return x.dtype() == DType::Float32 && onednn.takes_float32 && is_large &&
-         (!is_pointwise || onednn.has_threads || x.size(0) >= 16);
+         (!is_pointwise || onednn.has_threads || x.size(0) >= kLargeBatch);
 }
 
 MemoryFormat result_format(const Call& call, const Tensor& x, const Tensor& weight,
                            const ir::Window& window) {
   const MemoryFormat format = std::max(suggest_memory_format(x), suggest_memory_format(weight));
-  if (format == MemoryFormat::Contiguous || uses_onednn(call, x, weight, window)) return format;
+  if (format == MemoryFormat::Contiguous || eager_uses_onednn(call, x, weight, window))
+    return format;
   if (x.rank() == 5) return MemoryFormat::Contiguous;
-  // Eager then convolves group by group, and the slices' strides decide anew.
+  // Eager convolves each group by itself, and a group of one element has no clear layout.
   require(window.groups == 1 || x.numel() > x.size(0) * window.groups,
           "the layout of the result is ambiguous");
   return format;
@@ -132,16 +139,20 @@ Lowering of_rank(int64_t axes, bool transposed) {
 }  // namespace
 
 void define_convolutions(Table& table) {
-  table.begin_family("Convolutions");
+  table.begin_heading("Convolutions");
   for (const int64_t axes : {1, 2, 3}) {
-    table.define(fmt::format("conv{0}d conv{0}d.padding", axes), of_rank(axes, false));
-    table.define(fmt::format("conv_transpose{}d{}", axes, axes > 1 ? ".input" : ""),
-                 of_rank(axes, true));
+    table.define(fmt::format("conv{0}d conv{0}d.padding", axes), of_rank(axes, false))
+        .autocast(Autocast::ToHalf);
+    table
+        .define(fmt::format("conv_transpose{}d{}", axes, axes > 1 ? ".input" : ""),
+                of_rank(axes, true))
+        .autocast(Autocast::ToHalf);
   }
-  table.define(
-      "convolution _convolution _convolution.deprecated _convolution_mode", [](const Call& call) {
-        return convolve(call, call.self(), call.has("transposed") && call["transposed"].boolean());
-      });
+  const Lowering of_any_rank = [](const Call& call) {
+    return convolve(call, call.self(), call.flag("transposed"));
+  };
+  table.define("convolution _convolution_mode", of_any_rank);
+  table.define("_convolution _convolution.deprecated", of_any_rank).autocast(Autocast::ToHalf);
 }
 
 }  // namespace braid::ops

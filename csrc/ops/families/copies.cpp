@@ -5,7 +5,7 @@
 #include "ops/families.h"
 #include "ops/pointwise.h"
 #include "ops/promotion.h"
-#include "ops/windows.h"
+#include "ops/views.h"
 
 namespace braid::ops {
 namespace {
@@ -42,7 +42,8 @@ Argument stack(const Call& call) {
   for (const Tensor& x : tensors)
     require(x.sizes() == shape, "shapes {} and {} differ", shape, x.sizes());
 
-  // Eager's two ways differ in their strides.
+  // Where it can, eager concatenates along the next axis and splits that, which gives other
+  // strides.
   if (axis < std::ssize(shape)) {
     shape.insert(shape.begin() + axis, std::ssize(tensors));
     return reshape(cat(call, tensors, axis), shape);
@@ -223,11 +224,12 @@ Argument channel_shuffle(const Call& call) {
 }  // namespace
 
 void define_copies(Table& table) {
-  table.begin_family("Copies");
-  table.define("cat concat concatenate", [](const Call& call) {
-    return cat(call, call[0].tensors(), call["dim"].integer());
-  });
-  table.define("stack", stack);
+  table.begin_heading("Copies");
+  table
+      .define("cat concat concatenate",
+              [](const Call& call) { return cat(call, call[0].tensors(), call["dim"].integer()); })
+      .autocast(Autocast::ToWidest);
+  table.define("stack", stack).autocast(Autocast::ToWidest);
   table.define("hstack", [](const Call& call) {
     const std::vector<Tensor> tensors = at_least(call, 1);
     return cat(call, tensors, tensors[0].rank() == 1 ? 0 : 1);

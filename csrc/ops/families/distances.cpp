@@ -1,30 +1,21 @@
 #include "ops/families.h"
 #include "ops/pointwise.h"
-#include "ops/windows.h"
+#include "ops/views.h"
 
 // Eager builds most of these from other ops. Doing the same gives its rounding and its strides.
 
 namespace braid::ops {
 namespace {
 
-Tensor run(const Call& outer, std::string_view schema,
-           std::initializer_list<std::pair<std::string_view, Argument>> arguments) {
-  Call call{outer.graph, outer.modes};
-  for (const auto& [name, argument] : arguments) {
-    call.names.push_back(name);
-    call.arguments.push_back(argument);
-  }
-  return op_table().find(schema)->lower(call).tensor();
-}
-
 Tensor combine(const Call& call, std::string_view schema, const Argument& a, const Argument& b) {
-  return run(call, schema, {{"self", a}, {"other", b}, {"alpha", int64_t{1}}});
+  return run(call, schema, {{"self", a}, {"other", b}, {"alpha", int64_t{1}}}).tensor();
 }
 
 Tensor length(const Call& call, const Tensor& x, const Argument& order, const Argument& dim,
               const Argument& keepdim) {
   return run(call, "aten::linalg_vector_norm",
-             {{"self", x}, {"ord", order}, {"dim", dim}, {"keepdim", keepdim}});
+             {{"self", x}, {"ord", order}, {"dim", dim}, {"keepdim", keepdim}})
+      .tensor();
 }
 
 Argument pairwise_distance(const Call& call) {
@@ -44,7 +35,8 @@ Argument cosine_similarity(const Call& call) {
                    run(call, "aten::clamp_min", {{"self", size}, {"min", call["eps"]}}));
   };
   const Tensor products = combine(call, "aten::mul.Tensor", direction(call[0]), direction(call[1]));
-  return run(call, "aten::sum.dim_IntList", {{"self", products}, {"dim", call["dim"]}});
+  return run(call, "aten::sum.dim_IntList",
+             {{"self", products}, {"dim", call["dim"]}, {"dtype", {}}});
 }
 
 /// A loss on the difference of two tensors. Its "reduction" is 0 for none, 1 for mean and 2 for
@@ -53,13 +45,13 @@ Lowering loss(std::string_view schema) {
   return [schema](const Call& call) -> Argument {
     require_float(call[0].tensor().dtype());
     require_float(call[1].tensor().dtype());
-    const Tensor each =
+    const Argument each =
         run(call, schema, {{"self", combine(call, "aten::sub.Tensor", call[0], call[1])}});
     const int64_t reduction = call["reduction"].integer();
     require(reduction >= 0 && reduction <= 2, "reduction {} is unknown", reduction);
-    return reduction == 0
-               ? each
-               : run(call, reduction == 1 ? "aten::mean" : "aten::sum", {{"self", each}});
+    return reduction == 0 ? each
+                          : run(call, reduction == 1 ? "aten::mean" : "aten::sum",
+                                {{"self", each}, {"dtype", {}}});
   };
 }
 
@@ -82,11 +74,11 @@ Argument cross(const Call& call) {
 }  // namespace
 
 void define_distances(Table& table) {
-  table.begin_family("Distances and losses");
+  table.begin_heading("Distances and losses");
   table.define("pairwise_distance", pairwise_distance);
   table.define("cosine_similarity", cosine_similarity);
-  table.define("mse_loss", loss("aten::square"));
-  table.define("l1_loss", loss("aten::abs"));
+  table.define("mse_loss", loss("aten::square")).autocast(Autocast::ToFloat32);
+  table.define("l1_loss", loss("aten::abs")).autocast(Autocast::ToFloat32);
   table.define("linalg_cross cross", cross);
 }
 

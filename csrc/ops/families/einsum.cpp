@@ -7,6 +7,7 @@
 #include "ops/formulas.h"
 #include "ops/pointwise.h"
 #include "ops/product.h"
+#include "ops/views.h"
 
 // Every operand is viewed with the same axes: the result's, then the summed ones, with size 1 where
 // it lacks one. Operands are then multiplied in pairs, in eager's order and with eager's layouts.
@@ -188,8 +189,8 @@ Argument einsum(const Call& call) {
 }  // namespace
 
 void define_einsum(Table& table) {
-  table.begin_family("Products");
-  table.define("einsum", einsum);
+  table.begin_heading("Products");
+  table.define("einsum", einsum).autocast(Autocast::InnerSteps).aliasing(Aliasing::Undeclared);
 }
 
 }  // namespace braid::ops

@@ -117,9 +117,9 @@ Argument::List embedding_bag(const Call& call, int64_t padding) {
 }  // namespace
 
 void define_embedding_bag(Table& table) {
-  table.begin_family("Indexing");
+  table.begin_heading("Indexing");
   table.define("embedding_bag embedding_bag.padding_idx", [](const Call& call) {
-    const Argument& padding = call["padding_idx"];
+    const Argument& padding = call.optional("padding_idx");
     return embedding_bag(
         call, padding.is_none() ? -1 : wrap_axis(padding.integer(), call.self().size(0)));
   });

@@ -27,7 +27,7 @@ Lowering of_size(int64_t fill) {
                         : has_value      ? natural_type(call, value)
                                          : call.modes.default_dtype;
     const DType type = call["dtype"].dtype_or(usual);
-    const Argument& format = call["memory_format"];
+    const Argument& format = call.optional("memory_format");
     if (!call.has("size"))
       return filled(call, call.self().sizes(),
                     strides_like(call.self(), format.memory_format_or(MemoryFormat::Preserve)),
@@ -40,7 +40,7 @@ Lowering of_size(int64_t fill) {
 }
 
 int64_t count_integer_steps(int64_t start, int64_t end, int64_t step) {
-  constexpr int64_t kSafe = int64_t{1} << 52;
+  constexpr int64_t kSafe = int64_t{1} << 52;  // Differences of these are exact in a double.
   for (const int64_t number : {start, end, step})
     require(number > -kSafe && number < kSafe, "the range is too wide");
   return (end - start + step - (step > 0 ? 1 : -1)) / step;
@@ -87,7 +87,7 @@ Argument linspace(const Call& call) {
 
 Argument eye(const Call& call) {
   const int64_t rows = call["n"].integer();
-  const Shape shape = checked_shape({rows, call["m"].integer_or(rows)});
+  const Shape shape = checked_shape({rows, call.optional("m").integer_or(rows)});
   const Value is_diagonal =
       equal(ir::coordinate(call.graph, shape, 0), ir::coordinate(call.graph, shape, 1));
   return make_tensor(ir::cast(is_diagonal, call["dtype"].dtype_or(call.modes.default_dtype)));
@@ -122,7 +122,7 @@ Argument tensor_from_data(const Call& call) {
 }  // namespace
 
 void define_factories(Table& table) {
-  table.begin_family("Factories");
+  table.begin_heading("Factories");
   table.define("zeros zeros_like new_zeros empty.memory_format empty_like new_empty", of_size(0));
   table.define("ones ones_like new_ones full full_like new_full", of_size(1));
   table.define("scalar_tensor", [](const Call& call) {

@@ -1,6 +1,7 @@
 #include "ops/families.h"
 #include "ops/indices.h"
 #include "ops/reduction.h"
+#include "ops/views.h"
 
 namespace braid::ops {
 namespace {
@@ -76,7 +77,7 @@ Argument one_hot(const Call& call) {
 }  // namespace
 
 void define_gathers(Table& table) {
-  table.begin_family("Indexing");
+  table.begin_heading("Indexing");
   table.define("embedding", embedding);
   table.define("index_select", index_select);
   table.define("gather", gather);

@@ -33,7 +33,7 @@ Argument choose(const Call& call) {
   const DType type = result_type(sides, call.modes.default_dtype);
   const Value chosen = where(read_mask(condition), sides[0].read(type), sides[1].read(type));
   for (const int side : {1, 2})
-    if (call[side].is_number()) call[side].value(call.graph, type);  // It may overflow.
+    if (call[side].is_number()) call[side].require_within(call.graph, type);
   return elementwise_result(chosen, std::array{condition.geometry(), geometry_as(sides[0], type),
                                                geometry_as(sides[1], type)});
 }
@@ -95,7 +95,7 @@ void define_bitwise(Table& table) {
 }  // namespace
 
 void define_logic(Table& table) {
-  table.begin_family("Comparison and logic");
+  table.begin_heading("Comparison and logic");
   define_comparisons(table);
   define_bitwise(table);
   table.define("logical_not", unary(Any, [](Value x) { return ~truth(x); })).in_place();

@@ -4,6 +4,7 @@
 #include "ops/families.h"
 #include "ops/pointwise.h"
 #include "ops/promotion.h"
+#include "ops/views.h"
 
 namespace braid::ops {
 namespace {
@@ -100,8 +101,8 @@ void define_primitives(Table& table) {
 }
 
 void define_rounding(Table& table) {
-  table.define("floor", rounding(Op::Floor)).in_place();
-  table.define("ceil", rounding(Op::Ceil)).in_place();
+  table.define("floor", rounding(Op::Floor)).in_place().keeps_dtype_and_shape();
+  table.define("ceil", rounding(Op::Ceil)).in_place().keeps_dtype_and_shape();
   table.define("trunc fix", rounding(Op::Trunc)).in_place();
   table.define("round", rounding(Op::Round)).in_place();
   table.define("round.decimals", unary(Floats, round_to_decimals)).in_place();
@@ -111,7 +112,7 @@ void define_rounding(Table& table) {
 }  // namespace
 
 void define_math(Table& table) {
-  table.begin_family("Math functions");
+  table.begin_heading("Math functions");
   define_primitives(table);
   define_rounding(table);
   table.define("rsqrt", unary(AsFloats, [](Value x) { return 1 / sqrt(x); })).in_place();

@@ -4,7 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "ops/families.h"
-#include "ops/windows.h"
+#include "ops/views.h"
 
 namespace braid::ops {
 namespace {
@@ -41,7 +41,7 @@ Tensor pad_with_constant(const Call& call) {
   if (!grows) return clone(x);
 
   const Argument fill = call["value"].is_none() ? Argument(0.0) : call["value"];
-  fill.value(call.graph, x.dtype());  // It may overflow.
+  fill.require_within(call.graph, x.dtype());
   Value value = x.read();
   for (const auto& [axis, before, after] : margins)
     value = ir::pad(value, axis, std::max<int64_t>(before, 0), std::max<int64_t>(after, 0),
@@ -76,7 +76,7 @@ Value crop(Value x, int64_t axis, int64_t before, int64_t after) {
 Value with_borders(Value x, std::span<const Margins> margins, Mode mode) {
   if (margins.empty()) return x;
   const auto [axis, before, after] = margins.back();
-  // A circle closes around what is kept, while the other modes look at what is cropped too.
+  // Circular padding crops first and then wraps round. The other modes pad first and then crop.
   if (mode == Mode::Circular) x = crop(x, axis, before, after);
   std::vector<Value> pieces{x};
   if (before > 0) pieces.insert(pieces.begin(), border(x, axis, before, mode, true));
@@ -116,14 +116,20 @@ Argument pad(const Call& call) {
 }  // namespace
 
 void define_padding(Table& table) {
-  table.begin_family("Copies");
-  table.define("pad", pad);
+  table.begin_heading("Copies");
+  const Condition is_constant{
+      "mode", [](const Argument& mode) { return mode.string() == "constant"; }, "'constant'"};
+  table.define("pad", pad).autocast(Autocast::InnerSteps, /*unless=*/is_constant);
   table.define("constant_pad_nd", pad_with_constant);
   for (const int64_t axes : {1, 2, 3}) {
-    table.define(fmt::format("reflection_pad{}d", axes),
-                 [axes](const Call& call) { return pad_from_edges(call, Mode::Reflect, axes); });
-    table.define(fmt::format("replication_pad{}d", axes),
-                 [axes](const Call& call) { return pad_from_edges(call, Mode::Replicate, axes); });
+    table
+        .define(fmt::format("reflection_pad{}d", axes),
+                [axes](const Call& call) { return pad_from_edges(call, Mode::Reflect, axes); })
+        .autocast(Autocast::ToFloat32);
+    table
+        .define(fmt::format("replication_pad{}d", axes),
+                [axes](const Call& call) { return pad_from_edges(call, Mode::Replicate, axes); })
+        .autocast(Autocast::ToFloat32);
   }
 }
 

@@ -6,7 +6,7 @@
 #include "ops/families.h"
 #include "ops/formulas.h"
 #include "ops/spatial.h"
-#include "ops/windows.h"
+#include "ops/views.h"
 #include "support/arithmetic.h"
 
 // A pool views its input as [leading..., windows..., taps...] and folds the taps. A tap that falls
@@ -27,8 +27,17 @@ struct Windows {
   Value padded_size;
 };
 
-Windows sliding_windows(ir::Graph& graph, int64_t size, int64_t taps, int64_t stride,
-                        int64_t padding, int64_t dilation, bool rounds_up) {
+/// How a window slides along one axis.
+struct Slide {
+  int64_t taps;
+  int64_t stride;
+  int64_t padding = 0;
+  int64_t dilation = 1;
+  bool rounds_up = false;  ///< whether a last window that overhangs the padding counts
+};
+
+Windows sliding_windows(ir::Graph& graph, int64_t size, const Slide& slide) {
+  const auto [taps, stride, padding, dilation, rounds_up] = slide;
   const int64_t reach = (taps - 1) * dilation;
   const int64_t room = size + 2 * padding - reach - 1 + (rounds_up ? stride - 1 : 0);
   require(room >= 0 && padding <= taps / 2 && (padding == 0 || dilation <= size),
@@ -53,12 +62,18 @@ Windows sliding_windows(ir::Graph& graph, int64_t size, int64_t taps, int64_t st
 
 Windows adaptive_windows(ir::Graph& graph, int64_t size, int64_t count) {
   if (size % count == 0)
-    return sliding_windows(graph, size, size / count, size / count, 0, 1, false);
+    return sliding_windows(graph, size, {.taps = size / count, .stride = size / count});
   const Value scaled = ir::iota(graph, {count}) * size;
   const Value first = scaled / count;
   const Value last = (scaled + (size - 1)) / count;
   const int64_t longest = ceil_div(size + count - std::gcd(size, count), count);
-  return {count, longest, 1, std::nullopt, first, first, last, last - first + 1};
+  return {.count = count,
+          .taps = longest,
+          .dilation = 1,
+          .start = first,
+          .first = first,
+          .last = last,
+          .padded_size = last - first + 1};
 }
 
 class Pool {
@@ -83,8 +98,7 @@ class Pool {
   }
 
   Value average() const {
-    const bool counts_padding =
-        call_.has("count_include_pad") && call_["count_include_pad"].boolean();
+    const bool counts_padding = call_.flag("count_include_pad");
     Value values = taps();
     Value divisor = ir::full(call_.graph, int64_t{1}, DType::Int64);
     for (int64_t d = 0; d < axes(); ++d) {
@@ -97,7 +111,7 @@ class Pool {
       const Value size = counts_padding ? along.padded_size : along.last - along.first + 1;
       divisor = divisor * before_axes(size, axes() - 1 - d);
     }
-    if (const Argument& fixed = call_["divisor_override"]; !fixed.is_none()) {
+    if (const Argument& fixed = call_.optional("divisor_override"); !fixed.is_none()) {
       require(fixed.integer() != 0, "the divisor is zero");
       divisor = ir::literal_like(divisor, fixed.integer());
     }
@@ -133,8 +147,12 @@ class Pool {
     const Shape dilation =
         call_.has("dilation") ? per_axis(call_, "dilation", axes, 1) : Shape(axes, 1);
     for (int64_t d = 0; d < axes; ++d) {
-      windows_.push_back(sliding_windows(call_.graph, x_.size(leading_ + d), taps[d], strides[d],
-                                         padding[d], dilation[d], call_["ceil_mode"].boolean()));
+      windows_.push_back(sliding_windows(call_.graph, x_.size(leading_ + d),
+                                         {.taps = taps[d],
+                                          .stride = strides[d],
+                                          .padding = padding[d],
+                                          .dilation = dilation[d],
+                                          .rounds_up = call_["ceil_mode"].boolean()}));
     }
   }
 
@@ -211,7 +229,7 @@ Lowering average_pool(int64_t axes) {
                   std::ranges::equal(taps, std::span(x.sizes()).last(3), std::less_equal()),
               "the tensor is half-precision, or smaller than the kernel");
     }
-    const bool is_global = call["output_size"].integers() == Shape(axes, 1);
+    const bool is_global = call.optional("output_size").integers() == Shape(axes, 1);
     return pool.result(pool.average(), x.dtype(), /*keeps_format=*/axes < 3 || is_global);
   };
 }
@@ -219,7 +237,7 @@ Lowering average_pool(int64_t axes) {
 }  // namespace
 
 void define_pools(Table& table) {
-  table.begin_family("Pooling");
+  table.begin_heading("Pooling");
   for (const int64_t axes : {1, 2, 3}) {
     table.define(fmt::format("max_pool{}d", axes), max_pool(axes, false));
     table.define(fmt::format("max_pool{0}d_with_indices adaptive_max_pool{0}d", axes),
@@ -227,6 +245,8 @@ void define_pools(Table& table) {
     table.define(fmt::format("avg_pool{0}d adaptive_avg_pool{0}d", axes), average_pool(axes));
     if (axes > 1) table.define(fmt::format("_adaptive_avg_pool{}d", axes), average_pool(axes));
   }
+  table.describe("max_pool3d avg_pool3d adaptive_max_pool3d adaptive_avg_pool3d")
+      .autocast(Autocast::ToFloat32);
 }
 
 }  // namespace braid::ops

@@ -6,6 +6,7 @@
 #include "ops/formulas.h"
 #include "ops/pointwise.h"
 #include "ops/product.h"
+#include "ops/views.h"
 
 namespace braid::ops {
 namespace {
@@ -127,58 +128,62 @@ Argument bilinear(const Call& call) {
   return rounded_like(bias ? result + bias.read_widened() : result, x);
 }
 
-/// The p-norm along the last axis, which is dropped.
-Value norm_of_rows(Value x, double p) {
-  const Axes last = {x->rank() - 1};
-  const Value norm = p == 0           ? sum(ir::cast(not_equal(x, 0), x->dtype), last)
-                     : p == 1         ? sum(abs(x), last)
-                     : p == 2         ? sqrt(sum(x * x, last))
-                     : p == kInfinity ? ir::reduce(ir::Op::Max, abs(x), last)
-                                      : pow(sum(pow(abs(x), p), last), 1 / p);
-  return ir::select_index(norm, last[0], 0);
+/// Whether to measure Euclidean distances as |a|^2 + |b|^2 - 2ab. That is a matrix product, but it
+/// cancels for near points, so it is used only where eager uses it too.
+bool expands_the_square(const Call& call, Value a, Value b) {
+  enum Mode : uint8_t { kIfManyPoints, kAlways, kNever };
+  constexpr int64_t kFewPoints = 25;  // as in eager's `cdist_impl`
+  // So many float32 coordinates fit the widest vector, so a product would save few instructions.
+  constexpr int64_t kFewCoordinates = 16;
+  const int64_t mode = call["compute_mode"].integer_or(kIfManyPoints);
+  require(mode >= kIfManyPoints && mode <= kNever, "compute_mode is out of range");
+  const auto has_many_points = [](Value x) { return x->shape[x->rank() - 2] > kFewPoints; };
+  return call["p"].real() == 2 && a->shape.back() > kFewCoordinates &&
+         (mode == kAlways || (mode == kIfManyPoints && (has_many_points(a) || has_many_points(b))));
 }
 
 Argument cdist(const Call& call) {
   const Value a = call.self().read();
   const Value b = call[1].tensor().read();
   const double p = call["p"].real();
-  const int64_t mode = call["compute_mode"].integer_or(0);
   require(a->rank() >= 2 && b->rank() >= 2 && a->shape.back() == b->shape.back() && a->numel() > 0,
           "cannot measure between {} and {}", a->shape, b->shape);
-  require(a->dtype == b->dtype && a->dtype >= DType::Float32, "the points are not float32 or 64");
-  require(p >= 0 && mode >= 0 && mode <= 2, "p or compute_mode is out of range");
+  require(a->dtype == b->dtype && ir::is_float(a->dtype) && !ir::is_half(a->dtype),
+          "the points are not float32 or 64");
+  require(p >= 0, "p is negative");
 
-  // Expanding the square is faster in many dimensions, but cancels. Eager allows it for many
-  // points.
-  const bool has_many_points = std::max(call.self().size(-2), call[1].tensor().size(-2)) > 25;
-  if (p == 2 && a->shape.back() > 16 && (mode == 1 || (mode == 0 && has_many_points))) {
+  if (expands_the_square(call, a, b)) {
     const Value columns = ir::transpose(b, b->rank() - 2, b->rank() - 1);
     const Value squares = sum(a * a, {a->rank() - 1}) + sum(columns * columns, {b->rank() - 2});
     return make_tensor(sqrt(relu(fma(product(a, columns), -2, squares))));
   }
-  return make_tensor(
-      norm_of_rows(ir::unsqueeze(a, a->rank() - 1) - ir::unsqueeze(b, b->rank() - 2), p));
+  const Value differences = ir::unsqueeze(a, a->rank() - 1) - ir::unsqueeze(b, b->rank() - 2);
+  const int64_t last = differences->rank() - 1;
+  return make_tensor(ir::select_index(vector_norm(differences, {last}, p), last, 0));
 }
 
 }  // namespace
 
 void define_products(Table& table) {
-  table.begin_family("Products");
-  table.define("linear", linear);
-  table.define("matmul linalg_matmul", matmul);
+  using enum Autocast;
+  table.begin_heading("Products");
+  table.define("linear", linear).autocast(ToHalf);
+  table.define("matmul", matmul).autocast(ToHalf);
+  table.define("linalg_matmul", matmul).autocast(InnerSteps);
   table.define("dot vdot", multiplying({1, 1}));
   table.define("mv", multiplying({2, 1}));
-  table.define("mm", multiplying({2, 2}));
-  table.define("bmm", multiplying({3, 3}));
+  table.define("mm", multiplying({2, 2})).autocast(ToHalf);
+  table.define("bmm", multiplying({3, 3})).autocast(ToHalf);
   table.define("addmv", accumulating({2, 1})).in_place();
-  table.define("addmm", accumulating({2, 2})).in_place();
-  table.define("baddbmm", accumulating({3, 3})).in_place();
-  table.define("addbmm", addbmm).in_place();
+  table.define("addmm", accumulating({2, 2})).autocast(ToHalf).in_place();
+  table.define("baddbmm", accumulating({3, 3})).autocast(ToHalf).in_place();
+  table.define("addbmm", addbmm).autocast(ToHalf).in_place();
   table.define("outer ger", outer);
-  table.define("inner", inner);
-  table.define("tensordot", tensordot);
-  table.define("bilinear", bilinear);
-  table.define("cdist _cdist_forward", cdist);
+  table.define("inner", inner).autocast(InnerSteps);
+  table.define("tensordot", tensordot).autocast(InnerSteps);
+  table.define("bilinear", bilinear).autocast(InnerSteps);
+  table.define("cdist", cdist).autocast(ToFloat32);
+  table.define("_cdist_forward", cdist).autocast(InnerSteps);
 }
 
 }  // namespace braid::ops

@@ -3,7 +3,7 @@
 #include "ops/families.h"
 #include "ops/formulas.h"
 #include "ops/product.h"
-#include "ops/windows.h"
+#include "ops/views.h"
 
 // A layer projects the inputs of all its steps in one product. The steps are then written out one
 // after another: each is a product with the hidden state, and the gates.
@@ -47,8 +47,8 @@ void check_shapes(Cell cell, const Weights& weights, Value x, const State& state
   check(weights.projection, {outputs, width});
 }
 
-/// The input's share of the gates. It takes the hidden bias along where the two shares are just
-/// added.
+/// The input's share of the gates. It includes the hidden bias too, so that no step need add that,
+/// except in a GRU, whose reset gate scales the hidden share.
 Value project_input(Cell cell, const Weights& weights, Value x) {
   const Value share = project(x, weights.input, weights.input_bias);
   return cell != Cell::Gru && weights.hidden_bias ? share + widened(weights.hidden_bias) : share;
@@ -169,15 +169,20 @@ Argument run_cell(const Call& call, Cell cell) {
 }  // namespace
 
 void define_recurrent(Table& table) {
-  table.begin_family("Recurrent layers");
+  table.begin_heading("Recurrent layers");
   for (const auto& [name, cell] : {std::pair{"rnn_tanh", Cell::Tanh},
                                    {"rnn_relu", Cell::Relu},
                                    {"gru", Cell::Gru},
                                    {"lstm", Cell::Lstm}}) {
-    table.define(fmt::format("{}.input", name),
-                 [cell](const Call& call) { return run_layers(call, cell); });
-    table.define(fmt::format("{}_cell", name),
-                 [cell](const Call& call) { return run_cell(call, cell); });
+    table
+        .define(fmt::format("{}.input", name),
+                [cell](const Call& call) { return run_layers(call, cell); })
+        .autocast(Autocast::InnerSteps)
+        .effect(Effect::Random, /*unless=*/is_false("train"));
+    table
+        .define(fmt::format("{}_cell", name),
+                [cell](const Call& call) { return run_cell(call, cell); })
+        .autocast(Autocast::InnerSteps);
   }
 }
 

@@ -80,7 +80,8 @@ Lowering index_of_extreme(Op op) {
 /// `any` is Op::Max over truth values, and `all` is Op::Min.
 Lowering quantifier(Op op) {
   return [op](const Call& call) -> Argument {
-    require(!call["dim"].is_list() || !call["dim"].list().empty(), "the list of dims is empty");
+    const Argument& dims = call.optional("dim");
+    require(!dims.is_list() || !dims.list().empty(), "the list of dims is empty");
     const Reduction reduction(call);
     const DType type = call.self().dtype() == DType::UInt8 ? DType::UInt8 : DType::Bool;
     return reduction.result(reduction.fold(op, call.self().read(DType::Bool)), type);
@@ -96,9 +97,9 @@ Argument count_nonzero(const Call& call) {
 }  // namespace
 
 void define_reductions(Table& table) {
-  table.begin_family("Reductions");
+  table.begin_heading("Reductions");
   table.define("sum sum.dim_IntList", total(Op::Add));
-  table.define("prod prod.dim_int", total(Op::Mul));
+  table.define("prod prod.dim_int", total(Op::Mul)).autocast(Autocast::ToFloat32);
   table.define("nansum", total_without_nan);
   table.define("count_nonzero count_nonzero.dim_IntList", count_nonzero);
   table.define("cumsum", running_total(Op::Add));

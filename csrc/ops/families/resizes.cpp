@@ -19,7 +19,7 @@ struct Axis {
 };
 
 /// One source element for each place along an axis. Without a weight it is copied.
-struct Tap {
+struct Sample {
   Value index;
   Value weight;
 };
@@ -35,7 +35,7 @@ std::vector<Axis> resized_axes(const Call& call, int64_t count) {
   require(x.rank() == count + 2 && ir::numel(std::span(x.sizes()).subspan(1)) > 0,
           "shape {} does not have a batch, channels and {} spatial axes", x.sizes(), count);
   const Shape sizes = call["output_size"].integers();
-  std::vector<double> factors = call["scale_factors"].reals();
+  std::vector<double> factors = call.optional("scale_factors").reals();
   require(sizes.empty() != factors.empty() && std::ssize(sizes) + std::ssize(factors) == count,
           "it needs either {0} sizes or {0} factors", count);
   factors.resize(count);
@@ -69,11 +69,11 @@ Value index_below(Value coordinate, const Axis& axis) {
 Value cubic_near(Value t) { return fma(fma(t, 1.25, -2.25) * t, t, 1); }
 Value cubic_far(Value t) { return fma(fma(fma(t, -0.75, 3.75), t, -6), t, 3); }
 
-std::vector<Tap> taps_along(const Call& call, const Axis& axis, Method method) {
+std::vector<Sample> samples_along(const Call& call, const Axis& axis, Method method) {
   const DType type = call.self().dtype() == DType::Float64 ? DType::Float64 : DType::Float32;
   const Value index = ir::iota(call.graph, {axis.size});
   const Value place = ir::cast(index, type);
-  const bool aligns_corners = call.has("align_corners") && call["align_corners"].boolean();
+  const bool aligns_corners = call.flag("align_corners");
   const Value step = step_of(axis, place, aligns_corners);
   if (method == Method::Nearest) return {{index_below(place * step, axis)}};
   if (method == Method::NearestExact) return {{index_below((place + 0.5) * step, axis)}};
@@ -91,23 +91,26 @@ std::vector<Tap> taps_along(const Call& call, const Axis& axis, Method method) {
           {at(2), cubic_far(1 - t + 1)}};
 }
 
-Value resample(Value x, int64_t axis, const std::vector<Tap>& taps) {
+Value resample(Value x, int64_t axis, const std::vector<Sample>& samples) {
   Value total;
-  for (const Tap& tap : taps) {
-    const Value term = ir::take(x, axis, tap.index);
-    if (!tap.weight) return term;
-    total = affine(widened(term), before_axes(tap.weight, x->rank() - axis - 1), total);
+  for (const Sample& sample : samples) {
+    const Value term = ir::take(x, axis, sample.index);
+    if (!sample.weight) return term;
+    total = affine(widened(term), before_axes(sample.weight, x->rank() - axis - 1), total);
   }
   return total;
 }
 
-/// Eager's kernel for small or channels-last images takes a size that is kept or doubled at its
-/// word, whatever factor led to it.
+/// Eager has a second kernel for small or channels-last images (`_use_vectorized_kernel_cond_2d`).
+/// Where a size stays the same or doubles, that kernel scales by exactly 1 or 2, even if the
+/// caller's factor was 2.1.
 bool ignores_inexact_factors(const Tensor& x, const std::vector<Axis>& axes) {
+  constexpr int64_t kFewChannels = 3;
+  constexpr int64_t kSmallHeightPlusWidth = 128;
   if (axes.size() == 1) return false;
   const auto format = axes.size() == 2 ? MemoryFormat::ChannelsLast : MemoryFormat::ChannelsLast3d;
-  return (is_contiguous(x, format) && x.size(1) > 3) ||
-         (axes.size() == 2 && axes[0].size + axes[1].size <= 128);
+  return (is_contiguous(x, format) && x.size(1) > kFewChannels) ||
+         (axes.size() == 2 && axes[0].size + axes[1].size <= kSmallHeightPlusWidth);
 }
 
 Lowering resize(int64_t count, Method method) {
@@ -115,15 +118,14 @@ Lowering resize(int64_t count, Method method) {
     const Tensor& x = call.self();
     if (method >= Method::Linear || x.dtype() != DType::UInt8) require_float(x.dtype());
     const std::vector<Axis> axes = resized_axes(call, count);
-    // The last axis goes first: its gathers are the costly ones, and enlarging has not yet
-    // multiplied them.
+    // Gathers along the last axis cost the most, so they come first, while the image is small.
     Value value = x.read();
     for (int64_t d = count - 1; d >= 0; --d) {
       Axis axis = axes[d];
       const bool is_whole = axis.size == axis.source_size || axis.size == 2 * axis.source_size;
       if (method == Method::Nearest && is_whole && ignores_inexact_factors(x, axes))
         axis.factor = 0;
-      value = resample(value, 2 + d, taps_along(call, axis, method));
+      value = resample(value, 2 + d, samples_along(call, axis, method));
     }
     return make_tensor(ir::cast(value, x.dtype()), suggest_memory_format(x));
   };
@@ -141,11 +143,10 @@ Argument scripted_interpolate(const Call& call) {
   const Tensor& x = call.self();
   const int64_t axes = x.rank() - 2;
   const std::string& mode = call["mode"].string();
-  const Entry* op = op_table().find(op_for_mode(mode, axes));
   const Argument& size = call["size"];
   const Argument& factor = call["scale_factor"];
   const Argument& aligns = call["align_corners"];
-  require(op != nullptr && !call["antialias"].boolean() && size.is_none() != factor.is_none() &&
+  require(!call["antialias"].boolean() && size.is_none() != factor.is_none() &&
               (aligns.is_none() || (mode != "nearest" && mode != "area")),
           "the options do not suit mode '{}' and rank {}", mode, x.rank());
 
@@ -159,20 +160,17 @@ Argument scripted_interpolate(const Call& call) {
     sizes.emplace_back(size.is_none() ? scaled_size(x.size(d + 2), numbers[d].real())
                                       : numbers[d].integer());
   }
-  Call resizing{call.graph,
-                call.modes,
-                {x, sizes, !aligns.is_none() && aligns.boolean()},
-                {"self", "output_size", "align_corners"}};
+  NamedArguments arguments = {
+      {"self", x}, {"output_size", sizes}, {"align_corners", call.flag("align_corners")}};
   for (const Argument& number : numbers)
-    resizing.arguments.push_back(keeps_factors ? number : Argument());
-  resizing.names.resize(resizing.arguments.size(), "scale");
-  return op->lowering(resizing);
+    arguments.emplace_back("scale", keeps_factors ? number : Argument());
+  return run(call, op_for_mode(mode, axes), std::move(arguments));
 }
 
 }  // namespace
 
 void define_resizes(Table& table) {
-  table.begin_family("Resizing");
+  table.begin_heading("Resizing");
   const auto define = [&](const std::string& name, int64_t axes, Method method) {
     table.define(fmt::format("{0}{1}d {0}{1}d.vec", name, axes), resize(axes, method));
   };

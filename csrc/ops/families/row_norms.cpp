@@ -7,14 +7,15 @@
 #include "ops/formulas.h"
 #include "ops/pointwise.h"
 #include "ops/reduction.h"
+#include "ops/views.h"
 
 namespace braid::ops {
 namespace {
 
 Lowering along_dim(Value (*formula)(Value, int64_t)) {
   return [formula](const Call& call) -> Argument {
-    require(!call.has("half_to_float") || !call["half_to_float"].boolean(), "half_to_float is set");
-    const DType type = call["dtype"].dtype_or(call.self().dtype());
+    require(!call.flag("half_to_float"), "half_to_float is set");
+    const DType type = call.optional("dtype").dtype_or(call.self().dtype());
     require_float(type);
     const Value x = read_self_as(call, type);
     const Value result = formula(as_row(x), wrap_axis(call["dim"].integer(), x->rank()));
@@ -86,7 +87,7 @@ Argument rms_norm(const Call& call) {
 }  // namespace
 
 void define_row_norms(Table& table) {
-  table.begin_family("Softmax and normalisation");
+  table.begin_heading("Softmax and normalisation");
   table.define("softmax.int _softmax special_softmax", along_dim(softmax));
   table.define("_safe_softmax", along_dim(safe_softmax));
   table.define("log_softmax.int _log_softmax special_log_softmax", along_dim(log_softmax));

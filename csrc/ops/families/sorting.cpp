@@ -9,7 +9,7 @@ namespace {
 std::array<Value, 2> first_in_order(const Call& call, int64_t count, bool descending,
                                     ir::SortMethod method) {
   const Value x = as_row(call.self().read());
-  const int64_t axis = wrap_axis(call["dim"].integer_or(0), x->rank());
+  const int64_t axis = wrap_axis(call.optional("dim").integer_or(0), x->rank());
   const int64_t last = x->rank() - 1;
   const Value keys =
       ir::transpose(x->dtype == DType::Bool ? ir::cast(x, DType::UInt8) : x, axis, last);
@@ -21,9 +21,9 @@ std::array<Value, 2> first_in_order(const Call& call, int64_t count, bool descen
 
 Argument::List sort(const Call& call) {
   const Tensor& x = call.self();
-  const int64_t count = x.rank() == 0 ? 1 : x.size(call["dim"].integer_or(0));
-  const auto [values, places] = first_in_order(
-      call, count, call.has("descending") && call["descending"].boolean(), ir::SortMethod::Stable);
+  const int64_t count = x.rank() == 0 ? 1 : x.size(call.optional("dim").integer_or(0));
+  const auto [values, places] =
+      first_in_order(call, count, call.flag("descending"), ir::SortMethod::Stable);
   return {make_tensor(values, strides_like(x)), make_tensor(places, strides_like(x))};
 }
 
@@ -38,7 +38,7 @@ Argument topk(const Call& call) {
 }  // namespace
 
 void define_sorting(Table& table) {
-  table.begin_family("Sorting");
+  table.begin_heading("Sorting");
   table.define("sort sort.stable", sort);
   table.define("msort", [](const Call& call) { return sort(call)[0]; });
   table.define("argsort argsort.stable", [](const Call& call) { return sort(call)[1]; });

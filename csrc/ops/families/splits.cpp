@@ -3,12 +3,13 @@
 #include <fmt/ranges.h>
 
 #include "ops/families.h"
-#include "ops/windows.h"
+#include "ops/views.h"
 #include "support/arithmetic.h"
 
 namespace braid::ops {
 namespace {
 
+/// Each piece takes time and memory to plan. No model comes near this, but a wrong argument can.
 constexpr int64_t kMostPieces = 100'000;
 
 int64_t checked_count(int64_t pieces) {
@@ -80,11 +81,11 @@ Argument unbind(const Call& call) {
 }  // namespace
 
 void define_splits(Table& table) {
-  table.begin_family("Views");
-  table.define(
-      "split split.Tensor split.sizes split_with_sizes unsafe_split.Tensor unsafe_split_with_sizes",
-      split);
-  table.define("chunk unsafe_chunk", chunk);
+  table.begin_heading("Views");
+  table.define("split split.Tensor split.sizes split_with_sizes", split);
+  table.define("unsafe_split.Tensor unsafe_split_with_sizes", split).aliasing(Aliasing::Undeclared);
+  table.define("chunk", chunk);
+  table.define("unsafe_chunk", chunk).aliasing(Aliasing::Undeclared);
   table.define("tensor_split.sections", split_into_sections);
   table.define("tensor_split.indices", split_at_indices);
   table.define("unbind.int", unbind);

@@ -37,23 +37,17 @@ Argument::List moments(const Call& call, bool takes_root) {
           reduction.result(center, type)};
 }
 
-Value vector_norm(const Reduction& reduction, Value x, double order) {
-  if (order < 0 || std::isinf(order)) reduction.require_elements();
-  if (std::isinf(order)) return reduction.fold(order > 0 ? Op::Max : Op::Min, abs(x));
-  if (order == 0) return reduction.fold(Op::Add, ir::cast(not_equal(x, 0), x->dtype));
-  if (order == 1 || reduction.extent() == 1) return reduction.fold(Op::Add, abs(x));
-  if (order == 2) return sqrt(reduction.fold(Op::Add, x * x));
-  return pow(reduction.fold(Op::Add, pow(abs(x), order)), 1 / order);
-}
-
 Tensor norm(const Call& call, const Argument& order) {
   const Reduction reduction(call);
   const DType own = call.self().dtype();
-  const DType type = call["dtype"].dtype_or(own);
+  const DType type = call.optional("dtype").dtype_or(own);
   require_float(own);
   require(promote_types(own, type) == type, "dtype would narrow the input");
-  return reduction.result(
-      vector_norm(reduction, read_self_as(call, type), order.is_none() ? 2 : order.real()), type);
+  double power = order.is_none() ? 2 : order.real();
+  if (power < 0 || std::isinf(power)) reduction.require_elements();
+  // Eager takes the magnitude of a lone element, where a power might overflow.
+  if (power != 0 && reduction.extent() == 1) power = 1;
+  return reduction.result(vector_norm(read_self_as(call, type), reduction.axes(), power), type);
 }
 
 /// Only the forms that are norms of vectors: the others need singular values or two reductions.
@@ -79,7 +73,7 @@ Argument log_sum_exp(const Call& call) {
 }  // namespace
 
 void define_statistics(Table& table) {
-  table.begin_family("Reductions");
+  table.begin_heading("Reductions");
   table.define("mean mean.dim", average);
   for (const auto& [name, takes_root] : {std::pair{"var", false}, {"std", true}}) {
     table.define(fmt::format("{0} {0}.dim {0}.correction", name),

@@ -1,9 +1,10 @@
+#include "ops/views.h"
+
 #include <algorithm>
 
 #include <fmt/ranges.h>
 
 #include "ops/families.h"
-#include "ops/windows.h"
 
 namespace braid::ops {
 namespace {
@@ -136,13 +137,15 @@ Argument meshgrid(const Call& call) {
 }
 
 void define_reshapes(Table& table) {
-  table.define("view view_as _unsafe_view",
-               [](const Call& call) { return view(call.self(), target_shape(call)); });
-  table.define("reshape reshape_as",
-               [](const Call& call) { return reshape(call.self(), target_shape(call)); });
-  table.define("flatten.using_ints", flatten);
+  const auto viewed = [](const Call& call) { return view(call.self(), target_shape(call)); };
+  const auto reshaped = [](const Call& call) { return reshape(call.self(), target_shape(call)); };
+  const auto raveled = [](const Call& call) { return view(contiguous(call.self()), {-1}); };
+  table.define("view view_as", viewed);
+  table.define("_unsafe_view", viewed).aliasing(Aliasing::Undeclared);
+  table.define("reshape reshape_as", reshaped).aliasing(Aliasing::ViewOrCopy);
+  table.define("flatten.using_ints", flatten).aliasing(Aliasing::ViewOrCopy);
+  table.define("ravel", raveled).aliasing(Aliasing::ViewOrCopy);
   table.define("unflatten.int", unflatten);
-  table.define("ravel", [](const Call& call) { return view(contiguous(call.self()), {-1}); });
   table.define("squeeze squeeze.dim squeeze.dims", squeeze).in_place_view();
   table
       .define("unsqueeze",
@@ -150,8 +153,8 @@ void define_reshapes(Table& table) {
       .in_place_view();
   table.define("expand expand_as broadcast_to",
                [](const Call& call) { return expand(call.self(), target_shape(call)); });
-  table.define("broadcast_tensors", broadcast_tensors);
-  table.define("meshgrid.indexing", meshgrid);
+  table.define("broadcast_tensors", broadcast_tensors).aliasing(Aliasing::Undeclared);
+  table.define("meshgrid.indexing", meshgrid).aliasing(Aliasing::Undeclared);
 }
 
 void define_permutations(Table& table) {
@@ -209,7 +212,7 @@ void define_parts(Table& table) {
 }  // namespace
 
 void define_views(Table& table) {
-  table.begin_family("Views");
+  table.begin_heading("Views");
   define_reshapes(table);
   define_permutations(table);
   define_parts(table);

@@ -32,10 +32,12 @@ c10::Warning warning_from(const Node* node, const std::string& message) {
   return {c10::Warning::UserWarning(), {"", file, line}, message, /*verbatim=*/true};
 }
 
-/// Norms write their running statistics too, but only instance_norm counts that as a new version.
+/// Whether the op counts as a new version of its argument at `index`.
 bool bumps_version(const Node* node, const ops::Call& call, int index) {
-  if (node->kind() != c10::aten::instance_norm) return index == 0 && writes_first_argument(node);
-  return call.names[index].starts_with("running_") && call["use_input_stats"].boolean();
+  const auto& [arguments, unless, bumps_versions] = entry_of(node).writes;
+  if (!bumps_versions) return index == 0 && writes_first_argument(node);
+  return std::ranges::count(arguments, call.names[index]) > 0 &&
+         !(unless && unless->holds(call[unless->argument]));
 }
 
 class Planner {
@@ -116,13 +118,12 @@ class Planner {
   }
 
   std::vector<Evaluated> chunk(const Node* node, const Evaluated& input) {
-    const ops::Call call{
-        graph_,
-        modes_,
-        {stand_ins_.to_argument(input), node->i(c10::attr::chunks), node->i(c10::attr::dim)},
-        {"self", "chunks", "dim"}};
+    const ops::Argument chunks = ops::run({graph_, modes_}, "aten::chunk",
+                                          {{"self", stand_ins_.to_argument(input)},
+                                           {"chunks", node->i(c10::attr::chunks)},
+                                           {"dim", node->i(c10::attr::dim)}});
     std::vector<Evaluated> pieces;
-    for (const ops::Tensor& piece : ops::op_table().find("aten::chunk")->lower(call).tensors())
+    for (const ops::Tensor& piece : chunks.tensors())
       pieces.push_back({stand_ins_.stand_in_for(piece)});
     require(pieces.size() == node->outputs().size(), "there are only {} chunks", pieces.size());
     return pieces;
@@ -139,7 +140,7 @@ class Planner {
     std::optional<torch::jit::Stack> known = known_operands(inputs);
     graph_.set_origins({origin});
     apply_autocast(node, call);
-    const ops::Argument result = entry_of(node)->lower(call);
+    const ops::Argument result = overload_of(node)->lower(call);
     for (int index = 0; index < std::ssize(inputs); ++index)
       if (call[index].is_tensor() && bumps_version(node, call, index))
         note_write(call[index].tensor());

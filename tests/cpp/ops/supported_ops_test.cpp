@@ -32,13 +32,14 @@ std::string spell(const std::string& name, const Op& op) {
 
 std::string list_of_ops() {
   std::map<std::string_view, std::map<std::string, Op>> families;
-  for (const auto& [schema, entry] : op_table().entries()) {
-    const size_t dot = schema.find('.');
-    Op& op = families[entry.family][schema.substr(0, dot)];
-    op.overloads.push_back(dot == std::string::npos ? "default" : schema.substr(dot + 1));
-    for (const Condition& condition : entry.conditions)
-      op.conditions.insert(
-          fmt::format("{} is constant {}", condition.argument, condition.expected));
+  for (const auto& [name, entry] : op_table().entries()) {
+    for (const auto& [overload_name, overload] : entry.overloads) {
+      Op& op = families[overload.heading][name];
+      op.overloads.push_back(overload_name.empty() ? "default" : overload_name);
+      for (const Condition& condition : overload.conditions)
+        op.conditions.insert(
+            fmt::format("{} is constant {}", condition.argument, condition.expected));
+    }
   }
   std::string text;
   for (const auto& [family, ops] : families) {

@@ -1,4 +1,4 @@
-#include "ops/windows.h"
+#include "ops/views.h"
 
 #include <algorithm>
 
@@ -88,6 +88,41 @@ Tensor expand(const Tensor& x, const Shape& shape) {
     result.strides[place] = 0;
   }
   return x.view(std::move(result));
+}
+
+Tensor contiguous(const Tensor& x, MemoryFormat format) {
+  return is_contiguous(x, format) ? x : clone(x, format);
+}
+
+Tensor clone(const Tensor& x, MemoryFormat format) {
+  return make_tensor(x.read(), strides_like(x, format));
+}
+
+Tensor clone_for_writing(const Tensor& x) {
+  if (x.numel() == 0 || x.geometry().is_dense() || std::ranges::count(x.strides(), 0) > 0)
+    return clone(x);
+  // Eager keeps even the gaps between the elements.
+  const Value contents = x.storage()->contents();
+  return {std::make_shared<Storage>(Storage::Kind::Fresh, contents), x.geometry()};
+}
+
+Tensor reshape(const Tensor& x, const Shape& shape) {
+  const Shape sizes = infer_shape(shape, x.numel());
+  if (const auto strides = view_strides(x.geometry(), sizes))
+    return x.view({sizes, *strides, x.geometry().offset});
+  return make_tensor(ir::reshape(x.read(), sizes));
+}
+
+Shape infer_shape(Shape shape, int64_t numel) {
+  if (const auto open = std::ranges::find(shape, -1); open != shape.end()) {
+    *open = 1;
+    const int64_t others = ir::numel(checked_shape(shape));
+    require(others > 0, "the size -1 is ambiguous beside a size 0");
+    *open = numel / others;
+  }
+  require(ir::numel(checked_shape(shape)) == numel, "shape {} does not hold {} elements", shape,
+          numel);
+  return shape;
 }
 
 }  // namespace braid::ops
