@@ -16,6 +16,7 @@ include(cmake/layers.cmake)
 
 # One target a folder. A layer may include only the layers it names, and theirs.
 braid_layer(support USES fmt::fmt-header-only)
+target_include_directories(braid_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 braid_layer(ir USES braid_support)
 braid_layer(ops USES braid_ir)
 braid_layer(schedule USES braid_ir)

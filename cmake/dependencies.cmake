@@ -1,4 +1,5 @@
 find_package(fmt REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 
 # LibTorch. The wheel's own CMake package demands a CUDA toolkit, so ask Python instead.

@@ -28,6 +28,7 @@ need ninja-build "Ninja" has_program ninja
 need ccache "ccache" has_program ccache
 need git "Git" has_program git
 need libfmt-dev "fmt's headers" has_header fmt/format.h
+need libxxhash-dev "xxHash's header" has_header xxhash.h
 need libgtest-dev "GoogleTest" has_header gtest/gtest.h
 need libgmock-dev "GoogleMock" has_header gmock/gmock.h
 need libzstd-dev "zstd's headers, for LLVM" has_header zstd.h

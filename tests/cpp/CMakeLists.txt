@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
 # One program for each layer that has a folder of tests.
-foreach(layer ir ops schedule codegen engine runtime fuser)
+foreach(layer support ir ops schedule codegen engine runtime fuser)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   if(NOT sources)
     continue()
