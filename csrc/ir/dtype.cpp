@@ -1,9 +1,13 @@
 #include "ir/dtype.h"
 
+#include <algorithm>
 #include <limits>
 
 namespace braid::ir {
 namespace {
+
+static_assert(std::ranges::all_of(kDTypes, [](auto& row) { return &traits(row.type) == &row; }),
+              "the rows must be in the order of the enum");
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
@@ -23,16 +27,12 @@ T as(Scalar value) {
 }  // namespace
 
 Scalar convert(Scalar value, DType type) {
-  switch (type) {
-    case DType::Bool: return int64_t{as<bool>(value) ? 1 : 0};
-    case DType::UInt8: return int64_t{static_cast<uint8_t>(truncate(value))};
-    case DType::Int8: return int64_t{static_cast<int8_t>(truncate(value))};
-    case DType::Int16: return int64_t{static_cast<int16_t>(truncate(value))};
-    case DType::Int32: return int64_t{static_cast<int32_t>(truncate(value))};
-    case DType::Int64: return truncate(value);
-    case DType::Float64: return as<double>(value);
-    default: return double{as<float>(value)};
-  }
+  if (type == DType::Bool) return int64_t{as<bool>(value) ? 1 : 0};
+  if (is_float(type)) return type == DType::Float64 ? as<double>(value) : double{as<float>(value)};
+  const int64_t spare_bits = 64 - traits(type).bits;
+  const uint64_t at_the_top = static_cast<uint64_t>(truncate(value)) << spare_bits;
+  return is_signed_integer(type) ? static_cast<int64_t>(at_the_top) >> spare_bits
+                                 : static_cast<int64_t>(at_the_top >> spare_bits);
 }
 
 Scalar lowest(DType type) {
@@ -43,7 +43,7 @@ Scalar lowest(DType type) {
 Scalar highest(DType type) {
   if (is_float(type)) return kInfinity;
   if (type == DType::Bool) return int64_t{1};
-  const int64_t bits = 8 * size_of(type) - (is_signed_integer(type) ? 1 : 0);
+  const int64_t bits = traits(type).bits - (is_signed_integer(type) ? 1 : 0);
   return static_cast<int64_t>((uint64_t{1} << bits) - 1);
 }
 

@@ -1,26 +1,21 @@
 #include "ops/promotion.h"
 
 #include <algorithm>
-#include <array>
 #include <limits>
 
 namespace braid::ops {
 namespace {
-
-/// In the order of DType.
-constexpr std::array<int64_t, 10> kCodes = {11, 0, 1, 2, 3, 4, 5, 15, 6, 7};
 
 int category(DType type) { return ir::is_float(type) ? 2 : type != DType::Bool; }
 
 }  // namespace
 
 std::optional<DType> dtype_from_code(int64_t code) {
-  const auto index = std::ranges::find(kCodes, code) - kCodes.begin();
-  if (index == std::ssize(kCodes)) return std::nullopt;
-  return static_cast<DType>(index);
+  const auto* row = std::ranges::find(ir::kDTypes, code, &ir::DTypeTraits::torch_code);
+  return row != ir::kDTypes.end() ? std::optional(row->type) : std::nullopt;
 }
 
-int64_t code_of(DType type) { return kCodes[static_cast<size_t>(type)]; }
+int64_t code_of(DType type) { return ir::traits(type).torch_code; }
 
 double greatest_finite(DType type) {
   switch (type) {
