@@ -102,7 +102,7 @@ schedule::Target describe(const Width& width) {
           .vector_registers = width.vector_registers,
           .l1_bytes = cache_bytes(1, _SC_LEVEL1_DCACHE_SIZE, 32 << 10),
           .l2_bytes = cache_bytes(2, _SC_LEVEL2_CACHE_SIZE, 512 << 10),
-          .bfloat16_dot = width.bfloat16_dot,
+          .features = width.bfloat16_dot ? schedule::Features{"avx512bf16"} : schedule::Features{},
           .l1_lookahead = l1_lookahead()};
 }
 

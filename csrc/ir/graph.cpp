@@ -1,51 +1,16 @@
 #include "ir/graph.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "ir/verify.h"
-#include "support/overloaded.h"
 
 namespace braid::ir {
 namespace {
 
 Fingerprint fingerprint_of(const Node& node) {
   Fingerprint key;
-  key.add(node.kind.index(), node.dtype, node.shape);
+  key.add(node.kind, node.dtype, node.shape);
   for (const Value operand : node.operands) key.add(operand->fingerprint);
-
-  const auto add_geometry = [&](const Geometry& g) { key.add(g.sizes, g.strides, g.offset); };
-  const auto add_indexing = [&](const Indexing& i) { key.add(i.indexed, i.walks); };
-  std::visit(
-      Overloaded{
-          [&](const Input& k) { key.add(k.slot); },
-          [&](const Weight& k) { key.add(std::bit_cast<uintptr_t>(k.data)); },
-          [&](const Literal& k) { std::visit([&](auto number) { key.add(number); }, k.value); },
-          [&](const Iota&) {},
-          [&](const Elementwise& k) { key.add(k.op); },
-          [&](const View& k) { add_geometry(k.geometry); },
-          [&](const Reduce& k) { key.add(k.op, k.axes); },
-          [&](const Scan& k) { key.add(k.op, k.axis); },
-          [&](const Concat& k) { key.add(k.axis); },
-          [&](const Gather& k) { add_indexing(k.indexing); },
-          [&](const Copy& k) { key.add(k.owner); },
-          [&](const Update& k) { add_geometry(k.window); },
-          [&](const Scatter& k) {
-            add_geometry(k.window);
-            add_indexing(k.indexing);
-            key.add(k.accumulate);
-          },
-          [&](const ArgSort& k) { key.add(k.descending, k.method); },
-          [&](const MatMul&) {},
-          [&](const Product& k) {
-            key.add(k.form, k.batch_rank, k.row_rank, k.width, k.winograd_tile, k.members);
-          },
-          [&](const Convolution& k) {
-            const Window& w = k.window;
-            key.add(w.stride, w.padding, w.dilation, w.groups, w.transposed);
-          },
-      },
-      node.kind);
   return key;
 }
 
@@ -68,6 +33,12 @@ bool is_bijective_view(Value value) {
   const auto* view = value->as<View>();
   return view != nullptr && value->numel() == value->operands[0]->numel() &&
          view->geometry.is_dense();
+}
+
+Value operand_of(Value product, Product::Role role) {
+  const std::vector<Product::Role>& roles = product->as<Product>()->roles;
+  const auto found = std::ranges::find(roles, role);
+  return found != roles.end() ? product->operands[found - roles.begin()] : Value();
 }
 
 Value Graph::add(Kind kind, DType dtype, Shape shape, std::vector<Value> operands) {

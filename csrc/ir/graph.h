@@ -8,6 +8,7 @@
 #include "ir/dtype.h"
 #include "ir/geometry.h"
 #include "ir/op.h"
+#include "ir/product_layout.h"
 #include "support/fingerprint.h"
 
 namespace braid::ir {
@@ -125,21 +126,18 @@ struct Convolution {
   Window window;
 };
 
-/// What the scheduler makes of MatMul and Convolution: operands laid out as a micro-kernel reads
-/// them. (a, b, optional bias[groups, panels * width], optional Winograd transform of b) The result
-/// is [batch..., rows..., groups * n].
+/// (one operand for each role) What the scheduler makes of MatMul and Convolution: operands laid
+/// out as a micro-kernel reads them. The result is [batch..., rows..., groups * n].
 struct Product {
-  enum class Form : uint8_t {
-    Outer,  ///< a[batch..., rows..., groups, depth...], b[batch..., groups, panels, depth, width]
-    Dot,    ///< the same a, and b[batch..., groups, n, depth]; a panel is `width` of the n rows
-    Depthwise,  ///< a[rows..., 1, depth..., n], b[1, panels, depth, members * width]
+  enum class Role : uint8_t {
+    A,
+    B,
+    Bias,       ///< [groups, panels * width]
+    WinogradB,  ///< b after Winograd's transform of filters
   };
-  Form form;
-  int64_t batch_rank;
-  int64_t row_rank;
-  int64_t width;
-  int64_t winograd_tile = 0;  ///< the side of an output tile
-  int64_t members = 1;        ///< Depthwise: so many neighbouring channels are a group, and mix
+
+  ProductLayout layout;
+  std::vector<Role> roles;
 };
 
 using Kind = std::variant<Input, Weight, Literal, Iota, Elementwise, View, Reduce, Scan, Concat,
@@ -195,6 +193,9 @@ struct Node {
 
 /// Whether a view meets every element of its source exactly once.
 bool is_bijective_view(Value value);
+
+/// The operand that has this role in a Product; null if none has.
+Value operand_of(Value product, Product::Role role);
 
 /// A straight-line tensor program. Equal nodes are one node. Build it with "ir/build.h".
 class Graph {

@@ -44,10 +44,10 @@ std::string attributes(const Kind& kind) {
                                w.dilation, w.groups, w.transposed ? " transposed" : "");
           },
           [](const Product& k) {
-            constexpr std::array kForms = {"outer", "dot", "depthwise"};
-            return fmt::format("{} width={} winograd={} members={}",
-                               kForms[static_cast<size_t>(k.form)], k.width, k.winograd_tile,
-                               k.members);
+            const ProductLayout& p = k.layout;
+            return fmt::format("{} width={} winograd={} members={} by={} batch_rank={} row_rank={}",
+                               name_of(p.form), p.width, p.winograd_tile, p.members,
+                               p.multiply_add->name, p.batch_rank, p.row_rank);
           },
           [](const auto&) { return std::string(); },
       },

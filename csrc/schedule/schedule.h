@@ -56,7 +56,7 @@ struct Blocking {
 
 /// An ir::Product, and the loop nest, if any, that consumes each block while it is in cache.
 struct Product {
-  ir::Product layout;
+  ir::ProductLayout layout;
   Place a;
   Place b;
   std::optional<Place> bias;
@@ -71,7 +71,7 @@ struct Product {
   }
   ir::Geometry row_axes() const { return a.geometry.axes(layout.batch_rank, group_axis()); }
   ir::Geometry depth_axes() const {
-    const bool ends_in_columns = layout.form == ir::Product::Form::Depthwise;
+    const bool ends_in_columns = layout.form == ir::ProductLayout::Form::Depthwise;
     return a.geometry.axes(group_axis() + 1, a.geometry.rank() - (ends_in_columns ? 1 : 0));
   }
   int64_t group_axis() const { return layout.batch_rank + layout.row_rank; }

@@ -23,7 +23,7 @@
 namespace braid::codegen {
 namespace {
 
-using Form = ir::Product::Form;
+using Form = ir::ProductLayout::Form;
 using Grid = std::vector<std::vector<Variable>>;  // accumulators, by row
 
 using Strip = std::vector<std::vector<Vec>>;
@@ -65,13 +65,14 @@ class TileEmitter {
   llvm::Value* panel(int64_t number) {
     llvm::Value* elements = b_.CreateMul(b_.CreateAdd(first_panel_, b_.index(number)),
                                          integer(offsetof(TileArguments, panel_stride)));
-    return b_.advance(kernel_.b_dtype, pointer(offsetof(TileArguments, b)), elements);
+    return b_.advance(kernel_.multiply_add->stored_b, pointer(offsetof(TileArguments, b)),
+                      elements);
   }
 
   llvm::Value* load_a(llvm::Value* address, Lanes lanes) {
-    return load(b_, {kernel_.dtype, address}, lanes).value;
+    return load(b_, {kernel_.multiply_add->sum, address}, lanes).value;
   }
-  bool takes_pairs() const { return kernel_.a_dtype == ir::DType::BFloat16; }
+  bool takes_pairs() const { return kernel_.multiply_add->a == ir::DType::BFloat16; }
   Vec load_pairs(llvm::Value* address, unsigned lanes) {
     return {b_.CreateAlignedLoad(llvm::FixedVectorType::get(b_.getInt32Ty(), lanes), address,
                                  llvm::Align(2)),
@@ -79,9 +80,9 @@ class TileEmitter {
   }
   llvm::Value* load_b(llvm::Value* address, Lanes lanes) {
     if (takes_pairs()) return load_pairs(address, lanes.count).value;
-    const Vec stored = load(b_, {kernel_.b_dtype, address}, lanes);
-    if (kernel_.b_dtype == kernel_.dtype) return stored.value;
-    return emit_elementwise(b_, ir::Op::Cast, kernel_.dtype, {&stored, 1}).result.value;
+    const Vec stored = load(b_, {kernel_.multiply_add->stored_b, address}, lanes);
+    if (kernel_.multiply_add->stored_b == kernel_.multiply_add->sum) return stored.value;
+    return emit_elementwise(b_, ir::Op::Cast, kernel_.multiply_add->sum, {&stored, 1}).result.value;
   }
 
   void add_product(const Variable& total, llvm::Value* a, llvm::Value* b) {
@@ -102,7 +103,7 @@ class TileEmitter {
 
   void for_each_strip(
       llvm::function_ref<void(llvm::Value* row, int64_t rows, int64_t unroll)> body) {
-    if (!kernel_.any_rows) {
+    if (kernel_.variant == TileKernel::Variant::FewRows) {
       body(b_.index(0), kernel_.rows, 2);
       return;
     }
@@ -123,11 +124,12 @@ class TileEmitter {
     std::vector<llvm::Value*> a_rows;
     for (int64_t i = 0; i < rows; ++i) {
       for (int64_t j = 0; j < columns; ++j)
-        totals[i].emplace_back(b_, b_.constant(0.0, kernel_.dtype, lanes_.count));
+        totals[i].emplace_back(b_, b_.constant(0.0, kernel_.multiply_add->sum, lanes_.count));
       llvm::Value* offset = table_entry(pointer(offsetof(TileArguments, row_offsets)),
                                         b_.CreateAdd(first_row, b_.index(i)));
 
-      a_rows.push_back(b_.advance(kernel_.a_dtype, pointer(offsetof(TileArguments, a)), offset));
+      a_rows.push_back(
+          b_.advance(kernel_.multiply_add->a, pointer(offsetof(TileArguments, a)), offset));
     }
     if (kernel_.form == Form::Dot) {
       accumulate_dots(totals, a_rows);
@@ -154,15 +156,17 @@ class TileEmitter {
     const auto step = [&](llvm::Value* k) {
       std::vector<llvm::Value*> b_vectors;
       for (int64_t p = 0; p < kernel_.panels; ++p) {
-        llvm::Value* row =
-            b_.advance(kernel_.b_dtype, b_row.get(), b_.CreateMul(panel_stride, b_.index(p)));
+        llvm::Value* row = b_.advance(kernel_.multiply_add->stored_b, b_row.get(),
+                                      b_.CreateMul(panel_stride, b_.index(p)));
         for (int64_t j = 0; j < kernel_.members * kernel_.width; j += kernel_.lanes)
-          b_vectors.push_back(load_b(b_.advance(kernel_.b_dtype, row, j * k_step), lanes_));
+          b_vectors.push_back(
+              load_b(b_.advance(kernel_.multiply_add->stored_b, row, j * k_step), lanes_));
         if (kernel_.lookahead != 0) look_ahead(row, kernel_.width * k_step);
       }
-      b_row.set(b_.advance(kernel_.b_dtype, b_row.get(), b_.CreateMul(b_stride, b_.index(k_step))));
+      b_row.set(b_.advance(kernel_.multiply_add->stored_b, b_row.get(),
+                           b_.CreateMul(b_stride, b_.index(k_step))));
       for (size_t i = 0; i < totals.size(); ++i)
-        multiply_row(totals[i], b_.advance(kernel_.a_dtype, a_rows[i], k), b_vectors);
+        multiply_row(totals[i], b_.advance(kernel_.multiply_add->a, a_rows[i], k), b_vectors);
     };
 
     b_.repeat(integer(offsetof(TileArguments, taps)), [&](llvm::Value* tap) {
@@ -186,7 +190,8 @@ class TileEmitter {
   void multiply_row(const std::vector<Variable>& totals, llvm::Value* a,
                     const std::vector<llvm::Value*>& b_vectors) {
     if (kernel_.form == Form::Depthwise) return multiply_channels(totals, a, b_vectors);
-    const Vec element = takes_pairs() ? load_pairs(a, 1) : load(b_, {kernel_.dtype, a}, {});
+    const Vec element =
+        takes_pairs() ? load_pairs(a, 1) : load(b_, {kernel_.multiply_add->sum, a}, {});
     llvm::Value* splat = b_.widen(element, lanes_.count).value;
     for (size_t j = 0; j < totals.size(); ++j) add_product(totals[j], splat, b_vectors[j]);
   }
@@ -194,7 +199,8 @@ class TileEmitter {
   void multiply_channels(const std::vector<Variable>& totals, llvm::Value* a,
                          const std::vector<llvm::Value*>& b_vectors) {
     for (int64_t j = 0; j < std::ssize(totals); ++j) {
-      llvm::Value* channels = load_a(b_.advance(kernel_.dtype, a, j * kernel_.lanes), lanes_);
+      llvm::Value* channels =
+          load_a(b_.advance(kernel_.multiply_add->sum, a, j * kernel_.lanes), lanes_);
       for (int64_t member = 0; member < kernel_.members; ++member)
         add_product(totals[j], spread(channels, member), b_vectors[member * totals.size() + j]);
     }
@@ -210,7 +216,7 @@ class TileEmitter {
 
   /// Enough, in so many steps along the depth, that the strips together miss no line of a panel.
   int64_t prefetches_in(int64_t steps) const {
-    const int64_t bytes = steps * kernel_.width * ir::size_of(kernel_.b_dtype);
+    const int64_t bytes = steps * kernel_.width * ir::size_of(kernel_.multiply_add->stored_b);
     return kernel_.panels > 1 ? 0 : ceil_div(bytes, kernel_.least_strips * schedule::kCacheLine);
   }
 
@@ -221,7 +227,8 @@ class TileEmitter {
   }
 
   void look_ahead(llvm::Value* row, int64_t elements) {
-    for (int64_t at = 0; at < elements * ir::size_of(kernel_.b_dtype); at += schedule::kCacheLine)
+    for (int64_t at = 0; at < elements * ir::size_of(kernel_.multiply_add->stored_b);
+         at += schedule::kCacheLine)
       b_.prefetch(b_.advance(ir::DType::UInt8, row, kernel_.lookahead + at), Builder::Cache::L1);
   }
 
@@ -231,15 +238,17 @@ class TileEmitter {
       llvm::Value* column = b_.min(b_.CreateAdd(first_column(), b_.index(j)),
                                    integer(offsetof(TileArguments, last_column)));
       llvm::Value* offset = b_.CreateMul(column, integer(offsetof(TileArguments, b_stride)));
-      b_columns.push_back(b_.advance(kernel_.b_dtype, pointer(offsetof(TileArguments, b)), offset));
+      b_columns.push_back(
+          b_.advance(kernel_.multiply_add->stored_b, pointer(offsetof(TileArguments, b)), offset));
     }
     const auto step = [&](llvm::Value* k, Lanes lanes) {
       std::vector<llvm::Value*> a_vectors;
       a_vectors.reserve(a_rows.size());
       for (llvm::Value* row : a_rows)
-        a_vectors.push_back(load_a(b_.advance(kernel_.dtype, row, k), lanes));
+        a_vectors.push_back(load_a(b_.advance(kernel_.multiply_add->sum, row, k), lanes));
       for (size_t j = 0; j < b_columns.size(); ++j) {
-        llvm::Value* b_vector = load_b(b_.advance(kernel_.b_dtype, b_columns[j], k), lanes);
+        llvm::Value* b_vector =
+            load_b(b_.advance(kernel_.multiply_add->stored_b, b_columns[j], k), lanes);
         for (size_t i = 0; i < totals.size(); ++i)
           add_product(totals[i][j], a_vectors[i], b_vector);
       }
@@ -266,7 +275,7 @@ class TileEmitter {
     }
     std::vector<Vec> row;
     row.reserve(vectors.size());
-    for (llvm::Value* vector : vectors) row.push_back({vector, kernel_.dtype});
+    for (llvm::Value* vector : vectors) row.push_back({vector, kernel_.multiply_add->sum});
     return row;
   }
 
@@ -274,15 +283,15 @@ class TileEmitter {
   void add_to(Strip& strip, size_t matrix, size_t row_stride, llvm::Value* first_row,
               llvm::Value* column) {
     llvm::Value* stride = integer(row_stride);
-    llvm::Value* start = b_.advance(kernel_.dtype, pointer(matrix),
+    llvm::Value* start = b_.advance(kernel_.multiply_add->sum, pointer(matrix),
                                     b_.CreateAdd(b_.CreateMul(first_row, stride), column));
     for (std::vector<Vec>& row : strip) {
       for (int64_t j = 0; j < std::ssize(row); ++j) {
-        llvm::Value* term =
-            load_a(b_.advance(kernel_.dtype, start, j * kernel_.lanes), {row[j].lanes()});
+        llvm::Value* term = load_a(b_.advance(kernel_.multiply_add->sum, start, j * kernel_.lanes),
+                                   {row[j].lanes()});
         row[j].value = b_.CreateFAdd(row[j].value, term);
       }
-      start = b_.advance(kernel_.dtype, start, stride);
+      start = b_.advance(kernel_.multiply_add->sum, start, stride);
     }
   }
 
@@ -291,7 +300,8 @@ class TileEmitter {
     llvm::Value* bounds = pointer(offsetof(TileArguments, finish.bounds));
     const auto bound = [&](int64_t which) {
       return b_
-          .widen({load_a(b_.advance(kernel_.dtype, bounds, which), {}), kernel_.dtype},
+          .widen({load_a(b_.advance(kernel_.multiply_add->sum, bounds, which), {}),
+                  kernel_.multiply_add->sum},
                  strip[0][0].lanes())
           .value;
     };
@@ -311,23 +321,27 @@ class TileEmitter {
     add_to(strip, offsetof(TileArguments, addend), offsetof(TileArguments, addend_row_stride),
            first_row,
            b_.CreateMul(first_column(), integer(offsetof(TileArguments, addend_column_stride))));
-    if (kernel_.adds_residual) {
+    if (kernel_.variant == TileKernel::Variant::FinishingWithResidual) {
       add_to(strip, offsetof(TileArguments, finish.residual),
              offsetof(TileArguments, finish.residual_stride), first_row, first_column());
     }
-    if (kernel_.finishes) clamp(strip);
+    if ((kernel_.variant >= TileKernel::Variant::Finishing)) clamp(strip);
 
-    llvm::Value* c = b_.advance(kernel_.dtype, pointer(offsetof(TileArguments, c)), first_column());
+    llvm::Value* c =
+        b_.advance(kernel_.multiply_add->sum, pointer(offsetof(TileArguments, c)), first_column());
     llvm::Value* c_stride = integer(offsetof(TileArguments, c_stride));
     llvm::Value* c_offsets = pointer(offsetof(TileArguments, finish.row_offsets));
     for (int64_t i = 0; i < std::ssize(strip); ++i) {
       llvm::Value* row = b_.CreateAdd(first_row, b_.index(i));
-      llvm::Value* start =
-          b_.advance(kernel_.dtype, c,
-                     kernel_.finishes ? table_entry(c_offsets, row) : b_.CreateMul(row, c_stride));
+      llvm::Value* start = b_.advance(kernel_.multiply_add->sum, c,
+                                      (kernel_.variant >= TileKernel::Variant::Finishing)
+                                          ? table_entry(c_offsets, row)
+                                          : b_.CreateMul(row, c_stride));
       for (int64_t j = 0; j < std::ssize(strip[i]); ++j) {
-        store(b_, {kernel_.dtype, b_.advance(kernel_.dtype, start, j * kernel_.lanes)}, strip[i][j],
-              {strip[i][j].lanes()});
+        store(b_,
+              {kernel_.multiply_add->sum,
+               b_.advance(kernel_.multiply_add->sum, start, j * kernel_.lanes)},
+              strip[i][j], {strip[i][j].lanes()});
       }
     }
   }
@@ -343,10 +357,9 @@ class TileEmitter {
 
 Source tile_kernel(const TileKernel& k) {
   return {
-      fmt::format("tile {} {} {} {} lanes={} {}x{}x{}x{} {} {} {} {} {} {}",
-                  static_cast<int>(k.form), ir::name_of(k.dtype), ir::name_of(k.a_dtype),
-                  ir::name_of(k.b_dtype), k.lanes, k.rows, k.panels, k.width, k.members,
-                  k.least_strips, k.lookahead, k.any_rows, k.packed, k.finishes, k.adds_residual),
+      fmt::format("tile {} {} lanes={} {}x{}x{}x{} {} {} {} {}", ir::name_of(k.form),
+                  k.multiply_add->name, k.lanes, k.rows, k.panels, k.width, k.members,
+                  k.least_strips, k.lookahead, k.packed, static_cast<int>(k.variant)),
       [k](llvm::Module& module, const std::string& name) { TileEmitter(module, name, k).emit(); }};
 }
 

@@ -3,27 +3,30 @@
 #include <cstdint>
 
 #include "codegen/jit.h"
-#include "ir/graph.h"
+#include "ir/product_layout.h"
 
 namespace braid::codegen {
 
 /// The micro-kernel that matrix products, convolutions and attention share.
 struct TileKernel {
-  ir::Product::Form form;
-  ir::DType dtype;
-  ir::DType a_dtype;  ///< if bfloat16, so is b, which then has each even k beside the next
-  ir::DType b_dtype;
+  enum class Variant : uint8_t {
+    General,                ///< any number of rows
+    FewRows,                ///< exactly `rows` rows, and several panels at once
+    Finishing,              ///< General, and does the Finish in registers, but for its residual
+    FinishingWithResidual,  ///< General, and does the whole Finish
+  };
+
+  ir::ProductLayout::Form form;
+  const ir::MultiplyAdd* multiply_add;
   int64_t lanes;
-  int64_t width;          ///< of a panel
-  int64_t rows;           ///< held in registers
-  int64_t panels;         ///< held in registers side by side, which keeps few rows busy
-  int64_t members;        ///< of a group of channels, in the Depthwise form
-  int64_t least_strips;   ///< that share the work of prefetching the next panel
-  int64_t lookahead;      ///< bytes by which b is prefetched into L1, or 0
-  bool any_rows;          ///< otherwise a call has exactly `rows`
-  bool packed;            ///< b_stride is the width
-  bool finishes = false;  ///< does the Finish in registers
-  bool adds_residual = false;
+  int64_t width;         ///< of a panel
+  int64_t rows;          ///< held in registers
+  int64_t panels;        ///< held in registers side by side, which keeps few rows busy
+  int64_t members;       ///< of a group of channels, in the Depthwise form
+  int64_t least_strips;  ///< that share the work of prefetching the next panel
+  int64_t lookahead;     ///< bytes by which b is prefetched into L1, or 0
+  bool packed;           ///< b_stride is the width
+  Variant variant = Variant::General;
 };
 
 /// The commonest epilogue: add a residual, clamp, and store rows wherever they belong.

@@ -40,7 +40,11 @@ class WinogradEmitter {
     const Variable poison(b_, as_bits(number(0)));  // stays 0 until it meets an infinity or a NaN
     for_each_tile([&](llvm::Value* channel) {
       llvm::Value* biases = b_.pointer_at(b_.argument(0), offsetof(WinogradArguments, bias));
-      llvm::Value* bias = load(b_, {kFloat, b_.advance(kFloat, biases, channel)}, lanes_).value;
+      const Variable bias_or_zero(b_, number(-0.0));  // adding -0 changes no number
+      b_.branch(b_.CreateIsNotNull(biases), [&] {
+        bias_or_zero.set(load(b_, {kFloat, b_.advance(kFloat, biases, channel)}, lanes_).value);
+      });
+      llvm::Value* bias = bias_or_zero.get();
       transform_2d(
           [&](int64_t y, int64_t x) { return load(b_, {kFloat, point(y, x)}, lanes_).value; },
           [&](const Line& line) { return interpolate(line); },

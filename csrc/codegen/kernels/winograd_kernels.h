@@ -18,7 +18,7 @@ struct WinogradArguments {
   int64_t tile_stride;
   int64_t tiles;
   int64_t channels;
-  const float* bias;  ///< for the output transform
+  const float* bias;  ///< for the output transform; may be null
 };
 
 using WinogradFunction = uint32_t (*)(const WinogradArguments*);

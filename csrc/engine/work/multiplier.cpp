@@ -9,7 +9,8 @@
 namespace braid::engine {
 namespace {
 
-using Form = ir::Product::Form;
+using Form = ir::ProductLayout::Form;
+using Variant = codegen::TileKernel::Variant;
 
 // The addend of a product with no bias: enough for the widest group of panels.
 alignas(schedule::kCacheLine) constexpr std::array<std::byte, 2048> kZeros{};
@@ -45,21 +46,19 @@ void list_positions(const ir::Geometry& window, Range elements, int64_t* positio
 }
 
 Multiplier::Multiplier(const Multiplication& shape, const Context& context)
-    : shape_(shape), strip_rows_(schedule::tile_rows(context.target, shape.dtype, shape.layout)) {
+    : shape_(shape), strip_rows_(schedule::tile_rows(context.target, shape.layout)) {
   cut_depth();
   request_kernels(context);
 }
 
 void Multiplier::request_kernels(const Context& context) {
-  const ir::Product& layout = shape_.layout;
+  const ir::ProductLayout& layout = shape_.layout;
   const bool packed = layout.form != Form::Dot && shape_.b_stride == layout.width;
   const bool streams_b = layout.form == Form::Outer && packed && shape_.rows < 2 * strip_rows_;
   const int64_t lookahead = streams_b ? context.target.l1_lookahead : 0;
   const codegen::TileKernel general{
       .form = layout.form,
-      .dtype = shape_.dtype,
-      .a_dtype = shape_.a_dtype,
-      .b_dtype = shape_.b_dtype,
+      .multiply_add = layout.multiply_add,
       .lanes = context.target.lanes(shape_.dtype),
       .width = layout.width,
       .rows = strip_rows_,
@@ -67,14 +66,12 @@ void Multiplier::request_kernels(const Context& context) {
       .members = layout.members,
       .least_strips = least_strips(shape_.block_rows / strip_rows_, lookahead != 0),
       .lookahead = lookahead,
-      .any_rows = true,
       .packed = packed};
   if (!shape_.finishes || stretches_.size() > 1)
     context.linker.request(codegen::tile_kernel(general), general_);
   if (shape_.finishes) {
     codegen::TileKernel finishing = general;
-    finishing.finishes = true;
-    finishing.adds_residual = shape_.adds_residual;
+    finishing.variant = shape_.adds_residual ? Variant::FinishingWithResidual : Variant::Finishing;
     context.linker.request(codegen::tile_kernel(finishing), finishing_);
     return;
   }
@@ -86,7 +83,7 @@ void Multiplier::request_kernels(const Context& context) {
   codegen::TileKernel wide = general;
   wide.rows = shape_.rows;
   wide.panels = wide_panels_ = strip_rows_ >= 4 * shape_.rows ? 4 : 2;
-  wide.any_rows = false;
+  wide.variant = Variant::FewRows;
   context.linker.request(codegen::tile_kernel(wide), wide_);
 }
 
@@ -101,7 +98,8 @@ void Multiplier::cut_depth() {
   list_positions(taps, {0, taps.numel()}, tap_offsets_.data());
 
   const int64_t taps_at_once = std::max<int64_t>(shape_.depth_block / run, 1);
-  const int64_t part = round_up(ceil_div(run, ceil_div(run, shape_.depth_block)), 4);
+  const int64_t part = round_up(ceil_div(run, ceil_div(run, shape_.depth_block)),
+                                schedule::depth_unit(shape_.layout));
   const int64_t b_step =
       (shape_.layout.form == Form::Dot ? 1 : shape_.b_stride) * ir::size_of(shape_.b_dtype);
   for (int64_t tap = 0; tap < taps.numel(); tap += taps_at_once) {

@@ -7,7 +7,7 @@ namespace braid::engine {
 
 /// The shape of a multiplication, apart from where its operands are.
 struct Multiplication {
-  ir::Product layout;
+  ir::ProductLayout layout;
   ir::DType dtype;
   ir::DType a_dtype;
   ir::DType b_dtype;

@@ -19,7 +19,7 @@ class ProductWork final : public Work {
         across_(ceil_div(columns_, block_.columns)),
         tile_(scratch.reserve(call_.tile_bytes(block_.rows))),
         rows_outermost_(rows_ >= groups_ * columns_ ||
-                        product.layout.form == ir::Product::Form::Depthwise) {
+                        product.layout.form == ir::ProductLayout::Form::Depthwise) {
     tasks = product.batches() * down_ * groups_ * across_;
     cycles = call_.cycles();
     scratch_bytes = scratch.bytes();

@@ -9,7 +9,7 @@
 namespace braid::engine {
 namespace {
 
-using Form = ir::Product::Form;
+using Form = ir::ProductLayout::Form;
 
 Multiplication multiplication_of(const schedule::Product& product, int64_t most_rows,
                                  const schedule::Schedule& schedule,

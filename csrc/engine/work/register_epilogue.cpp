@@ -40,7 +40,7 @@ void set_bounds(RegisterEpilogue& epilogue, double least, double greatest) {
 
 std::optional<RegisterEpilogue> RegisterEpilogue::match(const schedule::Product& product,
                                                         const schedule::Schedule& schedule) {
-  const bool has_whole_strips = product.layout.form != ir::Product::Form::Dot &&
+  const bool has_whole_strips = product.layout.form != ir::ProductLayout::Form::Dot &&
                                 product.layout.winograd_tile == 0 &&
                                 product.columns % product.layout.width == 0 && product.rows() > 2;
   if (!product.epilogue || !has_whole_strips) return std::nullopt;

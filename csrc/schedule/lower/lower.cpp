@@ -265,10 +265,11 @@ class Lowering final : public Memory {
   }
 
   Place lower(Value value, const ir::Product& kind) {
-    const std::vector<Value>& operands = value->operands;
-    Product product{kind, product_operand(operands[0]), product_operand(operands[1])};
-    if (operands.size() > 2) product.bias = contiguous(operands[2]);
-    if (operands.size() > 3) product.transformed = contiguous(operands[3]);
+    using enum ir::Product::Role;
+    Product product{kind.layout, product_operand(ir::operand_of(value, A)),
+                    product_operand(ir::operand_of(value, B))};
+    if (const Value bias = ir::operand_of(value, Bias)) product.bias = contiguous(bias);
+    if (const Value b = ir::operand_of(value, WinogradB)) product.transformed = contiguous(b);
 
     Place place = allocate(value, ir::all_axes(value->rank()));
     schedule_.buffers[place.buffer].is_product = true;

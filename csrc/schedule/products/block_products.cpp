@@ -9,7 +9,7 @@
 namespace braid::schedule {
 namespace {
 
-using Form = ir::Product::Form;
+using Form = ir::ProductLayout::Form;
 
 /// The terms that one accumulator adds in a row. More would round worse than eager does, and fewer
 /// would not repay the pass over the result.
@@ -34,10 +34,10 @@ class Blocker {
         block_(product.blocking),
         threads_(config.threads),
         width_(product.layout.width),
-        strip_(tile_rows(config.target, dtype, product.layout)),
+        strip_(tile_rows(config.target, product.layout)),
         l1_(config.target.l1_bytes / ir::size_of(dtype)),
         l2_(config.target.l2_bytes / ir::size_of(dtype)) {
-    block_.depth = even_block(product.depth(), longest_depth(), 4);
+    block_.depth = even_block(product.depth(), longest_depth(), depth_unit(product.layout));
   }
 
   void alone() {
@@ -78,7 +78,7 @@ class Blocker {
     const int64_t tiles =
         std::max<int64_t>(l2_ / 2 / ((side + 2) * (side + 2) * channels), 8 * strip_);
 
-    block_.depth = even_block(channels, kLongestChain, 4);
+    block_.depth = even_block(channels, kLongestChain, depth_unit(product_.layout));
     block_.rows = even_block(tile_rows, ceil_div(tiles, across), 1);
     block_.columns = round_up(product_.columns, width_);
     block_.tile_stride = width_ * std::max<int64_t>(32 / width_, 1);
@@ -138,7 +138,7 @@ class Blocker {
 
 /// Few enough rows that scores and weights stay in cache, whatever the number of keys.
 int64_t attention_rows(const Product& scores, ir::DType dtype, const Config& config) {
-  const int64_t strip = tile_rows(config.target, dtype, scores.layout);
+  const int64_t strip = tile_rows(config.target, scores.layout);
   const int64_t fitting = config.target.l1_bytes / ir::size_of(dtype) / scores.columns;
   const int64_t for_threads = ceil_div(scores.rows() * scores.batches(), config.threads);
   return even_block(scores.rows(), std::min(std::max(fitting, 8 * strip), for_threads), strip);

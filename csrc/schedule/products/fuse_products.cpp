@@ -138,7 +138,7 @@ class Fuser {
            second.b.buffer != weights && second.a.geometry.is_contiguous() &&
            second.a.geometry.numel() == length && second.depth() == first.columns &&
            second.rows() == first.rows() && is_plain(first) && is_plain(second) &&
-           second.layout.form != ir::Product::Form::Depthwise;
+           second.layout.form != ir::ProductLayout::Form::Depthwise;
   }
 
   void chain_attention(int32_t softmax) {

@@ -14,7 +14,7 @@ namespace {
 using ir::Geometry;
 using ir::Shape;
 using ir::Value;
-using Form = ir::Product::Form;
+using Form = ir::ProductLayout::Form;
 
 constexpr int64_t kMaxThinWeights = 128;
 
@@ -123,7 +123,7 @@ int64_t winograd_tile(const ProductBuilder& builder, const Convolving& c, int64_
   return applies ? choose_winograd_tile(c.result, filter[1], largest, builder.lanes()) : 0;
 }
 
-Value winograd_panels(const ProductBuilder& builder, Value w, const ir::Product& layout) {
+Value winograd_panels(const ProductBuilder& builder, Value w, const ir::ProductLayout& layout) {
   const Value matrix = winograd_filter_transform(*w->graph, layout.winograd_tile);
   const Value taps = ir::reshape(ir::permute(w, {2, 3, 1, 0}), {9, w->shape[1], w->shape[0]});
   const Value panels = ir::copy(panels_of(taps, layout.width));
@@ -142,33 +142,36 @@ Value lay_out_convolution(const ProductBuilder& builder, const Convolving& convo
   const bool depthwise = is_depthwise(convolving, builder.lanes());
   const int64_t members = depthwise ? w->shape[1] : 1;
   const int64_t groups = depthwise ? 1 : window.groups;
-  const ir::Product layout{depthwise ? Form::Depthwise : Form::Outer,
-                           0,
-                           x->rank() - 1,
-                           members > 1 ? builder.lanes() : builder.panel_width(out / groups),
-                           winograd_tile(builder, convolving, largest_tile),
-                           members};
+  const int64_t tile = winograd_tile(builder, convolving, largest_tile);
+  const Factors factors = depthwise || tile != 0
+                              ? builder.choose_factors(x, {w}, 1)
+                              : builder.choose_factors(x, {w, before_widening(w)}, w->shape[1]);
+  const ir::ProductLayout layout{depthwise ? Form::Depthwise : Form::Outer,
+                                 factors.way,
+                                 0,
+                                 x->rank() - 1,
+                                 members > 1 ? builder.lanes() : builder.panel_width(out / groups),
+                                 tile,
+                                 members};
   const ir::Axes order = channels_last(x->rank());
 
-  const Value narrow_w = depthwise || layout.winograd_tile != 0 ? Value() : before_widening(w);
-  const Value narrow = narrow_w ? builder.for_bfloat16_dot(x, narrow_w, w->shape[1]) : Value();
-  const Value source = depthwise ? repeat_channels(x, out) : narrow ? narrow : x;
+  const Value source = depthwise ? repeat_channels(x, out) : factors.a;
   Value image = padded(ir::permute(source, order), 1, convolving, layout.winograd_tile);
   // A ragged last panel reads past the channels, which is harmless in Braid's own memory only.
   if (depthwise && out % layout.width != 0) image = ir::owned_copy(image->operands[0]);
 
-  const Value filters = ir::reshape(ir::permute(narrow ? narrow_w : w, order),
-                                    {groups, out / groups, w->numel() / out});
+  const Value filters =
+      ir::reshape(ir::permute(factors.b, order), {groups, out / groups, w->numel() / out});
   const Value panels = panels_of(ir::transpose(filters, 1, 2), layout.width);
   const Value b =
-      ir::reshape(narrow ? packed_in_pairs(panels) : ir::copy(panels),
+      ir::reshape(packed(panels, *factors.way),
                   {groups, panels->shape[1], panels->shape[2] / members, members * layout.width});
   const Value transformed =
       layout.winograd_tile != 0 ? winograd_panels(builder, w, layout) : Value();
 
   const Shape shape = Geometry::contiguous(result).permuted(order).sizes;
   const Value y =
-      builder.product(layout, shape, patches(image, convolving, groups), b, bias, transformed);
+      builder.product(layout, shape, {patches(image, convolving, groups), b, bias, transformed});
   return ir::permute(y, ir::inverse_permutation(order));
 }
 

@@ -8,7 +8,7 @@ namespace {
 
 using ir::Shape;
 using ir::Value;
-using Form = ir::Product::Form;
+using Form = ir::ProductLayout::Form;
 
 // Up to this many rows, packing an operand on every call costs more than it saves.
 constexpr int64_t kRowsToRepayPacking = 36;
@@ -29,7 +29,8 @@ Value as_one_product(const ProductBuilder& builder, Value a, Value b, Value bias
   const ir::Strides strides = window_of(b).strides;
   const bool used_as_is = (!b->is_constant || a->is_constant) && rows <= kRowsToRepayPacking;
 
-  ir::Product layout{Form::Outer, batch_rank, row_rank, builder.panel_width(columns)};
+  ir::ProductLayout layout{Form::Outer, builder.choose_factors(a, {b}, 1).way, batch_rank, row_rank,
+                           builder.panel_width(columns)};
   if (depth >= 2 * lanes && (columns <= lanes / 2 || (used_as_is && strides[batch_rank] == 1))) {
     layout.form = Form::Dot;
     layout.width = columns == 1 ? 1 : rows == 1 ? 8 : 4;
@@ -38,17 +39,17 @@ Value as_one_product(const ProductBuilder& builder, Value a, Value b, Value bias
   } else {
     b = panels_of(b, layout.width);
     const bool packs = !used_as_is || columns % layout.width != 0 || strides.back() != 1;
-    if (const Value narrow = packs ? builder.for_bfloat16_dot(a, b, depth) : Value()) {
-      a = narrow;
-      b = packed_in_pairs(b);
-    } else if (packs) {
-      b = ir::copy(b);
+    if (packs) {
+      const Factors factors = builder.choose_factors(a, {b}, depth);
+      layout.multiply_add = factors.way;
+      a = factors.a;
+      b = packed(b, *factors.way);
     }
   }
   b = ir::unsqueeze(b, batch_rank);
   b = ir::expand(b, joined(batch, {b->shape.begin() + batch_rank, b->shape.end()}));
   return builder.product(layout, joined(first_axes(a, a->rank() - 1), {columns}),
-                         ir::unsqueeze(a, a->rank() - 1), b, bias);
+                         {ir::unsqueeze(a, a->rank() - 1), b, bias});
 }
 
 }  // namespace

@@ -16,14 +16,13 @@ inline bool is_broadcast_along(ir::Value value, int64_t axis) {
   return value->shape[axis] == 1 || value->is<ir::Literal>() || window_of(value).strides[axis] == 0;
 }
 
-/// If `value` was widened from bfloat16, the original; otherwise null.
+/// If `value` was widened from half precision, the original; otherwise null.
 inline ir::Value before_widening(ir::Value value) {
   if (const auto* view = value->as<ir::View>()) {
     const ir::Value source = before_widening(value->operands[0]);
     return source ? ir::view(source, view->geometry) : ir::Value();
   }
-  const bool is_widened =
-      value->is(ir::Op::Cast) && value->operands[0]->dtype == ir::DType::BFloat16;
+  const bool is_widened = value->is(ir::Op::Cast) && ir::is_half(value->operands[0]->dtype);
   return is_widened ? value->operands[0] : ir::Value();
 }
 

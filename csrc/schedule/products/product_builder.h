@@ -17,8 +17,23 @@ inline ir::Shape first_axes(ir::Value value, int64_t count) {
 /// b[..., k, n] as [..., panels, k, width], with zeros after the last column.
 ir::Value panels_of(ir::Value b, int64_t width);
 
-/// A copy of panels with each even k beside the next, as the bfloat16 dot instruction reads them.
-ir::Value packed_in_pairs(ir::Value panels);
+/// A copy of such panels, as `way` reads them: the terms that share a lane lie side by side.
+ir::Value packed(ir::Value panels, const ir::MultiplyAdd& way);
+
+/// A way to multiply, and the two factors in the dtypes that it takes.
+struct Factors {
+  const ir::MultiplyAdd* way;
+  ir::Value a;
+  ir::Value b;
+};
+
+/// The operands of an ir::Product, by role. Only a and b are required.
+struct ProductOperands {
+  ir::Value a;
+  ir::Value b;
+  ir::Value bias;  ///< one number for each column of the result
+  ir::Value winograd_b;
+};
 
 /// Adds the Products that take the place of one MatMul or Convolution. Only they stand for the
 /// source op: packing and padding stand for nothing, and so count as part of the kernel that they
@@ -31,13 +46,14 @@ class ProductBuilder {
   int64_t lanes() const { return config_.target.lanes(old_->dtype); }
   /// The width that wastes least on padding and on loads.
   int64_t panel_width(int64_t columns) const;
-  /// `a` before it was widened, if the bfloat16 dot instruction can multiply that by `b`; otherwise
-  /// null. A row of `a` is contiguous for `run` elements at a time.
-  ir::Value for_bfloat16_dot(ir::Value a, ir::Value b, int64_t run) const;
+  /// The fastest way to multiply `a`, as it is or as it was before widening, by one of
+  /// `forms_of_b`, which hold equal numbers or are null. The depth comes in contiguous runs of
+  /// `run` elements; 1 rules out the ways that need b to be packed.
+  Factors choose_factors(ir::Value a, std::initializer_list<ir::Value> forms_of_b,
+                         int64_t run) const;
 
-  /// `bias` and `transformed` may be null.
-  ir::Value product(const ir::Product& layout, ir::Shape shape, ir::Value a, ir::Value b,
-                    ir::Value bias, ir::Value transformed = {}) const;
+  ir::Value product(const ir::ProductLayout& layout, const ir::Shape& shape,
+                    const ProductOperands& operands) const;
 
   /// Builds other nodes that stand for the source op.
   template <typename Build>

@@ -24,7 +24,7 @@ bool is_weight_in_place(Value value) {
 /// Whether a product reads the value, directly or through views, as its right operand or bias.
 bool is_packed_operand(Value value, const ir::Uses& uses) {
   return std::ranges::any_of(uses.users(value), [&](Value user) {
-    return user->is<ir::Product>() ? user->operands[0] != value
+    return user->is<ir::Product>() ? ir::operand_of(user, ir::Product::Role::A) != value
                                    : user->is<ir::View>() && is_packed_operand(user, uses);
   });
 }

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "ir/multiply_add.h"
+
+namespace braid::ir {
+
+/// How the two factors of a Product lie, and how a micro-kernel multiplies them.
+struct ProductLayout {
+  enum class Form : uint8_t {
+    Outer,  ///< a[batch..., rows..., groups, depth...], b[batch..., groups, panels, depth, width]
+    Dot,    ///< the same a, and b[batch..., groups, n, depth]; a panel is `width` of the n rows
+    Depthwise,  ///< a[rows..., 1, depth..., n], b[1, panels, depth, members * width]
+  };
+
+  Form form;
+  const MultiplyAdd* multiply_add;
+  int64_t batch_rank;
+  int64_t row_rank;
+  int64_t width;              ///< the columns of one panel of b
+  int64_t winograd_tile = 0;  ///< the side of an output tile; 0 for the direct sum
+  int64_t members = 1;        ///< Depthwise: so many neighbouring channels are a group, and mix
+};
+
+constexpr std::string_view name_of(ProductLayout::Form form) {
+  switch (form) {
+    case ProductLayout::Form::Outer: return "outer";
+    case ProductLayout::Form::Dot: return "dot";
+    case ProductLayout::Form::Depthwise: return "depthwise";
+  }
+  return {};
+}
+
+}  // namespace braid::ir
