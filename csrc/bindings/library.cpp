@@ -9,8 +9,11 @@
 #include "codegen/host.h"
 #include "fuser/executor_pass.h"
 #include "fuser/fuse.h"
+#include "fuser/glow/glow.h"
 #include "fuser/group_node.h"
 #include "fuser/modules/freeze.h"
+#include "fuser/option_fields.h"
+#include "fuser/saving/saved_input.h"
 #include "support/counters.h"
 
 namespace braid {
@@ -58,19 +61,25 @@ std::vector<std::string> supported_kinds() { return runtime::supported_kinds(); 
 
 namespace {
 
-using Kinds = std::optional<std::vector<std::string>>;
+c10::FunctionSchema enable_schema() {
+  std::vector<c10::Argument> arguments;
+  for (const auto& field : fuser::option_fields()) {
+    // A list may also be None, which stands for its default.
+    const bool is_list = field.type->kind() == c10::TypeKind::ListType;
+    const c10::TypePtr type = is_list ? c10::OptionalType::create(field.type) : field.type;
+    const c10::IValue initial = is_list ? c10::IValue() : field.get({});
+    arguments.emplace_back(field.name, type, std::nullopt, initial, /*kwarg_only=*/true);
+  }
+  c10::FunctionSchema schema("enable", "", std::move(arguments), {});
+  schema.setAliasAnalysis(c10::AliasAnalysisKind::CONSERVATIVE);
+  return schema;
+}
 
-void enable_op(const Kinds& only, const Kinds& block, int64_t min_group_size,
-               std::optional<int64_t> max_group_size, int64_t start_index,
-               std::optional<int64_t> end_index, bool strict, bool winograd) {
-  Options options{.min_group_size = min_group_size,
-                  .max_group_size = max_group_size,
-                  .start_index = start_index,
-                  .end_index = end_index,
-                  .strict = strict,
-                  .winograd = winograd};
-  if (only) options.only.emplace(only->begin(), only->end());
-  if (block) options.block.insert(block->begin(), block->end());
+void enable_op(const c10::OperatorHandle& /*op*/, torch::jit::Stack* stack) {
+  const auto& fields = fuser::option_fields();
+  const std::vector<c10::IValue> arguments = torch::jit::pop(*stack, fields.size());
+  Options options;
+  for (size_t i = 0; i < fields.size(); ++i) fields[i].set(options, arguments[i]);
   enable(options);
 }
 
@@ -95,17 +104,14 @@ TORCH_LIBRARY(braid, library) {
   const auto define = [&](const char* schema, auto* function) {
     library.def(torch::schema(schema, c10::AliasAnalysisKind::CONSERVATIVE), function);
   };
-  define(
-      "enable(*, str[]? only=None, str[]? block=None, int min_group_size=1, "
-      "int? max_group_size=None, int start_index=0, int? end_index=None, bool strict=False, "
-      "bool winograd=True) -> ()",
-      &enable_op);
+  library.def(enable_schema(), torch::CppFunction::makeFromBoxedFunction<&enable_op>());
   define("disable() -> ()", &disable);
   define("stats() -> Dict(str, int)", &stats_op);
   define("reset_stats() -> ()", &reset_stats);
   define("fail(str message) -> ()", &fail_op);
 
-  fuser::register_group_operators();
+  fuser::register_group_kind(fuser::GroupPolicy().kind);
+  fuser::register_group_kind(fuser::kGlowGroupKind);
   if (is_enabled_by_environment()) enable();
 }
 

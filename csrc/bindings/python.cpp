@@ -9,7 +9,10 @@
 #include "fuser/explain/explain.h"
 #include "fuser/explain/extract.h"
 #include "fuser/fuse.h"
+#include "fuser/glow/glow.h"
 #include "fuser/modules/freeze.h"
+#include "fuser/option_fields.h"
+#include "fuser/suggestion.h"
 
 namespace py = pybind11;
 
@@ -17,31 +20,46 @@ namespace braid::fuser {
 namespace {
 
 void bind_options(py::module_& module) {
-  py::class_<Options>(module, "Options")
-      .def(py::init())
-      .def_readwrite("only", &Options::only)
-      .def_readwrite("block", &Options::block)
-      .def_readwrite("min_group_size", &Options::min_group_size)
-      .def_readwrite("max_group_size", &Options::max_group_size)
-      .def_readwrite("start_index", &Options::start_index)
-      .def_readwrite("end_index", &Options::end_index)
-      .def_readwrite("strict", &Options::strict)
-      .def_readwrite("winograd", &Options::winograd);
-  py::class_<GlowSettings>(module, "GlowSettings")
-      .def_readwrite("groups", &GlowSettings::groups)
-      .def_readwrite("half_precision", &GlowSettings::half_precision)
-      .def_readwrite("clip_half", &GlowSettings::clip_half)
-      .def_readwrite("remove_mutation", &GlowSettings::remove_mutation)
-      .def_readwrite("print_indices", &GlowSettings::print_indices)
-      .def_readwrite("log_inventory", &GlowSettings::log_inventory)
-      .def_readwrite("compare", &GlowSettings::compare);
+  py::class_<Options> options(module, "Options");
+  options.def(py::init());
+#define BIND(type, name, initial, meaning) options.def_readwrite(#name, &Options::name);
+  BRAID_PARTITION_OPTIONS(BIND)
+  BRAID_COMPILE_OPTIONS(BIND)
+#undef BIND
+
+  using Field = OptionField<Options>;
+  py::class_<Field>(module, "OptionField")
+      .def_readonly("name", &Field::name)
+      .def_readonly("meaning", &Field::meaning)
+      .def_readonly("form", &Field::form)
+      .def_property_readonly("outlives_partitioning", [](const Field& field) {
+        return std::ranges::any_of(compile_option_fields(),
+                                   [&](const auto& other) { return other.name == field.name; });
+      });
+  module.def("option_fields", &option_fields);
+
   py::class_<Settings, Options>(module, "Settings")
       .def(py::init())
-      .def_readwrite("glow", &Settings::glow)
       .def_readwrite("absent_arguments", &Settings::absent_arguments)
+      .def_property_readonly("group_kind",
+                             [](const Settings& settings) { return settings.policy.kind; })
       .def("support_exactly", &Settings::support_exactly);
   module.def("checked_settings", &checked_settings);
   module.def("suggestion", &suggestion);
+}
+
+void bind_glow(py::module_& module) {
+  module.attr("GLOW_GROUP_KIND") = kGlowGroupKind;
+  py::class_<GlowSwitches>(module, "GlowSwitches")
+      .def(py::init())
+      .def_readwrite("glow_groups", &GlowSwitches::glow_groups)
+      .def_readwrite("convert_to_fp16", &GlowSwitches::convert_to_fp16)
+      .def_readwrite("clip_fp16", &GlowSwitches::clip_fp16)
+      .def_readwrite("remove_mutation", &GlowSwitches::remove_mutation)
+      .def_readwrite("print_indices", &GlowSwitches::print_indices)
+      .def_readwrite("log_inventory", &GlowSwitches::log_inventory)
+      .def_readwrite("compare", &GlowSwitches::compare);
+  module.def("glow_settings", &glow_settings);
 }
 
 void bind_fusion(py::module_& module) {
@@ -77,26 +95,30 @@ class Places {
   std::unordered_map<const Node*, size_t> places_;
 };
 
-py::tuple explain_as_tuples(Graph& fused, const Settings& settings, const py::function& run) {
+/// The keys of each dict are the fields of a class in report.py.
+py::tuple explain_by_field(Graph& fused, const Settings& settings, const py::function& run) {
+  using namespace py::literals;
   const Explanation explanation = explain(fused, settings, [&] { run(); });
   const Places places(*explanation.graph);
   py::list groups, kernels, unfused;
   for (const auto& nodes : explanation.groups) groups.append(places.of(nodes));
   for (const auto& kernel : explanation.kernels) {
-    kernels.append(
-        py::make_tuple(places.of(kernel.nodes),
-                       py::make_tuple(kernel.name, kernel.inputs, kernel.outputs, kernel.group,
-                                      kernel.launch, kernel.calls, kernel.seconds)));
+    const py::dict fields("name"_a = kernel.name, "inputs"_a = kernel.inputs,
+                          "outputs"_a = kernel.outputs, "group"_a = kernel.group,
+                          "launch"_a = kernel.launch, "calls"_a = kernel.calls,
+                          "seconds"_a = kernel.seconds);
+    kernels.append(py::make_tuple(places.of(kernel.nodes), fields));
   }
   for (const auto& entry : explanation.unfused) {
-    unfused.append(py::make_tuple(places(entry.node),
-                                  py::make_tuple(entry.reason, entry.source, entry.group)));
+    const py::dict fields("reason"_a = entry.reason, "source"_a = entry.source,
+                          "group"_a = entry.group);
+    unfused.append(py::make_tuple(places(entry.node), fields));
   }
   return py::make_tuple(explanation.graph, groups, kernels, unfused);
 }
 
 void bind_inspection(py::module_& module) {
-  module.def("explain", &explain_as_tuples);
+  module.def("explain", &explain_by_field);
   module.def("has_groups", &has_groups);
   module.def("nodes_between", [](Graph& graph, const Names& inputs, const Names& outputs) {
     return Places(graph).of(nodes_between(graph, inputs, outputs));
@@ -127,6 +149,7 @@ void bind_state(py::module_& module) {
 
 PYBIND11_MODULE(_C, module) {
   bind_options(module);
+  bind_glow(module);
   bind_fusion(module);
   bind_inspection(module);
   bind_state(module);

@@ -29,14 +29,16 @@
   OPTION(bool, strict, false, "fail where a group would fall back to its original ops")            \
   OPTION(bool, winograd, true, "let 3x3 convolutions use Winograd's algorithm")
 
-// clang-format on
-
 #define BRAID_OPTION_FIELD(type, name, initial, meaning) type name = initial;
 
 namespace braid {
 
 /// A function that is given invalid options throws std::invalid_argument.
-struct BRAID_API Options{BRAID_PARTITION_OPTIONS(BRAID_OPTION_FIELD)
-                             BRAID_COMPILE_OPTIONS(BRAID_OPTION_FIELD)};
+struct BRAID_API Options {
+  BRAID_PARTITION_OPTIONS(BRAID_OPTION_FIELD)
+  BRAID_COMPILE_OPTIONS(BRAID_OPTION_FIELD)
+};
 
 }  // namespace braid
+
+// clang-format on

@@ -3,10 +3,11 @@
 #include <torch/csrc/jit/passes/autocast.h>
 #include <torch/csrc/jit/passes/normalize_ops.h>
 
-#include "fuser/glow/glow.h"
 #include "fuser/group_node.h"
 #include "fuser/partition/form_groups.h"
 #include "fuser/partition/normalize.h"
+#include "fuser/saving/saved_input.h"
+#include "fuser/use_lists.h"
 #include "support/log.h"
 
 namespace braid::fuser {
@@ -39,7 +40,7 @@ void hoist_attributes(Graph& graph, const Aliases& aliases) {
 
 /// `target` has the inputs of `source`, and may be it. It changes only once all is decided.
 void fuse_into(Graph& target, Graph& source, const Settings& settings) {
-  if (settings.glow.print_indices) print_node_indices(source);
+  if (settings.hooks.before) settings.hooks.before(source);
   NodeSet out_of_range;
   const auto note_index = [&](const Node*, Node* copy, int64_t index) {
     if (index < settings.start_index || index >= settings.end_index.value_or(index + 1)) {
@@ -49,7 +50,7 @@ void fuse_into(Graph& target, Graph& source, const Settings& settings) {
   const GraphPtr graph = normalize(source, {.copied = note_index});
   if (out_of_range.empty()) {         // these replace nodes, which would lose their indices
     torch::jit::NormalizeOps(graph);  // `absolute` becomes `abs`, and so on
-    if (settings.glow.remove_mutation) remove_mutation(*graph, settings);
+    if (settings.hooks.rewrite) settings.hooks.rewrite(*graph, settings);
   }
   apply_autocast_blocks(graph);
   const Aliases aliases(*graph);
@@ -61,7 +62,7 @@ void fuse_into(Graph& target, Graph& source, const Settings& settings) {
   form_groups(*graph, aliases, placements, settings, target);
   clear_body(*graph);
   log_graph("graph after fusion", target);
-  if (settings.glow.log_inventory) log_operator_inventory(target);
+  if (settings.hooks.after) settings.hooks.after(target);
 }
 
 }  // namespace

@@ -67,9 +67,6 @@ inline bool is_profile(const Node* node) {
   return is_one_of(node, {prim::profile, prim::profile_ivalue});
 }
 
-/// For the aten kinds that have no constant in c10 in some version of torch.
-bool is_named(const Node* node, std::initializer_list<std::string_view> names);
-
 /// The node of `block` that is `node` or holds it; null if there is none.
 Node* ancestor_in(const Block* block, Node* node);
 
@@ -96,11 +93,9 @@ bool is_plain(const TypePtr& type);
 /// "model.py:12", or nothing if the node has no source.
 std::string source_line(const Node* node);
 
-/// Destroys every node, in order. A graph's destructor goes in hash order, which scatters the heap
-/// and slows all that follows.
-void clear_body(Graph& graph);
-
-/// Gives each node a new first input, in linear time however many of the nodes share a value.
-void prepend_inputs(const FlatMap<Node*, Value*>& inputs);
+/// Whether the node runs its Subgraph attribute later, or on another thread.
+inline bool is_deferred_call(const Node* node) {
+  return is_one_of(node, {prim::fork, prim::awaitable}) && node->hasAttribute(attr::Subgraph);
+}
 
 }  // namespace braid::fuser

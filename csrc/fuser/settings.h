@@ -2,44 +2,55 @@
 
 #include <functional>
 #include <string>
-#include <vector>
 
 #include <braid/braid.h>
 
 #include "fuser/graphs.h"
 #include "runtime/support.h"
+#include "support/compile_options.h"
 
 namespace braid::fuser {
 
-/// The switches of torch_glow that have no counterpart in Options.
-struct BRAID_API GlowSettings {
-  /// Names the nodes glow::FusionGroup, moves attribute reads and size arithmetic inside, and
-  /// counts constants towards min_group_size.
-  bool groups = false;
-  bool half_precision = false;
-  bool clip_half = false;
-  bool remove_mutation = false;
-  bool print_indices = false;
-  bool log_inventory = false;
-  bool compare = false;
+class SharedGroup;
+struct Settings;
+
+/// The shape of the groups. The defaults give the fastest; another front end may owe its users
+/// others.
+struct BRAID_API GroupPolicy {
+  std::string kind = "braid::FusionGroup";  ///< one that `register_group_kind` has been given
+  bool attributes_go_inside = false;        ///< a group takes the module, and reads its weights
+  bool host_nodes_go_inside = false;        ///< size arithmetic needs a group, as tensor work does
+  bool views_are_work = false;              ///< views alone are worth a group anywhere
+  bool copies_count = false;                ///< constants count towards `min_group_size`
+};
+
+/// Where another front end adds steps of its own. Any may be empty.
+struct BRAID_API Hooks {
+  using Call = void (*)(SharedGroup&, torch::jit::Stack&);
+
+  std::function<void(Graph&)> before;  ///< sees the graph as it was given
+  /// Changes the inlined graph, unless `start_index` or `end_index` leaves out some of its nodes.
+  std::function<void(Graph&, const Settings&)> rewrite;
+  std::function<void(Graph&)> after;  ///< sees the fused graph
+  Call call = nullptr;                ///< runs in place of each call of a group; it is not saved
 };
 
 /// Everything that steers the pass.
 struct BRAID_API Settings : Options {
-  GlowSettings glow;
+  Rounding rounding = Rounding::None;
+  GroupPolicy policy;
+  Hooks hooks;
   /// Arguments that the example call leaves out. What runs only when they are given is cold.
   std::set<std::string> absent_arguments;
   std::function<runtime::Support(const Node*)> judge;  ///< the op table's verdict if empty
 
   /// Makes a node supported exactly when its kind is listed, whether or not it can be compiled.
   void support_exactly(std::set<std::string> kinds);
+
+  CompileOptions compile_options() const;
 };
 
 /// Throws std::invalid_argument for a size or index out of range, or a kind that torch lacks.
 BRAID_API Settings checked_settings(const Options& options);
-
-/// "; did you mean 'a' or 'b'?" for the candidates nearest to `word`, or nothing if none is near.
-BRAID_API std::string suggestion(const std::string& word,
-                                 const std::vector<std::string>& candidates);
 
 }  // namespace braid::fuser

@@ -1,29 +1,35 @@
 from collections.abc import Callable
+from typing import Any, Literal
 
 import torch
 
-class Options:
-    only: set[str] | None
-    block: set[str]
-    min_group_size: int
-    max_group_size: int | None
-    start_index: int
-    end_index: int | None
-    strict: bool
-    winograd: bool
+GLOW_GROUP_KIND: str
 
-class GlowSettings:
-    groups: bool
-    half_precision: bool
-    clip_half: bool
+class Options:
+    """Has an attribute for each of `option_fields()`."""
+
+    def __getattr__(self, name: str, /) -> Any: ...
+    def __setattr__(self, name: str, value: object, /) -> None: ...
+
+class OptionField:
+    name: str
+    meaning: str
+    form: Literal["flag", "integer", "text", "names", "kinds"]
+    outlives_partitioning: bool
+
+class GlowSwitches:
+    glow_groups: bool
+    convert_to_fp16: bool
+    clip_fp16: bool
     remove_mutation: bool
     print_indices: bool
     log_inventory: bool
     compare: bool
 
 class Settings(Options):
-    glow: GlowSettings
     absent_arguments: set[str]
+    @property
+    def group_kind(self) -> str: ...
     def support_exactly(self, kinds: set[str], /) -> None: ...
 
 class HostInfo:
@@ -39,6 +45,8 @@ class CacheInfo:
     bytes: int
     capacity_bytes: int
 
+def option_fields() -> list[OptionField]: ...
+def glow_settings(options: Options, switches: GlowSwitches, /) -> Settings: ...
 def checked_settings(options: Options, /) -> Settings: ...
 def suggestion(word: str, candidates: list[str], /) -> str: ...
 def fuse_graph(graph: torch._C.Graph, options: Options, /) -> None: ...
@@ -64,8 +72,8 @@ def explain(
 ) -> tuple[
     torch._C.Graph,
     list[list[int]],
-    list[tuple[list[int], tuple[str, list[str], list[str], int, int, int, float]]],
-    list[tuple[int, tuple[str, str, int | None]]],
+    list[tuple[list[int], dict[str, Any]]],
+    list[tuple[int, dict[str, Any]]],
 ]: ...
 def has_groups(graph: torch._C.Graph, /) -> bool: ...
 def nodes_between(graph: torch._C.Graph, inputs: list[str], outputs: list[str], /) -> list[int]: ...

@@ -45,15 +45,18 @@ def report_on(fused: torch._C.Graph, settings: _C.Settings, run: Callable[[], ob
     graph, groups, kernels, unfused = _C.explain(fused, settings, run)
     every_node = list(torchscript.all_nodes(graph))
 
-    def members(places: list[int]) -> tuple[list[str], list[torch._C.Node]]:
+    def members(places: list[int]) -> dict[str, Any]:
         nodes = [every_node[place] for place in places]
-        return [node.kind() for node in nodes], nodes
+        return {"kinds": [node.kind() for node in nodes], "nodes": nodes}
+
+    def subject(place: int) -> dict[str, Any]:
+        return {"kind": every_node[place].kind(), "node": every_node[place]}
 
     return Report(
         graph,
-        [Group(*members(places)) for places in groups],
-        [Kernel(*facts, *members(places)) for places, facts in kernels],
-        [Unfused(every_node[place].kind(), *facts, every_node[place]) for place, facts in unfused],
+        [Group(**members(places)) for places in groups],
+        [Kernel(**fields, **members(places)) for places, fields in kernels],
+        [Unfused(**fields, **subject(place)) for place, fields in unfused],
     )
 
 

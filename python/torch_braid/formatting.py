@@ -1,6 +1,6 @@
 """Plain-text figures and tables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 
 def format_seconds(seconds: float | None) -> str:
@@ -13,11 +13,13 @@ def format_seconds(seconds: float | None) -> str:
     return f"{seconds:.3g} s"
 
 
-def format_table(rows: Sequence[Sequence[str]]) -> str:
-    """Aligns the first column to the left and the others, which hold figures, to the right."""
+def format_table(
+    rows: Sequence[Sequence[str]], align: Callable[[str, int], str] = str.rjust
+) -> str:
+    """Aligns the first column to the left and, by default, the others to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        "  ".join([row[0].ljust(widths[0]), *map(align, row[1:], widths[1:])]).rstrip()
         for row in rows
     )
 

@@ -6,9 +6,14 @@ from typing import Any, TypedDict
 
 from torch_braid._native import _C
 
+FIELDS = {field.name: field for field in _C.option_fields()}
+
 
 class Options(TypedDict, total=False):
-    """Kinds are qualified, such as "aten::add". Sizes count nodes, constants apart."""
+    """Kinds are qualified, such as "aten::add". Sizes count nodes, constants apart.
+
+    Only type checkers read this. The options are declared in `<braid/options.h>`.
+    """
 
     only: Iterable[str] | None
     block: Iterable[str] | None
@@ -20,11 +25,18 @@ class Options(TypedDict, total=False):
     winograd: bool
 
 
-def _kinds(value: Any) -> set[str]:
-    kinds = {value} if isinstance(value, str) else set(value)
-    if not all(isinstance(kind, str) for kind in kinds):
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
         raise TypeError
-    return kinds
+    return value
+
+
+def _names(value: Any) -> list[str]:
+    return [value] if isinstance(value, str) else [_text(name) for name in value]
+
+
+def _kinds(value: Any) -> set[str]:
+    return set(_names(value))
 
 
 def _integer(value: Any) -> int:
@@ -39,18 +51,12 @@ def _flag(value: Any) -> bool:
     return bool(value)
 
 
-_KINDS = (_kinds, "a collection of kinds, such as {'aten::add'}")
-_INTEGER = (_integer, "a 64-bit integer")
-_FLAG = (_flag, "True or False")
 _READERS: dict[str, tuple[Callable[[Any], Any], str]] = {
-    "only": _KINDS,
-    "block": _KINDS,
-    "min_group_size": _INTEGER,
-    "max_group_size": _INTEGER,
-    "start_index": _INTEGER,
-    "end_index": _INTEGER,
-    "strict": _FLAG,
-    "winograd": _FLAG,
+    "flag": (_flag, "True or False"),
+    "integer": (_integer, "a 64-bit integer"),
+    "text": (_text, "a string"),
+    "names": (_names, "a collection of strings"),
+    "kinds": (_kinds, "a collection of kinds, such as {'aten::add'}"),
 }
 
 
@@ -58,12 +64,12 @@ def settings_from(options: Mapping[str, Any]) -> _C.Settings:
     """Raises TypeError for a wrong name or type, and ValueError for a wrong value."""
     native = _C.Options()
     for name, value in options.items():
-        if name not in _READERS:
-            hint = _C.suggestion(name, list(_READERS)) or f"; the options are {', '.join(_READERS)}"
+        if name not in FIELDS:
+            hint = _C.suggestion(name, list(FIELDS)) or f"; the options are {', '.join(FIELDS)}"
             raise TypeError(f"'{name}' is not an option{hint}")
         if value is None:
             continue
-        read, expected = _READERS[name]
+        read, expected = _READERS[FIELDS[name].form]
         try:
             setattr(native, name, read(value))
         except TypeError:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import torch
 
-from torch_braid.formatting import format_seconds
+from torch_braid.formatting import format_seconds, format_table
 
 _MOST_LISTED = 6
 
@@ -67,7 +67,8 @@ class Report:
             (("kernel", "group", "launch", "time", "reads", "writes"), self._kernel_rows()),
             (("unfused", "count", "reason", "source"), self._unfused_rows()),
         ]
-        return "\n\n".join([counts, *(_table([head, *rows]) for head, rows in tables if rows)])
+        texts = [format_table([head, *rows], align=str.ljust) for head, rows in tables if rows]
+        return "\n\n".join([counts, *texts])
 
     def _group_rows(self) -> list[tuple[str, ...]]:
         rows: list[tuple[str, ...]] = []
@@ -95,11 +96,6 @@ class Report:
         return [
             (kind, str(count), reason, source) for (kind, reason, source), count in rows.items()
         ]
-
-
-def _table(rows: list[tuple[str, ...]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def _reason(entry: Unfused) -> str:

@@ -30,20 +30,21 @@ class State:
     available_devices: tuple[int, ...] = ()
 
     def for_braid(self, glow_groups: bool = True) -> _C.Settings:
-        settings = _C.Settings()
-        settings.block = set(self.blocklist)
-        settings.start_index = max(self.start_index, 0)
-        settings.end_index = self.end_index if self.end_index >= 0 else None
-        settings.min_group_size = self.min_group_size
-        settings.max_group_size = self.max_merge_size if self.max_merge_size > 0 else None
-        settings.glow.groups = glow_groups
-        settings.glow.half_precision = self.convert_to_fp16
-        settings.glow.clip_half = self.clip_fp16
-        settings.glow.remove_mutation = self.remove_mutation
-        settings.glow.print_indices = self.print_indices
-        settings.glow.log_inventory = self.log_inventory
-        settings.glow.compare = self.compare
-        return settings
+        options = _C.Options()
+        options.block = set(self.blocklist)
+        options.start_index = max(self.start_index, 0)
+        options.end_index = self.end_index if self.end_index >= 0 else None
+        options.min_group_size = self.min_group_size
+        options.max_group_size = self.max_merge_size if self.max_merge_size > 0 else None
+        switches = _C.GlowSwitches()
+        switches.glow_groups = glow_groups
+        switches.convert_to_fp16 = self.convert_to_fp16
+        switches.clip_fp16 = self.clip_fp16
+        switches.remove_mutation = self.remove_mutation
+        switches.print_indices = self.print_indices
+        switches.log_inventory = self.log_inventory
+        switches.compare = self.compare
+        return _C.glow_settings(options, switches)
 
 
 state = State()
@@ -51,7 +52,7 @@ state = State()
 
 def pass_is_on() -> bool:
     settings = _C.executor_pass()
-    return settings is not None and settings.glow.groups
+    return settings is not None and settings.group_kind == _C.GLOW_GROUP_KIND
 
 
 def update(**changes: Any) -> None:

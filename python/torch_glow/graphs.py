@@ -22,7 +22,7 @@ __all__ = [
     "to_glow_preview",
 ]
 
-_GROUP = "glow::FusionGroup"
+_GROUP = _C.GLOW_GROUP_KIND
 
 
 def glowCustomFuseDebug_(graph: torch._C.Graph, kinds: Collection[str] | None = None) -> None:

@@ -196,7 +196,7 @@ def _replace_scripted(model: ScriptModule, lowered: Mapping[str, ScriptModule]) 
         _C.replace_submodule(model._c, path.split("."), module._c)
     torchscript.refresh(model)
     for name in {path.partition(".")[0] for path in lowered}:
-        model._modules._python_modules[name] = torchscript.wrap(model._c.getattr(name))  # type: ignore[attr-defined]
+        torchscript.rewrap_child(model, name)
     return model
 
 

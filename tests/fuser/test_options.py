@@ -1,11 +1,16 @@
 """The options, and the pass inside TorchScript's executor."""
 
+import re
+from pathlib import Path
+
 import pytest
 import torch
 
 import torch_braid
 from checks import check, group_kinds, groups, unfused_kinds
 from torch_braid import torchscript
+from torch_braid.cli.main import main
+from torch_braid.options import FIELDS, Options
 
 X = torch.linspace(0.5, 2, 7)
 
@@ -68,6 +73,26 @@ def test_a_wrong_option_is_named_and_changes_nothing(options, error, message):
         with pytest.raises(error, match=message):
             call()
     assert str(function.graph) == before
+
+
+def test_every_front_end_lists_the_declared_options(capsys):
+    names = list(FIELDS)
+    assert list(Options.__annotations__) == names
+    assert [argument.name for argument in torch.ops.braid.enable.default._schema.arguments] == names
+    with pytest.raises(SystemExit):
+        main(["compile", "--help"])
+    flags = re.findall(r"--(?:no-)?([a-z-]+)", capsys.readouterr().out)
+    assert set(names) <= {flag.replace("-", "_") for flag in flags}
+    manual = (Path(__file__).parents[2] / "docs" / "usage.md").read_text()
+    assert all(f"`{name}`" in manual for name in names)
+
+
+def test_the_operator_keeps_its_released_arguments():
+    assert str(torch.ops.braid.enable.default._schema).startswith(
+        "braid::enable(*, str[]? only=None, str[]? block=None, int min_group_size=1, "
+        "int? max_group_size=None, int start_index=0, int? end_index=None, bool strict=False, "
+        "bool winograd=True"
+    )
 
 
 def executed_graph():

@@ -5,7 +5,7 @@
 #include "fuser/explain/kernel_boundary.h"
 #include "fuser/group_node.h"
 #include "fuser/partition/normalize.h"
-#include "fuser/partition/placement.h"
+#include "fuser/partition/partition.h"
 
 namespace braid::fuser {
 namespace {
@@ -32,6 +32,7 @@ class Explainer {
     for (size_t i = 0; i < groups_.size(); ++i) numbers_[groups_[i]->subgraph().get()] = i;
     result_.groups.resize(groups_.size());
     const Placements placements(*result_.graph, *aliases_, settings);
+    collect_reasons(result_.graph->block(), placements);
     walk(result_.graph->block(), [&](Node* node) {
       if (node->kind() == prim::Constant || !originals.contains(node)) return;
       const Node* original = originals.at(node);
@@ -56,14 +57,24 @@ class Explainer {
   }
 
  private:
+  /// Partitions the graph again, to hear why nodes that could fuse do not.
+  void collect_reasons(Block* block, const Placements& placements) {
+    for (const Segment& segment : partition(block, *aliases_, placements, settings_)) {
+      for (size_t i = 0; i < segment.reasons.size(); ++i) {
+        reasons_[segment.nodes[i]] = segment.reasons[i];
+        for (Block* nested : segment.nodes[i]->blocks()) collect_reasons(nested, placements);
+      }
+    }
+  }
+
   std::string reason_for(const Node* node, const Verdict& verdict) const {
     if (verdict.placement == Placement::Outside) return verdict.reason;
+    // The fused graph no longer has the indices that these options counted.
     if (settings_.start_index > 0 || settings_.end_index) {
       return "it lies outside start_index and end_index";
     }
-    if (verdict.placement != Placement::Inside) return "no group beside it needs its result";
-    if (settings_.min_group_size > 1) return "its group would be smaller than min_group_size";
-    if (is_view(node)) return "a group of views alone would only add overhead";
+    if (reasons_.contains(node)) return std::string(reasons_.at(node));
+    if (verdict.placement == Placement::Copied) return "it is repeated for a reader outside groups";
     return "the options that the model was fused with left it out";
   }
 
@@ -100,6 +111,7 @@ class Explainer {
   std::vector<GroupPtr> groups_;
   std::unordered_map<const Graph*, size_t> numbers_;
   NodeMap<Node*> copies_;
+  NodeMap<std::string_view> reasons_;
   std::map<std::tuple<size_t, size_t, std::string>, size_t> kernel_places_;
 };
 

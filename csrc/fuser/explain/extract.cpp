@@ -7,6 +7,7 @@
 
 #include "fuser/partition/aliases.h"
 #include "fuser/partition/normalize.h"
+#include "fuser/suggestion.h"
 
 namespace braid::fuser {
 namespace {

@@ -22,7 +22,8 @@ class Boundaries {
     }
     for (const Explanation::Kernel& kernel : explanation.kernels) {
       for (Node* node : kernel.nodes) {
-        // A branch that holds a kernel's work is no free rider either.
+        // The branches and loops around the node belong to the kernel too, so none counts as
+        // folded.
         for (; node != nullptr; node = node->owningBlock()->owningNode()) {
           kernels_[node].insert(&kernel);
         }

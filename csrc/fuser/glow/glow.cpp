@@ -7,7 +7,9 @@
 #include <fmt/format.h>
 #include <torch/csrc/jit/runtime/interpreter.h>
 
+#include "fuser/group_node.h"
 #include "fuser/partition/aliases.h"
+#include "runtime/nodes.h"
 #include "support/log.h"
 
 namespace braid::fuser {
@@ -32,12 +34,6 @@ Node* insert_pure_form(Node* node) {
   }
   pure->destroy();
   return nullptr;
-}
-
-bool keeps_dtype_and_shape(const Node* node) {
-  return is_named(
-      node, {"relu_", "relu6_", "leaky_relu_", "hardtanh_", "hardswish_", "hardsigmoid_", "silu_",
-             "gelu_", "elu_", "neg_", "abs_", "floor_", "ceil_", "sign_"});
 }
 
 /// A pure op may promote or broadcast where the in-place one casts or raises, so it stands in only
@@ -76,8 +72,7 @@ std::string largest_difference(at::ArrayRef<IValue> actual, at::ArrayRef<IValue>
   return fmt::format("largest difference {:g}", largest);
 }
 
-}  // namespace
-
+/// Writes each top-level node, with the index that the index options know it by, to stdout.
 void print_node_indices(Graph& graph) {
   int64_t index = 0;
   for (const Node* node : graph.nodes()) {
@@ -86,6 +81,8 @@ void print_node_indices(Graph& graph) {
   std::cout.flush();
 }
 
+/// Replaces in-place ops on tensors that nothing else has seen by their pure forms, without
+/// changing a result. The back end has no need of this; torch_glow's users look for the pure kinds.
 void remove_mutation(Graph& graph, const Settings& settings) {
   // A guard's nodes would be left outside a group that only some kinds or indices may enter.
   const bool may_guard = !settings.judge && !settings.max_group_size;
@@ -97,11 +94,12 @@ void remove_mutation(Graph& graph, const Settings& settings) {
     Value* target = node->input(0);
     const bool seen = std::ranges::any_of(
         target->uses(), [&](const torch::jit::Use& use) { return use.user->isBefore(node); });
-    if (seen || (!may_guard && !keeps_dtype_and_shape(node))) continue;
+    const bool needs_guard = !runtime::entry_of(node).keeps_dtype_and_shape;
+    if (seen || (needs_guard && !may_guard)) continue;
     Node* pure = insert_pure_form(node);
     if (pure == nullptr) continue;
 
-    Value* result = keeps_dtype_and_shape(node) ? pure->output() : guarded_result(node, pure);
+    Value* result = needs_guard ? guarded_result(node, pure) : pure->output();
     target->replaceAllUsesAfterNodeWith(node, result);
     node->output()->replaceAllUsesWith(result);
     fresh.insert(result);
@@ -109,6 +107,7 @@ void remove_mutation(Graph& graph, const Settings& settings) {
   }
 }
 
+/// Logs, for each kind, how many nodes there are, and how many of them are supported and fused.
 void log_operator_inventory(Graph& fused) {
   struct Counts {
     int64_t nodes = 0;
@@ -133,6 +132,7 @@ void log_operator_inventory(Graph& fused) {
   log_section("operator inventory", table);
 }
 
+/// Runs a group, and its original ops on copies of the inputs, and logs how the two compare.
 void run_and_compare(SharedGroup& group, Stack& stack) {
   const GraphPtr& subgraph = group.subgraph();
   Stack reference;
@@ -158,6 +158,27 @@ void run_and_compare(SharedGroup& group, Stack& stack) {
     verdict += "results that cannot be compared";
   }
   log_section("comparison with TorchScript", verdict);
+}
+
+}  // namespace
+
+Settings glow_settings(const Options& options, const GlowSwitches& switches) {
+  Settings settings{options};
+  if (switches.glow_groups) {
+    settings.policy = {.kind = kGlowGroupKind,
+                       .attributes_go_inside = true,
+                       .host_nodes_go_inside = true,
+                       .views_are_work = true,
+                       .copies_count = true};
+  }
+  if (switches.convert_to_fp16) {
+    settings.rounding = switches.clip_fp16 ? Rounding::SaturatedFloat16 : Rounding::Float16;
+  }
+  if (switches.print_indices) settings.hooks.before = print_node_indices;
+  if (switches.remove_mutation) settings.hooks.rewrite = remove_mutation;
+  if (switches.log_inventory) settings.hooks.after = log_operator_inventory;
+  if (switches.compare) settings.hooks.call = run_and_compare;
+  return settings;
 }
 
 }  // namespace braid::fuser

@@ -1,22 +1,24 @@
 #pragma once
 
-#include "fuser/group_node.h"
 #include "fuser/settings.h"
 
-// What only torch_glow's switches ask for.
+// What only torch_glow asks for, in terms of the fuser's policies and hooks.
 namespace braid::fuser {
 
-/// Writes each top-level node, with the index that the index options know it by, to stdout.
-void print_node_indices(Graph& graph);
+constexpr const char* kGlowGroupKind = "glow::FusionGroup";
 
-/// Replaces in-place ops on tensors that nothing else has seen by their pure forms, without
-/// changing a result. The back end has no need of this; torch_glow's users look for the pure kinds.
-void remove_mutation(Graph& graph, const Settings& settings);
+/// The switches of torch_glow that have no counterpart in Options.
+struct BRAID_API GlowSwitches {
+  bool glow_groups = false;  ///< whether groups get the name and the members that Glow gave them
+  bool convert_to_fp16 = false;
+  bool clip_fp16 = false;
+  bool remove_mutation = false;
+  bool print_indices = false;
+  bool log_inventory = false;
+  bool compare = false;
+};
 
-/// Logs, for each kind, how many nodes there are, and how many of them are supported and fused.
-void log_operator_inventory(Graph& fused);
-
-/// Runs a group, and its original ops on copies of the inputs, and logs how the two compare.
-void run_and_compare(SharedGroup& group, torch::jit::Stack& stack);
+/// The options are not checked: Glow lets a blocklist name kinds that torch lacks.
+BRAID_API Settings glow_settings(const Options& options, const GlowSwitches& switches);
 
 }  // namespace braid::fuser

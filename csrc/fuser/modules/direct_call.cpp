@@ -26,7 +26,7 @@ DirectCall::DirectCall(torch::jit::Function& function) : function_(function) {
     arguments_.push_back(input->offset());
   }
   std::optional<Packing> packing = packing_of(graph.outputs()[0], node);
-  if (!packing || group->compares()) return;
+  if (!packing || group->hook() != nullptr) return;
   packing_ = std::move(*packing);
   group_ = group;
 }

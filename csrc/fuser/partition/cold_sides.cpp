@@ -2,15 +2,14 @@
 
 #include <torch/csrc/jit/ir/constants.h>
 
+#include "runtime/nodes.h"
+
 namespace braid::fuser {
 namespace {
 
 bool looks_cold(const Block* side) {
-  return std::ranges::any_of(side->nodes(), [](const Node* node) {
-    return is_one_of(node, {prim::RaiseException, aten::warn}) ||
-           is_named(node, {"_nested_tensor_from_mask", "_nested_tensor_from_mask_left_aligned",
-                           "to_padded_tensor"});
-  });
+  return std::ranges::any_of(side->nodes(),
+                             [](const Node* node) { return runtime::entry_of(node).is_rare; });
 }
 
 /// Follows the flags and Nones that the expected call leads to.

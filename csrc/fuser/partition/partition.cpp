@@ -21,10 +21,14 @@ namespace {
 using Stage = int64_t;
 
 constexpr Stage kNoLimit = std::numeric_limits<Stage>::max();
-// Results that wait one level are bounded by a layer's width. Two or more can grow with depth.
+// Two levels, of two stages each. Results that wait one level take no more memory than a layer is
+// wide, but those that wait longer can pile up with the model's depth.
 constexpr Stage kStagesWorthSinking = 4;
 // After this many rounds every edited list leaves the groups, which keeps the time linear.
 constexpr int kMostListRounds = 4;
+
+constexpr std::string_view kNotNeeded = "no group beside it needs its result";
+constexpr std::string_view kEvicted = "it uses a list that grows outside its group";
 
 bool is_group_stage(Stage stage) { return stage % 2 == 1; }
 
@@ -40,15 +44,16 @@ class Partitioner {
     for (int round = 1;; ++round) {
       assign_earliest_stages();
       sink();
-      std::vector<Piece> pieces = cut();
-      if (!evict_split_lists(pieces, round >= kMostListRounds)) return segments(pieces);
+      std::vector<Candidate> candidates = cut();
+      if (!evict_split_lists(candidates, round >= kMostListRounds)) return segments(candidates);
     }
   }
 
  private:
-  struct Piece {
+  /// The nodes of one stage, or as many of them as `max_group_size` allows.
+  struct Candidate {
     std::vector<size_t> nodes;
-    bool is_group;
+    std::string_view objection;  ///< why it is no group, or nothing if it is one
   };
 
   size_t size() const { return graph_.nodes.size(); }
@@ -114,8 +119,8 @@ class Partitioner {
     return stage - earliest >= kStagesWorthSinking ? stage : earliest;
   }
 
-  /// Turns stages into pieces, applying the size options.
-  std::vector<Piece> cut() const {
+  /// Turns stages into candidates, applying the size options.
+  std::vector<Candidate> cut() const {
     std::vector<std::vector<size_t>> members(last_group_ + 2);
     bool outside_work = graph_.block->owningNode() != nullptr;
     for (size_t node = 0; node < size(); ++node) {
@@ -123,36 +128,42 @@ class Partitioner {
       outside_work |= placements_[node] == Placement::Outside &&
                       !is_one_of(graph_.nodes[node], {prim::GetAttr, prim::Constant});
     }
-    std::vector<Piece> pieces;
+    std::vector<Candidate> candidates;
     for (Stage stage = 0; stage < std::ssize(members); ++stage) {
       const std::vector<size_t>& nodes = members[stage];
       const int64_t most = settings_.max_group_size.value_or(std::ssize(nodes));
       for (auto first = nodes.begin(); first != nodes.end();) {
         const auto last = first + std::min(most, nodes.end() - first);
-        Piece piece{{first, last}, is_group_stage(stage)};
-        piece.is_group &= is_worth_a_group(piece, outside_work);
-        pieces.push_back(std::move(piece));
+        Candidate candidate{{first, last}};
+        candidate.objection =
+            is_group_stage(stage) ? objection_to(candidate, outside_work) : kNotNeeded;
+        candidates.push_back(std::move(candidate));
         first = last;
       }
     }
-    return pieces;
+    return candidates;
   }
 
-  // Between ops that run outside, a group of views would only add the cost of its call.
-  bool is_worth_a_group(const Piece& piece, bool outside_work) const {
-    int64_t count = 0;
-    bool has_work = false;
-    for (const size_t node : piece.nodes) {
+  std::string_view objection_to(const Candidate& candidate, bool outside_work) const {
+    int64_t count = settings_.policy.copies_count ? count_copies(candidate) : 0;
+    bool has_tensor_op = false;
+    bool only_views = true;
+    for (const size_t node : candidate.nodes) {
       walk(graph_.nodes[node], [&](Node* nested) { count += nested->kind() != prim::Constant; });
-      has_work |= placements_[node] == Placement::Inside &&
-                  (settings_.glow.groups || !outside_work || !is_view(graph_.nodes[node]));
+      if (placements_[node] != Placement::Inside) continue;
+      has_tensor_op = true;
+      only_views = only_views && is_view(graph_.nodes[node]);
     }
-    if (settings_.glow.groups) count += count_copies(piece);
-    return has_work && count >= settings_.min_group_size;
+    if (!has_tensor_op) return kNotNeeded;
+    if (count < settings_.min_group_size) return "its group would be smaller than min_group_size";
+    if (only_views && outside_work && !settings_.policy.views_are_work) {
+      return "a group of views alone would only add overhead";
+    }
+    return {};
   }
 
-  int64_t count_copies(const Piece& piece) const {
-    std::vector<size_t> pending = piece.nodes;
+  int64_t count_copies(const Candidate& candidate) const {
+    std::vector<size_t> pending = candidate.nodes;
     std::unordered_set<size_t> copies;
     while (!pending.empty()) {
       const size_t node = pending.back();
@@ -168,14 +179,14 @@ class Partitioner {
 
   /// A list that grows outside a group would cost it a plan for each length. Moves outside the host
   /// nodes that use such a list, and says whether there were any.
-  bool evict_split_lists(const std::vector<Piece>& pieces, bool evict_all) {
-    std::vector<const Piece*> homes(size());
-    for (const Piece& piece : pieces) {
-      for (const size_t node : piece.nodes) homes[node] = &piece;
+  bool evict_split_lists(const std::vector<Candidate>& candidates, bool evict_all) {
+    std::vector<const Candidate*> homes(size());
+    for (const Candidate& candidate : candidates) {
+      for (const size_t node : candidate.nodes) homes[node] = &candidate;
     }
     bool evicted = false;
     for (size_t node = 0; node < size(); ++node) {
-      if (homes[node] == nullptr || !homes[node]->is_group) continue;
+      if (homes[node] == nullptr || !homes[node]->objection.empty()) continue;
       walk(graph_.nodes[node], [&](Node* nested) {
         if (!touches_edited_list(nested)) return;
         const auto maker = graph_.maker_of(nested->input(0));
@@ -183,6 +194,7 @@ class Partitioner {
           return;
         }
         placements_[node] = Placement::Outside;
+        evicted_.insert(node);
         evicted = true;
       });
     }
@@ -195,10 +207,15 @@ class Partitioner {
            aliases_.is_edited(node->input(0));
   }
 
-  std::vector<Segment> segments(const std::vector<Piece>& pieces) const {
-    return c10::fmap(pieces, [&](const Piece& piece) {
-      return Segment{c10::fmap(piece.nodes, [&](size_t node) { return graph_.nodes[node]; }),
-                     piece.is_group};
+  std::vector<Segment> segments(const std::vector<Candidate>& candidates) const {
+    return c10::fmap(candidates, [&](const Candidate& candidate) {
+      Segment segment{.is_group = candidate.objection.empty()};
+      for (const size_t node : candidate.nodes) {
+        segment.nodes.push_back(graph_.nodes[node]);
+        if (segment.is_group) continue;
+        segment.reasons.push_back(evicted_.contains(node) ? kEvicted : candidate.objection);
+      }
+      return segment;
     });
   }
 
@@ -208,6 +225,7 @@ class Partitioner {
   std::vector<Placement> placements_;
   std::vector<Stage> stages_;
   Stage last_group_ = -1;
+  std::unordered_set<size_t> evicted_;
 };
 
 }  // namespace

@@ -10,10 +10,12 @@ namespace braid::fuser {
 struct Segment {
   std::vector<Node*> nodes;
   bool is_group = false;
+  /// Outside a group, why each node is there, supposing that its placement allowed it in one.
+  std::vector<std::string_view> reasons;
 };
 
 /// Orders the nodes of a block into the fewest groups that its dependencies allow (before the size
-/// options apply) and the stretches between them, in linear time. Copied nodes are left out.
+/// options apply) and the runs of nodes between them, in linear time. Copied nodes are left out.
 std::vector<Segment> partition(Block* block, const Aliases& aliases, const Placements& placements,
                                const Settings& settings);
 

@@ -16,13 +16,14 @@ from torch_braid import torchscript
 from torch_braid.cli.bench import bench
 from torch_braid.cli.errors import UsageError
 from torch_braid.cli.explain import explain
+from torch_braid.cli.flags import add_fusion_flags
 from torch_braid.cli.info import info, version
 from torch_braid.cli.inputs import make_inputs
 from torch_braid.cli.models import Model, load_model
 from torch_braid.cli.output import replacing
 from torch_braid.cli.verify import verify
 from torch_braid.formatting import summarize_error
-from torch_braid.options import Options, settings_from
+from torch_braid.options import FIELDS, settings_from
 from torch_braid.racing.contestants import PEERS
 
 Command = Callable[[Model, tuple[Any, ...], argparse.Namespace], int]
@@ -36,10 +37,6 @@ _INPUTS_HELP = (
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message} (see `{self.prog} --help`)")
-
-
-def _kinds(text: str) -> list[str]:
-    return [kind if "::" in kind else f"aten::{kind}" for kind in re.findall(r"[^\s,]+", text)]
 
 
 def _positive(text: str) -> int:
@@ -63,16 +60,7 @@ def _model_command(commands: Any, name: str, run: Command, summary: str) -> argp
     parser.add_argument("inputs", nargs="*", default=[], metavar="input", help=_INPUTS_HELP)
     parser.add_argument("--seed", type=int, default=0, help="of the values that specs get")
     parser.add_argument("--threads", type=_positive, help="default: torch's")
-    add = parser.add_argument_group("fusion", argument_default=argparse.SUPPRESS).add_argument
-    kinds: dict[str, Any] = {"type": _kinds, "action": "extend", "metavar": "KINDS"}
-    add("--only", **kinds, help="fuse only these, such as add,aten::relu")
-    add("--block", **kinds, help="fuse none of these")
-    add("--min-group-size", type=int, metavar="N", help="in nodes")
-    add("--max-group-size", type=int, metavar="N", help="in nodes")
-    add("--start-index", type=int, metavar="N", help="fuse no node before this one")
-    add("--end-index", type=int, metavar="N", help="fuse no node from this one on")
-    add("--strict", action="store_true", help="fail where Braid would fall back")
-    add("--no-winograd", dest="winograd", action="store_false", help="convolve directly")
+    add_fusion_flags(parser)
     return parser
 
 
@@ -110,7 +98,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if rest:  # argparse cannot resume a list of positionals after an option
         options.inputs = [*options.inputs, *rest]
-    options.fusion = {k: v for k, v in vars(options).items() if k in Options.__annotations__}
+    options.fusion = {k: v for k, v in vars(options).items() if k in FIELDS}
     return options
 
 

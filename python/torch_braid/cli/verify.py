@@ -17,6 +17,7 @@ from torch_braid import torchscript
 from torch_braid.cli.comparison import differences, run_afresh
 from torch_braid.cli.models import Model
 from torch_braid.cli.output import replacing
+from torch_braid.options import FIELDS
 from torch_braid.report import Kernel, Report
 
 
@@ -76,7 +77,7 @@ def _wrong_pieces(model: Model, inputs: tuple[Any, ...], fusion: Any) -> Iterato
     report = torch_braid.explain(compiled, inputs)
     slicer = _Slicer(report, compiled, inputs)
     # The other options count the whole model's nodes, so they mean nothing for a piece.
-    kept = {name: value for name, value in fusion.items() if name in ("strict", "winograd")}
+    kept = {name: value for name, value in fusion.items() if FIELDS[name].outlives_partitioning}
     for cut, kernel in itertools.product((slicer.alone, slicer.with_all_before), report.kernels):
         try:
             piece = cut(kernel)
