@@ -111,7 +111,7 @@ class FormatSample(nn.Module):
         return y.reshape(x.size(0) * 2, -1) * 0.5, y.nonzero() + 1
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", [1, 2])
 def test_a_file_of_each_format_still_loads(version):
     x = torch.randn(5, 3)
     with torch.no_grad():

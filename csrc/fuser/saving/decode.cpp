@@ -4,8 +4,9 @@
 #include <ATen/ScalarOps.h>
 #include <ATen/ops/empty_strided.h>
 
+#include "fuser/option_fields.h"
+#include "fuser/saving/overloads.h"
 #include "fuser/saving/saved_form.h"
-#include "fuser/saving/saved_format.h"
 
 namespace braid::fuser {
 namespace {
@@ -54,19 +55,24 @@ bool is_well_formed(const Node* node) {
   return outputs == schema->returns().size();
 }
 
+CompileOptions options_from_flags(uint64_t flags) {
+  const auto has = [&](format::Flag flag) { return (flags & flag) != 0; };
+  CompileOptions options{.strict = has(format::kStrict), .winograd = has(format::kWinograd)};
+  if (has(format::kRoundsToFloat16)) {
+    options.rounding = has(format::kSaturates) ? Rounding::SaturatedFloat16 : Rounding::Float16;
+  }
+  return options;
+}
+
 class Decoder {
  public:
-  Decoder(std::string_view bytes, const std::vector<at::Tensor>& weights)
-      : bytes_(bytes), weights_(weights) {}
+  Decoder(const format::Body& body, const std::vector<at::Tensor>& weights)
+      : bytes_(body.bytes), version_(body.version), weights_(weights) {}
 
   Decoded run() {
-    const uint64_t flags = number();
+    const CompileOptions options = version_ > 1 ? named_options() : options_from_flags(number());
     block(graph_->block());
     require(bytes_.empty(), "a group's program is too long");
-    CompileOptions options{.strict = (flags & 1) != 0, .winograd = (flags & 2) != 0};
-    if ((flags & 4) != 0) {
-      options.rounding = (flags & 8) != 0 ? Rounding::SaturatedFloat16 : Rounding::Float16;
-    }
     return {graph_, options};
   }
 
@@ -176,6 +182,21 @@ class Decoder {
     }
   }
 
+  CompileOptions named_options() {
+    const auto& fields = compile_option_fields();
+    CompileOptions options;
+    repeat([&] {
+      const std::string name = string();
+      const auto field = std::ranges::find(fields, name, &OptionField<CompileOptions>::name);
+      TORCH_CHECK(field != fields.end(), "This model was saved by a newer Braid, with the option '",
+                  name, "'. Upgrade torch-braid.");
+      const IValue value = literal();
+      require(value.type()->isSubtypeOf(*field->type), "an option has the wrong type");
+      field->set(options, value);
+    });
+    return options;
+  }
+
   void attribute(Node* node) {
     const Symbol name = Symbol::attr(string());
     const auto tag = static_cast<Tag>(number_below(256));
@@ -210,16 +231,18 @@ class Decoder {
   void node(Block* block) {
     const std::string kind = string();
     require(kind.find("::") != std::string::npos, "a group's program holds a malformed kind");
+    const std::string overload = version_ > 1 ? string() : "";
     Node* node = block->appendNode(graph_->create(Symbol::fromQualString(kind), 0));
     node->setSourceRange(source());
     repeat([&] { node->addInput(use()); });
     repeat([&] { attribute(node); });
     repeat([&] { this->block(node->addBlock()); });
     repeat([&] { define(node->addOutput()); });
-    require(is_well_formed(node), "a group's program holds a malformed node");
-    TORCH_CHECK(node->kind().is_prim() || node->maybeOperator() != nullptr,
-                "This Braid model uses ", kind,
+    const bool runs = version_ > 1 ? select_overload(node, overload)
+                                   : node->kind().is_prim() || node->maybeOperator() != nullptr;
+    TORCH_CHECK(runs, "This Braid model uses ", kind, overload.empty() ? "" : ".", overload,
                 " with arguments that this version of torch does not accept");
+    require(is_well_formed(node), "a group's program holds a malformed node");
   }
 
   void block(Block* block) {
@@ -231,6 +254,7 @@ class Decoder {
   }
 
   std::string_view bytes_;
+  uint64_t version_;
   const std::vector<at::Tensor>& weights_;
   GraphPtr graph_ = std::make_shared<Graph>();
   std::vector<Value*> values_;
@@ -240,24 +264,25 @@ class Decoder {
 
 }  // namespace
 
-std::string body_of(const SavedForm& saved) {
-  require(saved.program.scalar_type() == at::kByte && saved.program.layout() == at::kStrided,
+format::Body format::unseal(const at::Tensor& program) {
+  require(program.scalar_type() == at::kByte && program.layout() == at::kStrided,
           "a group's program is not made of bytes");
-  const at::Tensor program = saved.program.cpu().contiguous();
-  std::string_view bytes(static_cast<const char*>(program.const_data_ptr()), program.numel());
-  require(bytes.starts_with(format::kMagic), "a group's program has the wrong header");
-  bytes.remove_prefix(format::kMagic.size());
+  const at::Tensor dense = program.cpu().contiguous();
+  std::string_view bytes(static_cast<const char*>(dense.const_data_ptr()), dense.numel());
+  require(bytes.starts_with(kMagic), "a group's program has the wrong header");
+  bytes.remove_prefix(kMagic.size());
   const uint64_t version = take_number(bytes);
-  TORCH_CHECK(version <= format::kFormatVersion,
-              "This model was saved by a newer Braid, in format ", version,
-              "; this one reads formats up to ", format::kFormatVersion, ". Upgrade torch-braid.");
+  TORCH_CHECK(version <= kVersion, "This model was saved by a newer Braid, in format ", version,
+              "; this one reads formats up to ", kVersion, ". Upgrade torch-braid.");
   const uint64_t expected = take_number(bytes);
-  require(version > 0 && format::checksum(bytes) == expected,
-          "a group's program fails its checksum");
-  return std::string(bytes);
+  require(version > 0 && checksum(bytes) == expected, "a group's program fails its checksum");
+  return {std::string(bytes), version};
 }
 
-Decoded decode(const SavedForm& saved) { return Decoder(body_of(saved), saved.weights).run(); }
+Decoded decode(const SavedForm& saved) {
+  const format::Body body = format::unseal(saved.program);
+  return Decoder(body, saved.weights).run();
+}
 
 void check_signature(const Graph& subgraph, at::ArrayRef<const Value*> inputs,
                      at::ArrayRef<const Value*> outputs) {

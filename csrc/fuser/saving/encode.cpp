@@ -5,8 +5,9 @@
 #include <ATen/EmptyTensor.h>
 #include <torch/csrc/jit/ir/constants.h>
 
+#include "fuser/option_fields.h"
+#include "fuser/saving/overloads.h"
 #include "fuser/saving/saved_form.h"
-#include "fuser/saving/saved_format.h"
 #include "support/error.h"
 
 namespace braid::fuser {
@@ -24,10 +25,9 @@ void append_number(uint64_t value, std::string& bytes) {
 class Encoder {
  public:
   SavedForm run(Graph& subgraph, const CompileOptions& options) {
-    number(options.strict | options.winograd << 1 | (options.rounding != Rounding::None) << 2 |
-           (options.rounding == Rounding::SaturatedFloat16) << 3);
+    changed_options(options);
     block(subgraph.block());
-    return {seal(bytes_), weights_};
+    return {format::seal({bytes_}), weights_};
   }
 
  private:
@@ -93,6 +93,16 @@ class Encoder {
     list(value.toListRef(), &Encoder::literal);
   }
 
+  void changed_options(const CompileOptions& options) {
+    auto fields = compile_option_fields();
+    std::erase_if(fields, [&](const auto& field) { return field.get(options) == field.get({}); });
+    number(fields.size());
+    for (const auto& field : fields) {
+      string(field.name);
+      literal(field.get(options));
+    }
+  }
+
   void attribute(Node* node, Symbol name) {
     string(name.toUnqualString());
     if (node->kind() == prim::Constant) return literal(*torch::jit::toIValue(node->output()));
@@ -106,6 +116,7 @@ class Encoder {
 
   void node(Node* node) {
     string(node->kind().toQualString());
+    string(overload_name(node));
     const auto place = node->sourceRange().file_line_col();
     string(place ? std::get<0>(*place) : "");
     number(place ? std::get<1>(*place) : 0);
@@ -132,11 +143,11 @@ class Encoder {
 
 }  // namespace
 
-at::Tensor seal(std::string_view body) {
-  std::string bytes(format::kMagic);
-  append_number(format::kFormatVersion, bytes);
-  append_number(format::checksum(body), bytes);
-  bytes += body;
+at::Tensor format::seal(const Body& body) {
+  std::string bytes(kMagic);
+  append_number(body.version, bytes);
+  append_number(checksum(body.bytes), bytes);
+  bytes += body.bytes;
   // Not through the dispatcher, where a tracer or fake-tensor mode may be listening.
   at::Tensor program = at::detail::empty_cpu({std::ssize(bytes)}, at::kByte);
   std::memcpy(program.data_ptr(), bytes.data(), bytes.size());

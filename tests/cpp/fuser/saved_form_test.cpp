@@ -5,6 +5,7 @@
 #include <ATen/ScalarOps.h>
 #include <ATen/ops/ones.h>
 #include <gmock/gmock.h>
+#include <torch/library.h>
 
 #include "fuser/fused_graphs.h"
 
@@ -43,13 +44,73 @@ uint8_t& byte_of(const SavedForm& saved, int64_t index) {
   return saved.program.data_ptr<uint8_t>()[index];
 }
 
+constexpr const char* kCallsTestOp = R"(
+graph(%x : Tensor, %n : int):
+  %y : Tensor = saving::scale(%x, %n)
+  return (%y))";
+
+/// The operators of one version of torch, for as long as the result lives.
+torch::Library library_of(std::initializer_list<const char*> schemas) {
+  torch::Library library(torch::Library::FRAGMENT, "saving", std::nullopt, __FILE__, __LINE__);
+  for (const char* schema : schemas) library.def(schema);
+  return library;
+}
+
+SavedForm saved_by_earlier_torch() {
+  const auto earlier = library_of({"scale.Scalar(Tensor x, Scalar by) -> Tensor"});
+  return encode(*parse(kCallsTestOp), {});
+}
+
+const Node* last_node(const Decoded& decoded) { return decoded.subgraph->outputs()[0]->node(); }
+
+TEST(SavedForm, KeepsItsOverloadWhenAnotherFitsFirst) {
+  const SavedForm saved = saved_by_earlier_torch();
+  const auto later = library_of(
+      {"scale.int(Tensor x, int by) -> Tensor", "scale.Scalar(Tensor x, Scalar by) -> Tensor"});
+  ASSERT_EQ(parse(kCallsTestOp)->outputs()[0]->node()->schema().overload_name(), "int");
+  const Decoded decoded = decode(saved);
+  EXPECT_EQ(last_node(decoded)->schema().overload_name(), "Scalar");
+  EXPECT_EQ(last_node({decoded.subgraph->copy()})->schema().overload_name(), "Scalar");
+}
+
+TEST(SavedForm, GivesANewArgumentItsDefault) {
+  const SavedForm saved = saved_by_earlier_torch();
+  const auto later = library_of({"scale.Scalar(Tensor x, Scalar by, int dim=-3) -> Tensor"});
+  const Decoded decoded = decode(saved);
+  EXPECT_EQ(last_node(decoded)->input(2)->node()->i(attr::value), -3);
+}
+
+TEST(SavedForm, NamesAnOverloadThatIsGone) {
+  const SavedForm saved = saved_by_earlier_torch();
+  const auto later = library_of({"scale.int(Tensor x, int by) -> Tensor"});
+  EXPECT_THAT([&] { decode(saved); }, ThrowsMessage<c10::Error>(HasSubstr("saving::scale.Scalar")));
+}
+
+TEST(SavedForm, NamesAnOptionThatItDoesNotKnow) {
+  const SavedForm saved = encode(*sample(), {.strict = true});
+  format::Body body = format::unseal(saved.program);
+  body.bytes.replace(body.bytes.find("strict"), 6, "sparse");
+  const SavedForm newer{format::seal(body), saved.weights};
+  EXPECT_THAT([&] { decode(newer); }, ThrowsMessage<c10::Error>(HasSubstr("option 'sparse'")));
+}
+
+TEST(SavedForm, ReadsTheFlagsOfFormat1) {
+  const std::string empty_block(3, '\0');
+  const CompileOptions options = decode({format::seal({'\x0D' + empty_block, 1})}).options;
+  EXPECT_TRUE(options.strict);
+  EXPECT_FALSE(options.winograd);
+  EXPECT_EQ(options.rounding, Rounding::SaturatedFloat16);
+}
+
 TEST(SavedForm, KeepsTheGraphAndTheOptions) {
   const GraphPtr graph = sample();
-  const Decoded decoded = decode(encode(*graph, {.strict = true, .winograd = false}));
+  const Decoded decoded =
+      decode(encode(*graph, {.strict = true, .winograd = false, .rounding = Rounding::Float16}));
   decoded.subgraph->lint();
   EXPECT_EQ(decoded.subgraph->toString(false), graph->toString(false));
   EXPECT_TRUE(decoded.options.strict);
   EXPECT_FALSE(decoded.options.winograd);
+  EXPECT_EQ(decoded.options.rounding, Rounding::Float16);
 }
 
 TEST(SavedForm, KeepsWrappedNumbersAndTheStridesOfWeights) {
@@ -64,7 +125,7 @@ TEST(SavedForm, KeepsWrappedNumbersAndTheStridesOfWeights) {
 
 TEST(SavedForm, NamesANewerFormat) {
   const SavedForm saved = encode(*sample(), {});
-  byte_of(saved, std::string_view("BRAID").size()) = 2;
+  byte_of(saved, std::string_view("BRAID").size()) = format::kVersion + 1;
   EXPECT_THAT([&] { decode(saved); }, ThrowsMessage<c10::Error>(HasSubstr("newer Braid")));
 }
 
@@ -81,7 +142,7 @@ TEST(SavedForm, NoticesEveryChangedByteAndEveryCut) {
 
 TEST(SavedForm, SurvivesRandomDamageBehindAValidChecksum) {
   const SavedForm saved = encode(*sample(), {});
-  const std::string body(body_of(saved));
+  const std::string body = format::unseal(saved.program).bytes;
   std::mt19937 random(1);
   int rejected = 0;
   for (int trial = 0; trial < 3000; ++trial) {
@@ -90,7 +151,7 @@ TEST(SavedForm, SurvivesRandomDamageBehindAValidChecksum) {
       damaged[random() % damaged.size()] = static_cast<char>(random() % (trial % 2 ? 256 : 12));
     }
     try {
-      decode({seal(damaged), saved.weights});
+      decode({format::seal({damaged}), saved.weights});
     } catch (const c10::Error&) {
       ++rejected;
     }
