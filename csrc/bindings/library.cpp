@@ -12,6 +12,7 @@
 #include "fuser/glow/glow.h"
 #include "fuser/group_node.h"
 #include "fuser/modules/freeze.h"
+#include "fuser/modules/private_copy.h"
 #include "fuser/option_fields.h"
 #include "fuser/saving/saved_input.h"
 #include "support/counters.h"
@@ -36,7 +37,7 @@ void fuse(torch::jit::Module& module, const Options& options) {
 torch::jit::Module compile(const torch::jit::Module& module, const Options& options) {
   const fuser::Settings settings = checked_settings(options);
   const at::NoGradGuard no_grad;
-  return fuser::freeze_and_fuse(module.deepcopy(), settings);
+  return fuser::freeze_and_fuse(fuser::private_copy(module), settings);
 }
 
 void enable(const Options& options) { fuser::set_executor_pass(checked_settings(options)); }
@@ -57,7 +58,13 @@ CacheInfo cache_info() {
   return {status.directory, status.problem, status.entries, status.bytes, status.capacity_bytes};
 }
 
-std::vector<std::string> supported_kinds() { return runtime::supported_kinds(); }
+std::map<std::string, std::vector<std::string>> table_contents() {
+  runtime::TableContents contents = runtime::table_contents();
+  return {{"supported_kinds", std::move(contents.supported_kinds)},
+          {"other_kinds", std::move(contents.other_kinds)},
+          {"lowered_schemas", std::move(contents.lowered_schemas)},
+          {"host_schemas", std::move(contents.host_schemas)}};
+}
 
 namespace {
 

@@ -11,6 +11,7 @@
 #include "fuser/fuse.h"
 #include "fuser/glow/glow.h"
 #include "fuser/modules/freeze.h"
+#include "fuser/modules/private_copy.h"
 #include "fuser/option_fields.h"
 #include "fuser/suggestion.h"
 
@@ -68,10 +69,8 @@ void bind_fusion(py::module_& module) {
   module.def("fuse_module", py::overload_cast<Module&, const Options&>(&fuse));
   module.def("fuse_in_place", &fuse_in_place);
   module.def("freeze_and_fuse", &freeze_and_fuse);
-  module.def("module_around", [](const StrongFunctionPtr& function) {
-    auto& callee = torch::jit::toGraphFunction(*function.function_);
-    return module_around(*callee.graph(), callee.name(), callee.getSchema());
-  });
+  module.def("private_copy", &private_copy);
+  module.def("module_around", py::overload_cast<const StrongFunctionPtr&>(&module_around));
   module.def("module_holding", &module_holding);
   module.def("replace_submodule", [](Module& root, const Names& path, const Module& replacement) {
     root = with_submodule(root, path, replacement);
@@ -129,7 +128,7 @@ void bind_inspection(py::module_& module) {
 void bind_state(py::module_& module) {
   module.def("stats", &stats);
   module.def("reset_stats", &reset_stats);
-  module.def("supported_kinds", &supported_kinds);
+  module.def("table_contents", &table_contents);
   py::class_<HostInfo>(module, "HostInfo")
       .def_readonly("cpu", &HostInfo::cpu)
       .def_readonly("target", &HostInfo::target)

@@ -47,7 +47,7 @@ void fuse_into(Graph& target, Graph& source, const Settings& settings) {
       out_of_range.insert(copy);
     }
   };
-  const GraphPtr graph = normalize(source, {.copied = note_index});
+  const GraphPtr graph = normalize(source, {.open_deferred_calls = true, .copied = note_index});
   if (out_of_range.empty()) {         // these replace nodes, which would lose their indices
     torch::jit::NormalizeOps(graph);  // `absolute` becomes `abs`, and so on
     if (settings.hooks.rewrite) settings.hooks.rewrite(*graph, settings);
@@ -60,6 +60,7 @@ void fuse_into(Graph& target, Graph& source, const Settings& settings) {
   const Placements placements(*graph, aliases, settings, out_of_range);
   clear_body(target);
   form_groups(*graph, aliases, placements, settings, target);
+  close_deferred_calls(target.block());
   clear_body(*graph);
   log_graph("graph after fusion", target);
   if (settings.hooks.after) settings.hooks.after(target);

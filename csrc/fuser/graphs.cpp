@@ -68,9 +68,41 @@ bool is_plain(const TypePtr& type) {
     case TypeKind::TupleType:
       if (type->expectRef<c10::TupleType>().name()) return false;
       [[fallthrough]];
-    case TypeKind::ListType:
-    case TypeKind::OptionalType: return std::ranges::all_of(type->containedTypes(), is_plain);
+    case TypeKind::ListType: return std::ranges::all_of(type->containedTypes(), is_plain);
+    case TypeKind::OptionalType:
+      return is_plain(type->expectRef<c10::OptionalType>().getElementType());
     default: return false;
+  }
+}
+
+void close_deferred_calls(Block* block) {
+  for (Node* node : block->nodes()) {
+    std::ranges::for_each(node->blocks(), close_deferred_calls);
+    if (!is_deferred_call(node) || node->blocks().empty()) continue;
+    auto body = std::make_shared<Graph>();
+    ValueMap<Value*> parameters;
+    body->block()->cloneFrom(node->blocks()[0], [&](Value* captured) {
+      if (!parameters.contains(captured)) {
+        node->addInput(captured);
+        parameters[captured] = body->addInput()->copyMetadata(captured);
+      }
+      return parameters.at(captured);
+    });
+    node->eraseBlock(0);
+    node->g_(attr::Subgraph, std::move(body));
+  }
+}
+
+void walk_parts(const IValue& value, const std::function<void(const IValue&)>& visit) {
+  const auto walk_all = [&](const auto& parts) {
+    for (const IValue& part : parts) walk_parts(part, visit);
+  };
+  visit(value);
+  if (value.isTuple()) walk_all(value.toTupleRef().elements());
+  if (value.isList()) walk_all(value.toListRef());
+  if (value.isObject()) walk_all(value.toObjectRef().slots());
+  if (value.isGenericDict()) {
+    for (const auto& entry : value.toGenericDict()) walk_parts(entry.value(), visit);
   }
 }
 

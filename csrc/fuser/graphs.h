@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <string>
@@ -93,9 +94,22 @@ bool is_plain(const TypePtr& type);
 /// "model.py:12", or nothing if the node has no source.
 std::string source_line(const Node* node);
 
-/// Whether the node runs its Subgraph attribute later, or on another thread.
+/// Whether the node runs its body later, or on another thread. TorchScript keeps that body as a
+/// graph of its own. The fuser opens it into a block, which every pass then treats like any other.
 inline bool is_deferred_call(const Node* node) {
-  return is_one_of(node, {prim::fork, prim::awaitable}) && node->hasAttribute(attr::Subgraph);
+  return is_one_of(node, {prim::fork, prim::awaitable});
 }
+
+/// The body of a deferred call that has not been opened; null for any other node.
+inline Graph* closed_body(Node* node) {
+  const bool closed = is_deferred_call(node) && node->hasAttribute(attr::Subgraph);
+  return closed ? node->g(attr::Subgraph).get() : nullptr;
+}
+
+/// Turns the blocks of opened deferred calls into graphs again, so that TorchScript can run them.
+void close_deferred_calls(Block* block);
+
+/// Visits a value and then, at any depth, its elements and attributes.
+void walk_parts(const IValue& value, const std::function<void(const IValue&)>& visit);
 
 }  // namespace braid::fuser

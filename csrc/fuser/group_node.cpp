@@ -71,6 +71,15 @@ void register_group_kind(const std::string& kind) {
 
 bool is_group(const Node* node) { return is_group_kind(node->kind()); }
 
+std::vector<Node*> groups_in(Graph& graph) {
+  std::vector<Node*> groups;
+  walk(graph.block(), [&](Node* node) {
+    if (is_group(node)) groups.push_back(node);
+    if (Graph* body = closed_body(node)) std::ranges::copy(groups_in(*body), back_inserter(groups));
+  });
+  return groups;
+}
+
 Node* create_group(Graph& graph, const Settings& settings) {
   const Symbol kind = Symbol::fromQualString(settings.policy.kind);
   invariant(is_group_kind(kind), "a group's kind is registered");

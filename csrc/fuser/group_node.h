@@ -39,6 +39,9 @@ void register_group_kind(const std::string& kind);
 
 bool is_group(const Node* node);
 
+/// The group nodes of a graph, of its control flow and of its deferred calls, in order.
+std::vector<Node*> groups_in(Graph& graph);
+
 /// A node with an empty subgraph, not yet in a block.
 Node* create_group(Graph& graph, const Settings& settings);
 

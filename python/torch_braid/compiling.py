@@ -59,6 +59,6 @@ def compile_with(
     module = private_script_module(model, example_inputs)
     settings.absent_arguments = absent_arguments(model, example_inputs)
     compiled = torchscript.wrap(_C.freeze_and_fuse(module, settings))
-    shortcut.install(compiled)
+    shortcut.install(compiled, owns_tensors=True)
     fused_with[compiled] = settings
     return compiled

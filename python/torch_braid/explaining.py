@@ -1,6 +1,5 @@
 """Seeing what was fused: `explain` and `unfused_nodes`."""
 
-import copy
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, overload
 
@@ -67,8 +66,7 @@ def _is_fused(model: Any) -> bool:
 
 def with_own_state(module: torchscript.ScriptModule) -> torchscript.ScriptModule:
     """A copy with attributes of its own, which runs the same methods and kernels."""
-    with torch.no_grad():
-        return torchscript.wrap(copy.deepcopy(module._c))
+    return torchscript.wrap(_C.private_copy(module._c))
 
 
 @overload

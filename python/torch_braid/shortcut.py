@@ -12,8 +12,12 @@ _ATTRIBUTE = "_braid_shortcut"
 _HOOKS = ("forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks")
 
 
-def install(target: Any) -> None:
-    """Makes `target` an instance of a subclass of its class, which differs only in `__call__`."""
+def install(target: Any, owns_tensors: bool = False) -> None:
+    """Makes `target` an instance of a subclass of its class, which differs only in `__call__`.
+
+    A module that `owns_tensors` shares none with other objects. Its deep copies then need not be
+    torch's own, which part tensors that share a storage.
+    """
     if isinstance(target, torchscript.ScriptFunction):
         shortcut = _C.function_shortcut(target)
     elif type(target).__module__.startswith("torch.jit") and target._c._has_method("forward"):
@@ -24,15 +28,16 @@ def install(target: Any) -> None:
     else:
         return  # a user's subclass of ScriptModule keeps its class
     if _ATTRIBUTE not in vars(target):
-        object.__setattr__(target, "__class__", _with_native_call(target.__class__))
+        object.__setattr__(target, "__class__", _with_native_call(target.__class__, owns_tensors))
     vars(target)[_ATTRIBUTE] = shortcut
 
 
 @functools.cache
-def _with_native_call(base: Any) -> type:
+def _with_native_call(base: Any, owns_tensors: bool) -> type:
     def deepcopy(self: Any, memo: dict[int, Any]) -> Any:
-        twin = torchscript.wrap(self._c.__deepcopy__(memo))
-        install(twin)
+        copied = _C.private_copy(self._c) if owns_tensors else self._c.__deepcopy__(memo)
+        twin = torchscript.wrap(copied)
+        install(twin, owns_tensors)
         return twin
 
     members: dict[str, Any] = {"__module__": base.__module__, "__slots__": ()}

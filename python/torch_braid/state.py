@@ -40,4 +40,4 @@ def reset_stats() -> None:
 
 def supported_kinds() -> list[str]:
     """Every kind of node that can be fused, such as "aten::add"."""
-    return _C.supported_kinds()
+    return _C.table_contents()["supported_kinds"]

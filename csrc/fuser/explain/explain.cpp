@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "fuser/class_code.h"
 #include "fuser/explain/kernel_boundary.h"
 #include "fuser/group_node.h"
 #include "fuser/partition/normalize.h"
@@ -19,14 +20,13 @@ class Explainer {
  public:
   Explainer(Graph& fused, const Settings& settings) : settings_(settings) {
     // Holds the groups of a loaded model, so that the call uses the very same ones.
-    walk(fused.block(), [&](Node* node) {
-      if (is_group(node)) groups_.push_back(group_of(node));
-    });
+    groups_ = c10::fmap(groups_in(fused), group_of);
     NodeMap<const Node*> originals;
     const auto note = [&](const Node* original, Node* copy, int64_t) {
       originals[copy] = original;
     };
-    result_.graph = normalize(fused, {.dissolve_groups = true, .copied = note});
+    result_.graph = normalize(fused, {.dissolve_groups = true, .open_deferred_calls = true, .copied = note});
+    kept_by(result_.graph).add(*result_.graph, nullptr);
     aliases_.emplace(*result_.graph);
 
     for (size_t i = 0; i < groups_.size(); ++i) numbers_[groups_[i]->subgraph().get()] = i;
@@ -124,10 +124,6 @@ Explanation explain(Graph& fused, const Settings& settings, const std::function<
   return explainer.finish(recorder.calls);
 }
 
-bool has_groups(Graph& graph) {
-  bool found = false;
-  walk(graph.block(), [&](Node* node) { found |= is_group(node); });
-  return found;
-}
+bool has_groups(Graph& graph) { return !groups_in(graph).empty(); }
 
 }  // namespace braid::fuser

@@ -107,7 +107,9 @@ class Slice {
     graph->registerOutput(results.size() == 1
                               ? results[0]
                               : graph->appendNode(graph->createTuple(results))->output());
-    return normalize(*graph, {.dissolve_groups = true});
+    graph = normalize(*graph, {.dissolve_groups = true, .open_deferred_calls = true});
+    close_deferred_calls(graph->block());
+    return graph;
   }
 
  private:

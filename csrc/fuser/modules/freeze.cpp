@@ -7,6 +7,7 @@
 #include <torch/csrc/jit/ir/constants.h>
 
 #include "fuser/fuse.h"
+#include "fuser/modules/private_copy.h"
 #include "fuser/partition/aliases.h"
 #include "fuser/partition/normalize.h"
 
@@ -19,30 +20,23 @@ bool is_module(const Value* value) { return value->type()->is_module(); }
 
 /// Visits the address of each storage and container that is part of a value.
 void walk_memory(const IValue& value, const std::function<void(const void*)>& visit) {
-  const auto walk_all = [&](const auto& parts) {
-    for (const IValue& part : parts) walk_memory(part, visit);
-  };
-  if (value.isTensor()) {
-    const at::Tensor& tensor = value.toTensor();
-    if (tensor.defined() && tensor.has_storage()) visit(tensor.storage().unsafeGetStorageImpl());
-  } else if (value.isTuple()) {
-    walk_all(value.toTupleRef().elements());
-  } else if (value.isList()) {
-    visit(value.internalToPointer());
-    walk_all(value.toListRef());
-  } else if (value.isGenericDict()) {
-    for (const auto& entry : value.toGenericDict()) walk_memory(entry.value(), visit);
-  } else if (value.isObject()) {
-    walk_all(value.toObjectRef().slots());
-  }
+  walk_parts(value, [&](const IValue& part) {
+    if (part.isList()) visit(part.internalToPointer());
+    if (part.isTensor() && part.toTensor().defined() && part.toTensor().has_storage()) {
+      visit(part.toTensor().storage().unsafeGetStorageImpl());
+    }
+  });
 }
 
 class Freezer {
  public:
   explicit Freezer(const Module& module) : source_(module), methods_(methods_of(module)) {
-    for (Method& method : methods_) {
-      method.graph = normalize(*method.graph, {.dissolve_groups = true});
-    }
+    do {
+      for (Method& method : methods_) {
+        method.graph =
+            normalize(*method.graph, {.dissolve_groups = true, .open_deferred_calls = true});
+      }
+    } while (resolve_interfaces());
   }
 
   Module run(const Settings& settings) {
@@ -81,6 +75,22 @@ class Freezer {
     for (const Method& method : methods_) walk(method.graph->block(), visit);
   }
 
+  /// Gives each submodule that is declared as an interface its own class, so that calls of it can be
+  /// inlined. Says whether there was one. A module that is assigned escapes, so none will change.
+  bool resolve_interfaces() const {
+    bool found = false;
+    for_each_node([&](Node* node) {
+      if (node->kind() != prim::GetAttr || !node->output()->type()->cast<c10::InterfaceType>()) {
+        return;
+      }
+      if (const Object* module = module_at(node->output())) {
+        node->output()->setType(module->type());
+        found = true;
+      }
+    });
+    return found;
+  }
+
   /// Whether a module is used as a value, by code that may then touch any of its attributes.
   bool a_module_escapes() const {
     bool escapes = false;
@@ -89,7 +99,7 @@ class Freezer {
                    return use.offset != 0 || !is_one_of(use.user, {prim::GetAttr, prim::SetAttr});
                  });
     };
-    for (const Method& method : methods_) check(method.graph->inputs()[0]);
+    for (const Method& method : methods_) std::ranges::for_each(method.graph->inputs(), check);
     for_each_node([&](Node* node) { std::ranges::for_each(node->outputs(), check); });
     return escapes;
   }
@@ -180,32 +190,21 @@ class Freezer {
     });
     for (Node* state : states) {
       const std::string name = fmt::format("_state_{}", frozen.type()->numAttributes());
-      frozen.register_buffer(name, private_view(state->t(attr::value)));
+      frozen.register_buffer(name, copy_of_(state->t(attr::value)));
       Node* read = graph.create(prim::GetAttr, {graph.inputs()[0]})->s_(attr::name, name);
       state->output()->replaceAllUsesWith(read->insertBefore(state)->output());
       state->destroy();
     }
   }
 
-  /// The same view of a copy of the tensor's storage, which is made once.
-  at::Tensor private_view(const at::Tensor& tensor) {
-    at::Tensor& bytes = private_storages_[tensor.storage().unsafeGetStorageImpl()];
-    if (!bytes.defined()) {
-      bytes = tensor.new_empty({0}, at::kByte).set_(tensor.storage()).clone();
-    }
-    return tensor.new_empty({0}).set_(bytes.storage(), tensor.storage_offset(), tensor.sizes(),
-                                      tensor.strides());
-  }
-
   const Module& source_;
   std::vector<Method> methods_;
-  std::shared_ptr<torch::jit::CompilationUnit> unit_ =
-      std::make_shared<torch::jit::CompilationUnit>();
+  UnitPtr unit_ = make_keeper<CompilationUnit>();
   std::unordered_set<std::string> assigned_;
   std::unordered_set<const void*> changing_;
   std::unordered_map<const Object*, std::unordered_set<std::string>> kept_;
   std::unordered_map<const Object*, Module> pruned_;
-  std::unordered_map<const void*, at::Tensor> private_storages_;
+  TensorCopier copy_of_;
 };
 
 }  // namespace

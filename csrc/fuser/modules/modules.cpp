@@ -7,7 +7,6 @@
 namespace braid::fuser {
 namespace {
 
-using torch::jit::CompilationUnit;
 using torch::jit::Function;
 using torch::jit::toGraphFunction;
 
@@ -51,7 +50,7 @@ std::vector<Method> methods_of(const Module& module) {
   return methods;
 }
 
-Module copy_attributes(const Module& source, const std::shared_ptr<CompilationUnit>& unit,
+Module copy_attributes(const Module& source, const UnitPtr& unit,
                        const std::function<std::optional<IValue>(const std::string&)>& value_for) {
   const c10::ClassTypePtr type = source.type();
   Module module(*type->name(), unit, /*shouldMangle=*/true);
@@ -60,8 +59,11 @@ Module copy_attributes(const Module& source, const std::shared_ptr<CompilationUn
     const std::optional<IValue> value = value_for(name);
     if (!value) continue;
     const TypePtr& declared = type->getAttribute(slot);
-    module.register_attribute(name, declared->cast<c10::ClassType>() ? value->type() : declared,
-                              *value, type->is_parameter(slot), type->is_buffer(slot));
+    // A submodule may have been given a new class.
+    const bool fits = !value->isModule() || value->type()->isSubtypeOf(*declared);
+    const TypePtr actual = fits ? declared : value->type();
+    module.register_attribute(name, actual, *value, type->is_parameter(slot), type->is_buffer(slot));
+    kept_by(unit).add(actual, unit.get());
   }
   for (size_t slot = 0; slot < type->numConstants(); ++slot) {
     module.type()->addConstant(type->getConstantName(slot), type->getConstant(slot));
@@ -75,12 +77,13 @@ void add_method(Module& module, const Method& method) {
   const auto renew = [&](TypePtr t) { return t == old_type ? TypePtr(type) : t; };
   method.graph->remapTypes(renew);
 
-  CompilationUnit& unit = *module._ivalue()->compilation_unit();
+  const UnitPtr unit = module._ivalue()->compilation_unit();
+  kept_by(unit).add(*method.graph, unit.get());
   const c10::QualifiedName name(*type->name(), method.schema.name());
-  Function* function = unit.find_function(name);  // a hook may be registered twice
+  Function* function = unit->find_function(name);  // a hook may be registered twice
   if (function == nullptr) {
     function =
-        create_function(unit, name, method.graph, method.schema.cloneWithRemappedTypes(renew));
+        create_function(*unit, name, method.graph, method.schema.cloneWithRemappedTypes(renew));
   }
   switch (method.role) {
     case Method::Role::Method: return type->addMethod(function);
@@ -99,7 +102,7 @@ StrongFunctionPtr fused_function(const StrongFunctionPtr& original, const Settin
 }
 
 Module fused_module(const Module& module, const Settings& settings) {
-  Module fused = copy_attributes(module, std::make_shared<CompilationUnit>(),
+  Module fused = copy_attributes(module, make_keeper<CompilationUnit>(),
                                  [&](const std::string& name) { return module.attr(name); });
   for (Method& method : methods_of(module)) {
     method.graph = saveable_fused_copy(*method.graph, settings);
@@ -115,9 +118,12 @@ Module with_submodule(const Module& module, std::span<const std::string> path,
   const Module child =
       with_submodule(module.attr(path[0]).toModule(), path.subspan(1), replacement);
   Module parent =
-      copy_attributes(module, std::make_shared<CompilationUnit>(), [&](const std::string& name) {
+      copy_attributes(module, make_keeper<CompilationUnit>(), [&](const std::string& name) {
         return name == path[0] ? child._ivalue() : module.attr(name);
       });
+  // The graphs are not inlined, so they still call the old unit's functions.
+  const UnitPtr unit = parent._ivalue()->compilation_unit();
+  kept_by(unit).add(module.type(), unit.get());
   for (Method& method : methods_of(module)) {
     method.graph = method.graph->copy();
     method.graph->inputs()[0]->setType(parent.type());
@@ -135,9 +141,16 @@ Module with_submodule(const Module& module, std::span<const std::string> path,
 }
 
 Module module_holding(const std::string& name, const std::map<std::string, Module>& submodules) {
-  Module module(c10::QualifiedName("__torch__", name), std::make_shared<CompilationUnit>());
+  Module module(c10::QualifiedName("__torch__", name), make_keeper<CompilationUnit>());
   module.register_attribute("training", c10::BoolType::get(), false);
   for (const auto& [field, submodule] : submodules) module.register_module(field, submodule);
+  return module;
+}
+
+Module module_around(const StrongFunctionPtr& function) {
+  torch::jit::GraphFunction& callee = toGraphFunction(*function.function_);
+  Module module = module_around(*callee.graph(), callee.name(), callee.getSchema());
+  kept_by(module._ivalue()->compilation_unit()).units.insert(function.cu_);
   return module;
 }
 

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "fuser/class_code.h"
 #include "fuser/settings.h"
 
 // Fusing makes new functions and classes, since every instance of a scripted class runs the same
@@ -25,13 +26,12 @@ struct Method {
 std::vector<Method> methods_of(const Module& module);
 
 /// A module of a new class without methods. It has each attribute of `source` that `value_for`
-/// gives a value.
-Module copy_attributes(const Module& source,
-                       const std::shared_ptr<torch::jit::CompilationUnit>& unit,
+/// gives a value. `unit` comes from `make_keeper`.
+Module copy_attributes(const Module& source, const UnitPtr& unit,
                        const std::function<std::optional<IValue>(const std::string&)>& value_for);
 
-/// Adds a method that was written for another class. It runs exactly its graph, from the first
-/// call.
+/// Adds a method that was written for another class to a module that was made here. It runs exactly
+/// its graph, from the first call.
 void add_method(Module& module, const Method& method);
 
 /// The copy lives as long as the original, as graphs that call a function do not keep it alive.
@@ -53,5 +53,6 @@ BRAID_API Module module_holding(const std::string& name,
 /// names and types make one.
 BRAID_API Module module_around(Graph& graph, const std::string& name,
                                std::optional<c10::FunctionSchema> schema = std::nullopt);
+BRAID_API Module module_around(const StrongFunctionPtr& function);
 
 }  // namespace braid::fuser

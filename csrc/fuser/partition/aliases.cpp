@@ -100,7 +100,9 @@ Aliases::Aliases(Graph& graph) {
 
 void Aliases::analyse(Node* node) {
   if (node->kind() == prim::Constant) return share_storage(node->output());
-  if (is_one_of(node, {prim::If, prim::Loop})) return analyse_control_flow(node);
+  if (is_one_of(node, {prim::If, prim::Loop}) || (is_deferred_call(node) && !closed_body(node))) {
+    return analyse_control_flow(node);
+  }
   if (node->kind() == prim::GetAttr) return mark(node->output(), kExternal);
   if (node->kind() == prim::SetAttr) {
     assigned_attributes_.insert(node->s(attr::name));
@@ -158,6 +160,7 @@ void Aliases::share_storage(const Value* constant) {
   if (!is_tensor(constant) || !constant->node()->hasAttribute(attr::value)) return;
   const at::Tensor& tensor = constant->node()->t(attr::value);
   if (!tensor.defined() || !tensor.has_storage()) return;
+  mark(constant, kConstant);
   const void* storage = tensor.storage().unsafeGetStorageImpl();
   merge(constant, constant_storages_.try_emplace(storage, constant).first->second);
 }
@@ -230,6 +233,15 @@ bool Aliases::is_edited(const Value* value) const { return may_change(value, kCo
 
 bool Aliases::escapes(const Value* value) const {
   return has_trait(value, kTensors, kEscapes) || has_trait(value, kContainers, kEscapes);
+}
+
+bool Aliases::changes_state(const Node* node) const {
+  if (node->kind() == prim::SetAttr || is_unknown_code(node)) return true;
+  const auto found = writes_.find(node);
+  return found != writes_.end() && std::ranges::any_of(found->second, [&](const Write& write) {
+           return has_trait(write.value, write.part, kExternal) ||
+                  has_trait(write.value, write.part, kConstant);
+         });
 }
 
 bool Aliases::is_fixed_attribute(const Node* node) const {

@@ -43,6 +43,10 @@ class Aliases {
   /// Whether the value may be seen after the call: returned, stored, or given to unknown code.
   bool escapes(const Value* value) const;
 
+  /// Whether the node, not counting its blocks, may change what is there before and after the call:
+  /// an input, an attribute or a constant.
+  bool changes_state(const Node* node) const;
+
   /// Whether a prim::GetAttr gives the same object wherever in the graph it runs.
   bool is_fixed_attribute(const Node* node) const;
 
@@ -59,7 +63,7 @@ class Aliases {
   /// A value has a class for the tensors that it holds, and another for its lists, dicts and
   /// objects.
   enum Part : uint8_t { kTensors, kContainers };
-  enum Trait : uint8_t { kWritten = 1, kExternal = 2, kEscapes = 4 };
+  enum Trait : uint8_t { kWritten = 1, kExternal = 2, kEscapes = 4, kConstant = 8 };
   struct Write {
     const Value* value;
     Part part;

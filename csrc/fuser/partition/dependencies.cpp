@@ -7,17 +7,22 @@ namespace {
 
 using runtime::entry_of;
 
-enum class Fence : uint8_t {
-  None,
-  Check,  ///< may raise on purpose: later work must not fail, or act, before it
-  Mode,   ///< changes how every op behaves: nothing crosses it
+/// What may not be moved past a node, whatever the two read and write.
+struct Fence {
+  bool holds_earlier = false;  ///< the nodes before it
+  bool holds_later = false;    ///< the nodes after it
 };
 
-Fence fence_of(Node* node) {
-  Fence fence = Fence::None;
+Fence fence_of(Node* node, const Aliases& aliases) {
+  Fence fence;
   walk(node, [&](Node* nested) {
-    if (nested->kind() == prim::RaiseException) fence = std::max(fence, Fence::Check);
-    if (entry_of(nested).effect == ops::Effect::ChangesMode) fence = Fence::Mode;
+    // A deferred call does its reads and writes at any time up to its wait.
+    const bool total = entry_of(nested).effect == ops::Effect::ChangesMode ||
+                       is_one_of(nested, {aten::wait, prim::awaitable_wait});
+    // Any op may reject its inputs, and must then leave the state as it found it.
+    fence.holds_earlier |= total || aliases.changes_state(nested);
+    // What follows a check must not fail, or act, before it.
+    fence.holds_later |= total || nested->kind() == prim::RaiseException;
   });
   return fence;
 }
@@ -50,7 +55,7 @@ class AccessHistory {
 Dependencies::Dependencies(Block* block, const Aliases& aliases) : block(block) {
   AccessHistory history;
   std::optional<size_t> last_fence;
-  size_t last_mode_change = 0;
+  size_t first_unheld = 0;
   for (Node* node : block->nodes()) {
     const size_t place = nodes.size();
     nodes.push_back(node);
@@ -64,10 +69,10 @@ Dependencies::Dependencies(Block* block, const Aliases& aliases) : block(block) 
 
     for (const Access& access : aliases.all_accesses(node)) history.add(place, access, before);
     if (last_fence) before.push_back(*last_fence);
-    const Fence fence = fence_of(node);
-    if (fence != Fence::None) last_fence = place;
-    if (fence == Fence::Mode) {
-      for (; last_mode_change < place; ++last_mode_change) before.push_back(last_mode_change);
+    const Fence fence = fence_of(node, aliases);
+    if (fence.holds_later) last_fence = place;
+    if (fence.holds_earlier) {
+      for (; first_unheld < place; ++first_unheld) before.push_back(first_unheld);
     }
     std::erase(before, place);
   }

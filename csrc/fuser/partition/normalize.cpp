@@ -4,6 +4,7 @@
 #include <torch/csrc/jit/ir/constants.h>
 #include <torch/csrc/jit/passes/constant_propagation.h>
 
+#include "fuser/class_code.h"
 #include "fuser/group_node.h"
 
 namespace braid::fuser {
@@ -30,6 +31,22 @@ std::optional<bool> is_none(const Value* value) {
   if (value->mustBeNone()) return true;
   if (c10::NoneType::get()->isSubtypeOf(*value->type())) return std::nullopt;
   return false;
+}
+
+/// Whether every value of the type has that very type when the graph runs.
+bool is_exact(const TypePtr& type) {
+  using enum c10::TypeKind;
+  switch (type->kind()) {
+    case TensorType:
+    case IntType:
+    case FloatType:
+    case BoolType:
+    case StringType:
+    case NoneType: return true;
+    case ListType:
+    case DictType: return std::ranges::all_of(type->containedTypes(), is_exact);
+    default: return false;
+  }
 }
 
 class Normalizer {
@@ -91,7 +108,9 @@ class Normalizer {
       case aten::len: return length_of_empty_dict(node);
       case aten::__is__:
       case aten::__isnot__: return compare_with_none(node, inputs);
+      case prim::isinstance: return test_of_known_type(node, inputs[0]);
       default:
+        if (hooks_.open_deferred_calls && closed_body(node)) return open_call(node, inputs);
         if (hooks_.dissolve_groups && is_group(node)) return inline_group(node, inputs);
         return std::nullopt;
     }
@@ -117,6 +136,26 @@ class Normalizer {
     // A loaded node has exactly one output.
     if (results.empty()) return {graph_->insertConstant(IValue())};
     return {graph_->insertNode(graph_->createTuple(results))->output()};
+  }
+
+  Values open_call(Node* node, const Values& inputs) {
+    Node* opened = graph_->insertNode(graph_->create(node->kind()))->copyMetadata(node);
+    opened->output()->copyMetadata(node->output());
+    Block* block = opened->addBlock();
+    const torch::jit::WithInsertPoint inside(block);
+    for (Value* result : emit_call(*closed_body(node), inputs)) block->registerOutput(result);
+    if (hooks_.copied) hooks_.copied(node, opened, index_);
+    return {opened->output()};
+  }
+
+  // Once a function is inlined, an argument that it declares as a Union often has one known type.
+  // The other side of such a test casts the value to a type that it cannot have.
+  std::optional<Values> test_of_known_type(const Node* node, const Value* value) {
+    const TypePtr type = c10::unshapedType(value->type());
+    const bool passes = std::ranges::any_of(
+        node->tys(attr::types), [&](const TypePtr& tested) { return type->isSubtypeOf(*tested); });
+    if (!passes && !is_exact(type)) return std::nullopt;
+    return Values{graph_->insertConstant(passes)};
   }
 
   static std::optional<Values> tuple_elements(const Values& inputs) {
@@ -179,7 +218,7 @@ class Normalizer {
   }
 
   const NormalizeHooks& hooks_;
-  GraphPtr graph_ = std::make_shared<Graph>();
+  GraphPtr graph_ = make_keeper<Graph>();
   int64_t index_ = 0;
 };
 

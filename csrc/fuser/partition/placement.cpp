@@ -5,6 +5,7 @@
 
 #include "fuser/group_node.h"
 #include "fuser/partition/cold_sides.h"
+#include "fuser/saving/saved_form.h"
 #include "runtime/nodes.h"
 
 namespace braid::fuser {
@@ -23,11 +24,6 @@ Verdict outside(std::string reason) { return {Placement::Outside, std::move(reas
 bool is_number_constant(const Value* value) {
   const auto constant = torch::jit::toIValue(value);
   return constant && constant->isTensor() && constant->toTensor().dim() == 0;
-}
-
-bool has_plain_types(const Node* node) {
-  const auto plain = [](const Value* value) { return is_plain(value->type()); };
-  return std::ranges::all_of(node->inputs(), plain) && std::ranges::all_of(node->outputs(), plain);
 }
 
 }  // namespace
@@ -74,13 +70,12 @@ Verdict Placements::place_op(Node* node) {
   // The body of a loop is placed a second time if the loop stays outside.
   for (const Value* output : node->outputs()) size_tensors_.erase(output);
   if (is_group(node)) return outside("is a group already");
+  if (is_deferred_call(node)) return outside("it runs apart, so its body is fused by itself");
   if (is_one_of(node, {prim::RaiseException, aten::warn})) return outside("it is no kernel's work");
   if (auto reason = option_against(node)) return outside(*reason);
   const runtime::Support support = settings_.judge ? settings_.judge(node) : runtime::judge(node);
   if (support.role == Role::Unsupported) return outside(support.reason);
-  if (!node->blocks().empty() || !has_plain_types(node)) {
-    return outside("takes or gives a type that groups do not hold");
-  }
+  if (!can_encode(node)) return outside("takes or gives a type that groups do not hold");
   if (is_decided_by_loop_step(node)) {
     return outside("an integer that changes with each step of the loop decides it");
   }
@@ -140,8 +135,8 @@ Verdict Placements::place_whole(Node* node) {
     const bool exempt = is_one_of(nested, {prim::Constant, prim::Uninitialized}) ||
                         (settings_.policy.attributes_go_inside && nested->kind() == prim::GetAttr);
     const bool frozen = nested->kind() != prim::Constant || !aliases_.may_change(nested->output());
-    const bool portable = nested->kind() != prim::PythonOp && !nested->hasAttribute(attr::Subgraph);
-    if (!frozen || !portable || !has_plain_types(nested) || (!exempt && option_against(nested))) {
+    const bool portable = nested->kind() != prim::PythonOp && can_encode(nested);
+    if (!frozen || !portable || (!exempt && option_against(nested))) {
       obstacle = nested->kind().toQualString();
     }
   });

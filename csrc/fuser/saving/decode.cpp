@@ -33,28 +33,6 @@ uint64_t take_number(std::string_view& bytes) {
   }
 }
 
-/// The interpreter trusts the counts of inputs, outputs and blocks that no schema describes.
-bool is_well_formed(const Node* node) {
-  const size_t inputs = node->inputs().size();
-  const size_t outputs = node->outputs().size();
-  const auto has_blocks = [&](size_t count, size_t block_inputs, size_t block_outputs) {
-    return node->blocks().size() == count &&
-           std::ranges::all_of(node->blocks(), [&](const Block* b) {
-             return b->inputs().size() == block_inputs && b->outputs().size() == block_outputs;
-           });
-  };
-  if (node->kind() == prim::If) return inputs == 1 && has_blocks(2, 0, outputs);
-  if (node->kind() == prim::Loop) {
-    return inputs == outputs + 2 && has_blocks(1, outputs + 1, outputs + 1);
-  }
-  if (!node->blocks().empty()) return false;
-  if (is_one_of(node, {prim::ListUnpack, prim::TupleUnpack, prim::ConstantChunk}))
-    return inputs == 1;
-  const c10::FunctionSchema* schema = node->maybeSchema();
-  if (schema == nullptr || schema->is_varret()) return outputs == 1;
-  return outputs == schema->returns().size();
-}
-
 CompileOptions options_from_flags(uint64_t flags) {
   const auto has = [&](format::Flag flag) { return (flags & flag) != 0; };
   CompileOptions options{.strict = has(format::kStrict), .winograd = has(format::kWinograd)};
@@ -242,7 +220,7 @@ class Decoder {
                                    : node->kind().is_prim() || node->maybeOperator() != nullptr;
     TORCH_CHECK(runs, "This Braid model uses ", kind, overload.empty() ? "" : ".", overload,
                 " with arguments that this version of torch does not accept");
-    require(is_well_formed(node), "a group's program holds a malformed node");
+    require(format::is_well_formed(node), "a group's program holds a malformed node");
   }
 
   void block(Block* block) {
@@ -263,6 +241,27 @@ class Decoder {
 };
 
 }  // namespace
+
+bool format::is_well_formed(const Node* node) {
+  const size_t inputs = node->inputs().size();
+  const size_t outputs = node->outputs().size();
+  const auto has_blocks = [&](size_t count, size_t block_inputs, size_t block_outputs) {
+    return node->blocks().size() == count &&
+           std::ranges::all_of(node->blocks(), [&](const Block* b) {
+             return b->inputs().size() == block_inputs && b->outputs().size() == block_outputs;
+           });
+  };
+  if (node->kind() == prim::If) return inputs == 1 && has_blocks(2, 0, outputs);
+  if (node->kind() == prim::Loop) {
+    return inputs == outputs + 2 && has_blocks(1, outputs + 1, outputs + 1);
+  }
+  if (!node->blocks().empty()) return false;
+  if (is_one_of(node, {prim::ListUnpack, prim::TupleUnpack, prim::ConstantChunk}))
+    return inputs == 1;
+  const c10::FunctionSchema* schema = node->maybeSchema();
+  if (schema == nullptr || schema->is_varret()) return outputs == 1;
+  return outputs == schema->returns().size();
+}
 
 format::Body format::unseal(const at::Tensor& program) {
   require(program.scalar_type() == at::kByte && program.layout() == at::kStrided,

@@ -22,6 +22,19 @@ void append_number(uint64_t value, std::string& bytes) {
   bytes += static_cast<char>(value);
 }
 
+bool can_encode_value(const Value* value) {
+  const Node* maker = value->node();
+  const bool is_complex = maker->kind() == prim::Constant && maker->hasAttribute(attr::value) &&
+                          maker->kindOf(attr::value) == AttributeKind::c;
+  return is_plain(value->type()) && !is_complex;
+}
+
+bool can_encode_attribute(const Node* node, Symbol name) {
+  const AttributeKind kind = node->kindOf(name);
+  if (kind == AttributeKind::tys) return std::ranges::all_of(node->tys(name), is_plain);
+  return node->kind() == prim::Constant || kind == AttributeKind::i || kind == AttributeKind::s;
+}
+
 class Encoder {
  public:
   SavedForm run(Graph& subgraph, const CompileOptions& options) {
@@ -152,6 +165,14 @@ at::Tensor format::seal(const Body& body) {
   at::Tensor program = at::detail::empty_cpu({std::ssize(bytes)}, at::kByte);
   std::memcpy(program.data_ptr(), bytes.data(), bytes.size());
   return program;
+}
+
+bool can_encode(const Node* node) {
+  return std::ranges::all_of(node->inputs(), can_encode_value) &&
+         std::ranges::all_of(node->outputs(), can_encode_value) &&
+         std::ranges::all_of(node->attributeNames(),
+                             [&](Symbol name) { return can_encode_attribute(node, name); }) &&
+         format::is_well_formed(node);
 }
 
 SavedForm encode(Graph& subgraph, const CompileOptions& options) {

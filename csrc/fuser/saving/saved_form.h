@@ -34,7 +34,10 @@ struct Decoded {
   CompileOptions options;
 };
 
-/// The subgraph's types must be plain.
+/// Whether the format can hold the node, not counting the nodes of its blocks.
+bool can_encode(const Node* node);
+
+/// Every node of the subgraph must be one that can be encoded.
 SavedForm encode(Graph& subgraph, const CompileOptions& options);
 
 /// Throws c10::Error if the form is damaged, or newer than this build.
@@ -58,6 +61,10 @@ struct Body {
 /// Puts the version and checksum before a body, and checks and removes them again.
 at::Tensor seal(const Body& body);
 Body unseal(const at::Tensor& program);
+
+/// Checks the counts of inputs, outputs and blocks that no schema describes, and which the
+/// interpreter trusts.
+bool is_well_formed(const Node* node);
 
 // The order of these two lists is part of the format.
 constexpr std::array kTypeTags = {

@@ -91,7 +91,7 @@ GroupPtr decode_once(const SavedForm& saved) {
 void make_groups_saveable(Graph& graph) {
   FlatMap<Node*, Value*> saved;
   walk(graph.block(), [&](Node* node) {
-    if (is_deferred_call(node)) make_groups_saveable(*node->g(attr::Subgraph));
+    if (Graph* body = closed_body(node)) make_groups_saveable(*body);
     if (!is_group(node)) return;
     const GroupPtr group = group_of(node);
     if (node->inputs().size() == group->subgraph()->inputs().size())

@@ -14,6 +14,7 @@ import torch_braid
 from torch_braid import torchscript
 from torch_braid._native import _C
 from torch_braid.cli.errors import UsageError
+from torch_braid.explaining import with_own_state
 from torch_braid.formatting import summarize_error
 from torch_braid.tracing import copy_tensors
 
@@ -39,7 +40,7 @@ class Model:
             return _FlatProgram(self.source).eval()
         if _C.has_groups(self.source.inlined_graph):
             return torch_braid.compile(self.source, only=())
-        return copy.deepcopy(self.source)
+        return with_own_state(self.source)
 
     def run_unfused(self, inputs: tuple[Any, ...]) -> Any:
         try:

@@ -1,7 +1,6 @@
 """`braid verify`: compares with the unfused model, and traces a mismatch to its first kernel."""
 
 import argparse
-import copy
 import functools
 import itertools
 import shlex
@@ -17,6 +16,7 @@ from torch_braid import torchscript
 from torch_braid.cli.comparison import differences, run_afresh
 from torch_braid.cli.models import Model
 from torch_braid.cli.output import replacing
+from torch_braid.explaining import with_own_state
 from torch_braid.options import FIELDS
 from torch_braid.report import Kernel, Report
 
@@ -63,7 +63,7 @@ class _Slicer:
         if not names:
             return ()
         start = torch_braid.unfused_nodes(self._graph, self._input_names, names, as_module=True)
-        state = copy.deepcopy(self._module)
+        state = with_own_state(self._module)
         values, _ = run_afresh(functools.partial(start, state), self._inputs)
         return values if len(names) > 1 else (values,)
 
