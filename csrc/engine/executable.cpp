@@ -40,26 +40,6 @@ std::vector<Memory> evaluate(const ir::Graph& graph, const std::vector<ir::Value
   return results;
 }
 
-std::vector<Memory> find_or_evaluate(const ir::Graph& graph,
-                                     const std::vector<ir::Value>& constants,
-                                     const schedule::Config& config, ConstantPool& pool) {
-  std::vector<Memory> memory;
-  std::vector<ir::Value> missing;
-  for (const ir::Value constant : constants) {
-    memory.push_back(pool.find(constant->fingerprint));
-    if (!memory.back()) missing.push_back(constant);
-  }
-  if (missing.empty()) return memory;
-
-  const std::vector<Memory> computed = evaluate(graph, missing, config);
-  for (size_t i = 0, next = 0; i < constants.size(); ++i) {
-    if (memory[i]) continue;
-    memory[i] = computed[next++];
-    pool.insert(constants[i]->fingerprint, memory[i]);
-  }
-  return memory;
-}
-
 }  // namespace
 
 struct Executable::Parts {
@@ -74,7 +54,9 @@ Executable::Executable(const ir::Graph& graph, const std::vector<std::string>& o
   std::unique_ptr<ir::Graph> rewritten = schedule::rewrite(graph, config);
 
   const std::vector<ir::Value> chosen = schedule::choose_constants(*rewritten);
-  std::vector<Memory> memory = find_or_evaluate(*rewritten, chosen, config, constants);
+  std::vector<Memory> memory = constants.find_or_evaluate(
+      chosen, settings.threads,
+      [&](const std::vector<ir::Value>& missing) { return evaluate(*rewritten, missing, config); });
   if (!chosen.empty()) {
     std::vector<const void*> addresses;
     addresses.reserve(memory.size());

@@ -6,7 +6,7 @@
 #include <braid/braid.h>
 
 #include "fuser/graphs.h"
-#include "runtime/support.h"
+#include "runtime/judge.h"
 #include "support/compile_options.h"
 
 namespace braid::fuser {

@@ -2,11 +2,10 @@
 
 #include <algorithm>
 
-#include <ATen/autocast_mode.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
 #include "runtime/nodes.h"
-#include "runtime/signature.h"
+#include "runtime/tensors.h"
 
 namespace braid::runtime {
 namespace {
@@ -37,15 +36,9 @@ void cast_floats(ops::Call& call, DType type) {
 
 }  // namespace
 
-std::optional<c10::ScalarType> autocast_dtype() {
-  if (c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::AutocastCPU)) return std::nullopt;
-  return at::autocast::get_autocast_dtype(c10::kCPU);
-}
-
-void apply_autocast(const Node* node, ops::Call& call) {
-  const std::optional<c10::ScalarType> mode = autocast_dtype();
-  if (!mode) return;
-  const DType lower = dtype_of(*mode);
+void apply_autocast(const Modes& modes, const Node* node, ops::Call& call) {
+  if (modes.autocast_dtype == c10::ScalarType::Undefined) return;
+  const DType lower = dtype_of(modes.autocast_dtype);
   const DType other_half = lower == DType::Float16 ? DType::BFloat16 : DType::Float16;
   require(ir::is_half(lower) && !holds_dtype(call.arguments, other_half),
           "autocast meets another half type");

@@ -1,49 +1,45 @@
 #include "runtime/group.h"
 
+#include <mutex>
+
 #include <torch/csrc/jit/runtime/interpreter.h>
 
 #include "runtime/launch_observer.h"
 #include "runtime/plan_cache.h"
-#include "runtime/planning/make_plan.h"
 #include "support/counters.h"
-#include "support/error.h"
 
 namespace braid::runtime {
 namespace {
 
 struct ThreadState {
   CallRecorder* recorder = nullptr;
-  std::unique_ptr<Frame> spare_frame;
+  std::unique_ptr<CallState> spare_call_state;
 };
 
 thread_local ThreadState thread_state;
 
-/// Borrows the thread's frame. A call that starts inside another, from a hook, makes its own.
-class BorrowedFrame {
+/// Borrows the thread's CallState. A call that starts inside another, from a hook, makes its own.
+class BorrowedCallState {
  public:
-  explicit BorrowedFrame(ThreadState& thread)
+  explicit BorrowedCallState(ThreadState& thread)
       : thread_(thread),
-        frame_(thread.spare_frame ? std::move(thread.spare_frame) : std::make_unique<Frame>()) {}
-  BorrowedFrame(const BorrowedFrame&) = delete;
-  BorrowedFrame& operator=(const BorrowedFrame&) = delete;
+        call_(thread.spare_call_state ? std::move(thread.spare_call_state)
+                                      : std::make_unique<CallState>()) {}
+  BorrowedCallState(const BorrowedCallState&) = delete;
+  BorrowedCallState& operator=(const BorrowedCallState&) = delete;
 
-  ~BorrowedFrame() {
-    frame_->buffers.clear();
-    frame_->pieces.clear();
-    thread_.spare_frame = std::move(frame_);
+  ~BorrowedCallState() {
+    call_->buffers.clear();
+    call_->items.clear();
+    thread_.spare_call_state = std::move(call_);
   }
 
-  Frame& operator*() const { return *frame_; }
+  CallState& operator*() const { return *call_; }
 
  private:
   ThreadState& thread_;
-  std::unique_ptr<Frame> frame_;
+  std::unique_ptr<CallState> call_;
 };
-
-[[noreturn]] void raise(ir::Fault fault) {
-  TORCH_CHECK(fault != ir::Fault::DivisionByZero, "ZeroDivisionError");
-  C10_THROW_ERROR(IndexError, "index out of range");
-}
 
 }  // namespace
 
@@ -53,46 +49,34 @@ CallRecorder::~CallRecorder() { thread_state.recorder = outer_; }
 class Group::State {
  public:
   State(std::shared_ptr<torch::jit::Graph> graph, CompileOptions options)
-      : subgraph_(std::move(graph)), options_(options) {}
+      : subgraph_(std::move(graph)), is_strict_(options.strict), plans_(subgraph_, options) {}
 
   void run(torch::jit::Stack& stack) {
     ThreadState& thread = thread_state;
-    const BorrowedFrame borrowed(thread);
-    Frame& frame = *borrowed;
-    frame.signature.read(subgraph_, std::span(stack).last(subgraph_.input_count));
+    const BorrowedCallState call(thread);
     const std::shared_ptr<const Plan> plan =
-        plans_.find_or_make(frame, [&] { return build_plan(frame); });
+        plans_.plan_for(std::span(stack).last(subgraph_.input_count), *call);
 
     CallReport* report = thread.recorder
                              ? &thread.recorder->calls.emplace_back(CallReport{subgraph_.graph})
                              : nullptr;
-    if (plan->refusal) return refuse(*plan->refusal, stack, report);
+    const auto* computation = std::get_if<Computation>(&plan->action);
+    if (computation == nullptr) return refuse(std::get<Refusal>(plan->action), stack, report);
 
     std::optional<LaunchObserver> observer;
     if (report != nullptr || at::hasCallbacks()) observer.emplace(subgraph_, report);
     count(Counter::GroupCalls);
-    const ir::Fault fault =
-        plan->run(frame, stack, subgraph_.input_count, observer ? &*observer : nullptr);
-    if (fault == ir::Fault::None) return;
-    // The original ops raise eager's own error, but they must not repeat a write.
-    if (plan->writes_inputs) raise(fault);
-    run_original_ops(stack);
+    if (!computation->run(*call, stack, subgraph_.input_count, observer ? &*observer : nullptr))
+      run_original_ops(stack);
   }
 
  private:
-  std::unique_ptr<Plan> build_plan(Frame& frame) {
-    std::unique_ptr<Plan> plan = make_plan(subgraph_, frame.signature, options_, constants_);
-    invariant(plan->suits(frame), "a plan suits the call that it was made for");
-    count(Counter::PlansBuilt);
-    return plan;
-  }
-
-  void refuse(const Plan::Refusal& refusal, torch::jit::Stack& stack, CallReport* report) {
+  void refuse(const Refusal& refusal, torch::jit::Stack& stack, CallReport* report) {
     if (report != nullptr) {
       report->fallback_reason = refusal.reason;
       report->fallback_node = refusal.node;
     }
-    TORCH_CHECK(!options_.strict, "Braid would fall back, and strict is set: ", refusal.reason);
+    TORCH_CHECK(!is_strict_, "Braid would fall back, and strict is set: ", refusal.reason);
     run_original_ops(stack);
   }
 
@@ -107,9 +91,8 @@ class Group::State {
     return *code_;
   }
 
-  const Subgraph subgraph_;  // Owns the weights, so it outlives the pool and the plans.
-  const CompileOptions options_;
-  engine::ConstantPool constants_;
+  const Subgraph subgraph_;
+  const bool is_strict_;
   PlanCache plans_;
   ForkSafeMutex code_mutex_;
   std::unique_ptr<torch::jit::Code> code_;

@@ -40,8 +40,9 @@ class CallRecorder {
   CallRecorder* outer_;
 };
 
-/// A fused subgraph and its plans. Tensor constants in the subgraph are frozen weights, which are
-/// packed once; tensors that arrive as inputs or attributes are read afresh on every call.
+/// A fused subgraph and its plans. Tensor constants in the subgraph are its weights, which are
+/// packed once and again when they change; tensors that arrive as inputs or attributes are read
+/// afresh on every call.
 class Group {
  public:
   Group(std::shared_ptr<torch::jit::Graph> subgraph, CompileOptions options);

@@ -13,9 +13,13 @@
 namespace braid::runtime {
 namespace {
 
+/// A cache line, as torch's own allocator gives.
 constexpr size_t kAlignment = 64;
-constexpr size_t kLeastPooledBytes = size_t{64} << 10;  // Below this, malloc keeps its own pages.
+/// Freeing a block of this size or more is what makes glibc's malloc return pages to the system.
+constexpr size_t kLeastPooledBytes = size_t{64} << 10;
+/// The most that a process keeps after its results are freed.
 constexpr size_t kPoolBytes = size_t{256} << 20;
+/// A search reads every slot. These fill 16 cache lines, which cost less than one page fault.
 constexpr size_t kPoolSlots = 64;
 
 /// Lies just before a block's data.
@@ -39,7 +43,7 @@ void* new_block(size_t capacity) {
 
 void delete_block(void* block) { std::free(header_of(block).allocation); }
 
-/// Eight sizes to each doubling, so that a block suits the nearby sizes too.
+/// Rounds up by at most an eighth, so that a freed block can serve results of nearby sizes too.
 size_t pooled_capacity(size_t bytes) { return round_up(bytes, std::bit_floor(bytes) / 8); }
 
 /// Free blocks. It takes no lock, so it is safe across threads and forks alike.

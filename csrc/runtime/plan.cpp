@@ -8,57 +8,67 @@
 namespace braid::runtime {
 namespace {
 
-void bind_inputs(const std::vector<Plan::Slot>& slots, Frame& frame) {
-  frame.addresses.clear();
-  frame.numbers.clear();
-  frame.numbers.reserve(slots.size());  // Their addresses must not move.
+void bind_inputs(const std::vector<Computation::Slot>& slots, CallState& call) {
+  call.addresses.clear();
+  call.numbers.clear();
+  call.numbers.reserve(slots.size());  // Their addresses must not move.
   for (const auto& [kind, index] : slots) {
-    if (kind == Plan::Slot::Kind::Leaf) {
-      const c10::TensorImpl* tensor = frame.signature.leaves()[index]->unsafeToTensorImpl();
-      frame.addresses.push_back(const_cast<void*>(tensor->data()));
+    if (kind == Computation::Slot::Kind::Leaf) {
+      const c10::TensorImpl* tensor = call.signature.leaves()[index]->unsafeToTensorImpl();
+      call.addresses.push_back(const_cast<void*>(tensor->data()));
     } else {
-      const c10::IValue& number = frame.registers[index];
-      frame.addresses.push_back(&frame.numbers.emplace_back(
+      const c10::IValue& number = call.registers[index];
+      call.addresses.push_back(&call.numbers.emplace_back(
           number.isInt() ? number.toInt() : std::bit_cast<int64_t>(number.toDouble())));
     }
   }
 }
 
-void bind_outputs(const std::vector<size_t>& buffer_bytes, Frame& frame) {
+void bind_outputs(const std::vector<size_t>& buffer_bytes, CallState& call) {
   for (const size_t bytes : buffer_bytes) {
-    const c10::Storage& buffer = frame.buffers.emplace_back(allocate_output(bytes));
-    if (bytes > 0) frame.addresses.push_back(buffer.mutable_data());
+    const c10::Storage& buffer = call.buffers.emplace_back(allocate_output(bytes));
+    if (bytes > 0) call.addresses.push_back(buffer.mutable_data());
   }
+}
+
+[[noreturn]] void raise(ir::Fault fault) {
+  TORCH_CHECK(fault != ir::Fault::DivisionByZero, "ZeroDivisionError");
+  C10_THROW_ERROR(IndexError, "index out of range");
 }
 
 }  // namespace
 
-bool Plan::suits(Frame& frame) const {
-  const auto& leaves = frame.signature.leaves();
+bool Guards::admit(CallState& call) const {
+  const auto& leaves = call.signature.leaves();
   const auto is_unchanged = [&](const Identity& identity) {
     return leaves[identity.first]->isSameIdentity(*leaves[identity.second]) == identity.holds;
   };
-  return signature == frame.signature.words() && std::ranges::all_of(identities, is_unchanged) &&
-         scalars.run(leaves, frame.registers) &&
-         (!overlaps || *overlaps == frame.signature.overlaps());
+  return signature == call.signature.words() && modes == call.signature.modes() &&
+         std::ranges::all_of(identities, is_unchanged) && scalars.run(leaves, call.registers) &&
+         (!overlaps || *overlaps == call.signature.overlaps());
 }
 
-ir::Fault Plan::run(Frame& frame, torch::jit::Stack& stack, size_t input_count,
-                    engine::Observer* observer) const {
-  const auto& leaves = frame.signature.leaves();
-  bind_inputs(slots, frame);
-  bind_outputs(buffer_bytes, frame);
-  for (const size_t leaf : bumped_leaves) leaves[leaf]->unsafeToTensorImpl()->bump_version();
-  if (executable) {
-    const ir::Fault fault = executable->run(frame.addresses.data(), std::ssize(slots), observer);
-    if (fault != ir::Fault::None) return fault;
+bool Computation::run(CallState& call, torch::jit::Stack& stack, size_t input_count,
+                      engine::Observer* observer) const {
+  const auto& leaves = call.signature.leaves();
+  bind_inputs(slots, call);
+  bind_outputs(buffer_bytes, call);
+  if (needs_undo_log) {
+    call.undo_log.clear();
+    for (const size_t leaf : written_leaves) call.undo_log.save(leaves[leaf]->toTensor());
   }
+  const ir::Fault fault = executable
+                              ? executable->run(call.addresses.data(), std::ssize(slots), observer)
+                              : ir::Fault::None;
+  if (fault != ir::Fault::None && (!needs_undo_log || call.undo_log.undo())) return false;
+  for (const size_t leaf : bumped_leaves) leaves[leaf]->unsafeToTensorImpl()->bump_version();
+  if (fault != ir::Fault::None) raise(fault);
   for (const c10::Warning& warning : warnings) c10::warn(warning);
 
-  results.assemble({leaves, frame.registers, frame.buffers}, frame.pieces);
+  results.assemble({leaves, call.registers, call.buffers}, call.items);
   torch::jit::drop(stack, input_count);
-  for (const size_t piece : results.outputs) stack.push_back(frame.pieces[piece]);
-  return ir::Fault::None;
+  for (const size_t item : results.outputs) stack.push_back(call.items[item]);
+  return true;
 }
 
 }  // namespace braid::runtime

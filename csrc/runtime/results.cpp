@@ -7,42 +7,42 @@ struct Assembler {
   const Results::Ingredients& from;
   const std::vector<c10::IValue>& earlier;
 
-  c10::IValue operator()(const Results::Constant& piece) const { return piece.value; }
-  c10::IValue operator()(const Results::Leaf& piece) const { return *from.leaves[piece.index]; }
-  c10::IValue operator()(const Results::Number& piece) const {
-    return from.registers[piece.scalar_register];
+  c10::IValue operator()(const Results::Constant& item) const { return item.value; }
+  c10::IValue operator()(const Results::Leaf& item) const { return *from.leaves[item.index]; }
+  c10::IValue operator()(const Results::Number& item) const {
+    return from.registers[item.scalar_register];
   }
 
-  c10::IValue operator()(const Results::NewTensor& piece) const {
+  c10::IValue operator()(const Results::NewTensor& item) const {
     auto tensor = c10::make_intrusive<c10::TensorImpl, c10::UndefinedTensorImpl>(
-        c10::Storage(from.buffers[piece.buffer]), c10::DispatchKeySet(c10::DispatchKey::CPU),
-        piece.dtype);
-    const auto& [sizes, strides, offset] = piece.geometry;
+        c10::Storage(from.buffers[item.buffer]), c10::DispatchKeySet(c10::DispatchKey::CPU),
+        item.dtype);
+    const auto& [sizes, strides, offset] = item.geometry;
     tensor->set_sizes_and_strides(c10::IntArrayRef(sizes), c10::IntArrayRef(strides), offset);
-    if (piece.sibling && !tensor->is_inference())
-      tensor->set_version_counter(earlier[*piece.sibling].unsafeToTensorImpl()->version_counter());
+    if (item.sibling && !tensor->is_inference())
+      tensor->set_version_counter(earlier[*item.sibling].unsafeToTensorImpl()->version_counter());
     return at::Tensor(std::move(tensor));
   }
 
   /// Goes through the dispatcher, so that autograd knows the view from its base.
-  c10::IValue operator()(const Results::View& piece) const {
-    const at::Tensor& base = earlier[piece.base].toTensor();
-    const auto& [sizes, strides, offset] = piece.geometry;
+  c10::IValue operator()(const Results::View& item) const {
+    const at::Tensor& base = earlier[item.base].toTensor();
+    const auto& [sizes, strides, offset] = item.geometry;
     const at::Tensor view = base.as_strided(sizes, strides, base.storage_offset() + offset);
-    return piece.is_detached ? view.detach() : view;
+    return item.is_detached ? view.detach() : view;
   }
 
-  c10::IValue operator()(const Results::List& piece) const {
-    return list_of(piece.element_type, gather(piece.elements));
+  c10::IValue operator()(const Results::List& item) const {
+    return list_of(item.element_type, gather(item.elements));
   }
-  c10::IValue operator()(const Results::Tuple& piece) const {
-    return tuple_of(piece.named_type, gather(piece.elements));
+  c10::IValue operator()(const Results::Tuple& item) const {
+    return tuple_of(item.named_type, gather(item.elements));
   }
 
-  std::vector<c10::IValue> gather(const std::vector<size_t>& pieces) const {
+  std::vector<c10::IValue> gather(const std::vector<size_t>& items) const {
     std::vector<c10::IValue> values;
-    values.reserve(pieces.size());
-    for (const size_t piece : pieces) values.push_back(earlier[piece]);
+    values.reserve(items.size());
+    for (const size_t item : items) values.push_back(earlier[item]);
     return values;
   }
 };
@@ -51,7 +51,7 @@ struct Assembler {
 
 void Results::assemble(const Ingredients& from, std::vector<c10::IValue>& values) const {
   const Assembler assembler{from, values};
-  for (const Piece& piece : pieces) values.push_back(std::visit(assembler, piece));
+  for (const Item& item : items) values.push_back(std::visit(assembler, item));
   // Last, because the leaves point into these lists.
   for (const Assignment& assignment : assignments) {
     const c10::impl::GenericList list = values[assignment.list].toList();

@@ -11,8 +11,8 @@
 
 namespace braid::runtime {
 
-/// How a plan assembles the group's outputs once its kernels have run: a list of pieces, each made
-/// from the call and from earlier pieces. An object that is reached twice is one piece, so outputs
+/// How a plan assembles the group's outputs once its kernels have run: a list of items, each made
+/// from the call and from earlier items. An object that is reached twice is one item, so outputs
 /// keep their identity as well as their aliasing.
 struct Results {
   struct Constant {
@@ -28,7 +28,7 @@ struct Results {
     size_t buffer;
     ir::Geometry geometry;
     caffe2::TypeMeta dtype;
-    std::optional<size_t> sibling;  ///< an earlier piece on the buffer, whose version it shares
+    std::optional<size_t> sibling;  ///< an earlier item on the buffer, whose version it shares
   };
   struct View {
     size_t base;
@@ -43,9 +43,9 @@ struct Results {
     std::vector<size_t> elements;
     c10::TupleTypePtr named_type;  ///< null for a plain tuple
   };
-  using Piece = std::variant<Constant, Leaf, Number, NewTensor, View, List, Tuple>;
+  using Item = std::variant<Constant, Leaf, Number, NewTensor, View, List, Tuple>;
 
-  /// One of the caller's lists takes on the elements of another piece.
+  /// The group edited a list that the caller passed, which now gets the elements of `contents`.
   struct Assignment {
     size_t list;
     size_t contents;
@@ -57,10 +57,10 @@ struct Results {
     const std::vector<c10::Storage>& buffers;
   };
 
-  /// Appends each piece's value to `values`, which starts empty.
+  /// Appends each item's value to `values`, which starts empty.
   void assemble(const Ingredients& from, std::vector<c10::IValue>& values) const;
 
-  std::vector<Piece> pieces;
+  std::vector<Item> items;
   std::vector<Assignment> assignments;
   std::vector<size_t> outputs;
 };

@@ -3,21 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include <ATen/Context.h>
-#include <ATen/Parallel.h>
-#include <c10/core/DefaultDtype.h>
-#include <c10/core/GradMode.h>
-#include <c10/core/impl/LocalDispatchKeySet.h>
-
-#include "ops/call.h"
-#include "ops/promotion.h"
-#include "runtime/autocast.h"
-
 namespace braid::runtime {
 namespace {
-
-using c10::DispatchKey;
-using ops::require;
 
 enum Tag : int64_t {
   kNone,
@@ -33,59 +20,22 @@ enum Tag : int64_t {
   kOpaque
 };
 
-constexpr c10::DispatchKeySet kPlainKeys({DispatchKey::CPU, DispatchKey::ADInplaceOrView,
-                                          DispatchKey::AutogradCPU, DispatchKey::AutocastCPU});
-
-bool has_plain_keys(const c10::TensorImpl& tensor) {
-  return (tensor.key_set() | kPlainKeys) == kPlainKeys && tensor.key_set().has(DispatchKey::CPU);
-}
-
-/// A tensor whose storage was resized to nothing has none.
-bool has_memory(const c10::TensorImpl& tensor) {
-  return tensor.has_storage() && tensor.storage_initialized();
-}
-
-bool has_tangent(const at::Tensor& tensor) {
-  return tensor.unsafeGetTensorImpl()->autograd_meta() != nullptr && tensor._fw_grad(0).defined();
-}
-
-const char* describe_keys(const at::Tensor& tensor) {
-  if (!tensor.defined()) return "is undefined";
-  if (!tensor.is_cpu()) return "is not on the CPU";
-  if (tensor.is_nested()) return "is nested";
-  if (tensor.is_quantized()) return "is quantized";
-  if (tensor.layout() != c10::kStrided) return "is sparse or has another opaque layout";
-  if (tensor.is_neg() || tensor.is_conj()) return "has a lazy negation or conjugation";
-  return "is a subclass or a wrapper";
-}
-
 }  // namespace
 
-void Signature::read(const Subgraph& subgraph, std::span<const c10::IValue> inputs) {
+void Signature::read(const Subgraph& subgraph, std::span<const c10::IValue> inputs,
+                     std::span<const Subgraph::Weight> unpacked_weights) {
   words_.clear();
   roots_.clear();
   leaves_.clear();
   knows_overlaps_ = false;
-  add_modes();
+  modes_ = Modes::current();
   for (const Subgraph::Root& root : subgraph.roots) {
     const size_t index = roots_.size();
     roots_.push_back(index < inputs.size() ? &inputs[index]
                                            : &roots_[root.owner]->toObjectRef().getSlot(root.slot));
     add(*roots_.back(), root.feeds_read);
   }
-}
-
-void Signature::add_modes() {
-  const c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
-  words_.push_back(static_cast<int64_t>(keys.included_.raw_repr()));
-  words_.push_back(static_cast<int64_t>(keys.excluded_.raw_repr()));
-  if (!keys.excluded_.has(DispatchKey::AutocastCPU))
-    words_.push_back(static_cast<int64_t>(*autocast_dtype()));
-  words_.push_back(int64_t{available_threads()} << 16 |
-                   static_cast<int64_t>(c10::get_default_dtype_as_scalartype()) << 3 |
-                   int64_t{at::globalContext().userEnabledMkldnn()} << 2 |
-                   int64_t{c10::InferenceMode::is_enabled()} << 1 |
-                   int64_t{c10::GradMode::is_enabled()});
+  for (const auto& [tensor, feeds_read] : unpacked_weights) add(tensor, feeds_read);
 }
 
 void Signature::add(const c10::IValue& value, bool feeds_read) {
@@ -127,10 +77,8 @@ void Signature::add_tensor(const at::Tensor& tensor, bool feeds_read) {
 
   const c10::IntArrayRef sizes = impl.sizes();
   const c10::IntArrayRef strides = impl.strides();
-  const bool has_autograd = impl.autograd_meta() != nullptr;
   words_.push_back(std::ssize(sizes) << 16 | static_cast<int64_t>(tensor.scalar_type()) << 4 |
-                   int64_t{has_autograd && impl.requires_grad()} << 3 |
-                   int64_t{has_autograd && has_tangent(tensor)} << 2 |
+                   int64_t{requires_grad(impl)} << 3 | int64_t{has_tangent(tensor)} << 2 |
                    int64_t{impl.is_wrapped_number()} << 1 | int64_t{has_memory(impl)});
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
     words_.push_back(sizes[axis]);
@@ -170,40 +118,6 @@ const std::vector<Overlap>& Signature::overlaps() {
   }
   std::ranges::sort(overlaps_, {}, &Overlap::leaf);
   return overlaps_;
-}
-
-int available_threads() { return at::in_parallel_region() ? 1 : at::get_num_threads(); }
-
-void require_plain_modes() {
-  const c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
-  require(!keys.included_.has(DispatchKey::Tracer), "torch.jit.trace is recording");
-  require(!keys.included_.has(DispatchKey::Python), "a dispatch mode is active");
-  require((keys.included_ - c10::default_included_set).highestFunctionalityKey() ==
-              DispatchKey::Undefined,
-          "a function transform is active");
-}
-
-void require_plain(const at::Tensor& tensor) {
-  if (!has_plain_keys(*tensor.unsafeGetTensorImpl()))
-    unsupported("a tensor {}", describe_keys(tensor));
-  dtype_of(tensor.scalar_type());
-  require(has_memory(*tensor.unsafeGetTensorImpl()), "a tensor has no memory");
-  require(!has_tangent(tensor), "a tensor has a forward-mode gradient");
-}
-
-ir::DType dtype_of(c10::ScalarType type) {
-  const auto dtype = ops::dtype_from_code(static_cast<int64_t>(type));
-  require(dtype.has_value(), "dtype {} is not compiled", c10::toString(type));
-  return *dtype;
-}
-
-int64_t span_of(const at::Tensor& tensor) {
-  if (tensor.numel() == 0) return 0;
-  const c10::IntArrayRef sizes = tensor.sizes();
-  const c10::IntArrayRef strides = tensor.strides();
-  int64_t span = 1;
-  for (size_t axis = 0; axis < sizes.size(); ++axis) span += (sizes[axis] - 1) * strides[axis];
-  return span;
 }
 
 }  // namespace braid::runtime

@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
-#include "ir/dtype.h"
-#include "ir/geometry.h"
+#include "runtime/modes.h"
 #include "runtime/subgraph.h"
+#include "runtime/tensors.h"
 
 namespace braid::runtime {
 
@@ -19,17 +19,21 @@ struct Overlap {
   bool operator==(const Overlap&) const = default;
 };
 
-/// A call's arguments, flattened, and the words that stand for all that a plan may assume of them
-/// and of the thread's modes. Integers and floats give only their type: see ScalarProgram.
-/// One object serves call after call, so that reading a call allocates nothing.
+/// A call as a plan's guards see it. Its leaves are the arguments, flattened. Its words encode
+/// their types, the lengths of lists, and each tensor's metadata. The value of an integer or a
+/// float is not among them: see ScalarProgram. One object serves call after call, so that reading a
+/// call allocates nothing.
 class Signature {
  public:
   /// The arguments must stay where they are for as long as the leaves are used.
-  void read(const Subgraph& subgraph, std::span<const c10::IValue> inputs);
+  void read(const Subgraph& subgraph, std::span<const c10::IValue> inputs,
+            std::span<const Subgraph::Weight> unpacked_weights);
 
+  const Modes& modes() const { return modes_; }
   const std::vector<int64_t>& words() const { return words_; }
 
-  /// Each root, followed by its elements if it is a list or a tuple, recursively.
+  /// Each root, followed by its elements if it is a list or a tuple, recursively. The unpacked
+  /// weights come last.
   const std::vector<const c10::IValue*>& leaves() const { return leaves_; }
 
   /// Matters only to a plan that writes to its inputs, so it is found on demand.
@@ -42,11 +46,11 @@ class Signature {
     size_t leaf;
   };
 
-  void add_modes();
   void add(const c10::IValue& value, bool feeds_read);
   void add_tensor(const at::Tensor& tensor, bool feeds_read);
   void add_elements(c10::ArrayRef<c10::IValue> elements);
 
+  Modes modes_{};
   std::vector<int64_t> words_;
   std::vector<const c10::IValue*> roots_;
   std::vector<const c10::IValue*> leaves_;
@@ -54,19 +58,5 @@ class Signature {
   std::vector<Overlap> overlaps_;
   bool knows_overlaps_ = false;
 };
-
-/// How many threads a call made now may use.
-int available_threads();
-
-/// Throws Unsupported if the thread is in a mode in which ops do more than compute.
-void require_plain_modes();
-
-/// Throws Unsupported for a tensor that kernels cannot stand in for.
-void require_plain(const at::Tensor& tensor);
-
-ir::DType dtype_of(c10::ScalarType type);
-
-/// How many elements lie between a tensor's first and its last, both included.
-int64_t span_of(const at::Tensor& tensor);
 
 }  // namespace braid::runtime

@@ -3,6 +3,8 @@
 #include <map>
 #include <unordered_set>
 
+#include <torch/csrc/jit/ir/constants.h>
+
 #include "runtime/nodes.h"
 
 namespace braid::runtime {
@@ -11,10 +13,11 @@ namespace {
 using torch::jit::Block;
 using torch::jit::Value;
 
-void collect_nodes(const Block* block, std::vector<const Node*>& nodes) {
+void collect_nodes(const Block* block, std::vector<const Node*>& nodes,
+                   std::vector<const Node*>& constants) {
   for (const Node* node : block->nodes()) {
-    if (node->kind() != c10::prim::Constant) nodes.push_back(node);
-    for (const Block* inner : node->blocks()) collect_nodes(inner, nodes);
+    (node->kind() == c10::prim::Constant ? constants : nodes).push_back(node);
+    for (const Block* inner : node->blocks()) collect_nodes(inner, nodes, constants);
   }
 }
 
@@ -32,8 +35,10 @@ void add_attribute_roots(Subgraph& subgraph, const std::vector<const Node*>& nod
   }
 }
 
-/// Walks back from the reads through tensors. A size, being a number, ends the walk.
-void mark_roots_that_feed_reads(Subgraph& subgraph, const std::vector<const Node*>& nodes) {
+/// The tensors from which the graph computes one whose element it reads. The walk back ends at a
+/// size, since that needs no tensor's data.
+std::unordered_set<const Value*> find_tensors_that_feed_reads(
+    const Subgraph& subgraph, const std::vector<const Node*>& nodes) {
   std::vector<const Value*> pending;
   for (const Node* node : nodes)
     if (is_read(node)) pending.push_back(node->input(0));
@@ -43,16 +48,32 @@ void mark_roots_that_feed_reads(Subgraph& subgraph, const std::vector<const Node
     const Value* value = pending.back();
     pending.pop_back();
     if (!value->type()->cast<c10::TensorType>() || !seen.insert(value).second) continue;
-    if (const auto root = subgraph.root_of.find(value); root != subgraph.root_of.end()) {
-      subgraph.roots[root->second].feeds_read = true;
-      continue;
-    }
+    if (subgraph.root_of.contains(value)) continue;
     const Node* maker = value->node();
     if (maker->kind() == c10::prim::Param) maker = maker->owningBlock()->owningNode();
     pending.insert(pending.end(), maker->inputs().begin(), maker->inputs().end());
     for (const Block* block : maker->blocks())
       pending.insert(pending.end(), block->outputs().begin(), block->outputs().end());
   }
+  return seen;
+}
+
+std::vector<Subgraph::Weight> find_weights(const std::vector<const Node*>& constants,
+                                           const std::unordered_set<const Value*>& feed_reads) {
+  std::vector<Subgraph::Weight> weights;
+  std::unordered_map<const c10::TensorImpl*, size_t> places;
+  for (const Node* node : constants) {
+    const std::optional<c10::IValue> constant = torch::jit::toIValue(node->output());
+    if (!constant || !(constant->isTensor() || constant->isList() || constant->isTuple())) continue;
+    constant->visit([&](const c10::IValue& part) {
+      if (!part.isTensor()) return part.isObject();  // No plan looks inside an object.
+      const auto [place, is_new] = places.try_emplace(part.unsafeToTensorImpl(), weights.size());
+      if (is_new) weights.push_back({part});
+      weights[place->second].feeds_read |= feed_reads.contains(node->output());
+      return true;
+    });
+  }
+  return weights;
 }
 
 /// "add" for aten::add_, "convolution" for aten::_convolution.
@@ -69,10 +90,13 @@ Subgraph::Subgraph(std::shared_ptr<torch::jit::Graph> source)
   for (const Value* input : graph->inputs()) root_of.emplace(input, input->offset());
 
   std::vector<const Node*> nodes;
-  collect_nodes(graph->block(), nodes);
+  std::vector<const Node*> constants;
+  collect_nodes(graph->block(), nodes, constants);
   op_count = std::ssize(nodes);
   add_attribute_roots(*this, nodes);
-  mark_roots_that_feed_reads(*this, nodes);
+  const std::unordered_set<const Value*> feed_reads = find_tensors_that_feed_reads(*this, nodes);
+  for (const auto& [value, root] : root_of) roots[root].feeds_read |= feed_reads.contains(value);
+  weights = find_weights(constants, feed_reads);
   for (const Node* node : nodes) {
     if (overload_of(node) == nullptr) continue;
     origin_of.emplace(node, origins.size());

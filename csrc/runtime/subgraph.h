@@ -17,13 +17,21 @@ struct Subgraph {
   struct Root {
     size_t owner = 0;
     size_t slot = 0;
-    bool feeds_read = false;  ///< a 0-dim tensor here may be turned into a number
+    bool feeds_read =
+        false;  ///< the graph may read its element, as `int(x)` does, so plans fix that
+  };
+
+  /// A tensor that the graph holds as a constant, or inside one.
+  struct Weight {
+    c10::IValue tensor;
+    bool feeds_read = false;
   };
 
   std::shared_ptr<torch::jit::Graph> graph;
   size_t input_count;
   std::vector<Root> roots;  ///< the inputs come first
   std::unordered_map<const torch::jit::Value*, size_t> root_of;
+  std::vector<Weight> weights;  ///< each once
 
   /// The nodes that are lowered. A node's place here is its origin number in the IR.
   std::vector<const torch::jit::Node*> origins;

@@ -142,3 +142,22 @@ def test_a_tensor_without_memory_is_never_read():
     x = torch.randn(1000)
     x.untyped_storage().resize_(0)
     assert "no memory" in reason_for(blend, x, x)
+
+
+@pytest.mark.parametrize("counts_first", [False, True])
+def test_a_rejected_call_makes_only_the_writes_that_eager_makes(counts_first):
+    def step(table, rows, count, counts_first: bool):
+        if counts_first:
+            count.add_(1)
+        found = table[rows] * 2
+        count.add_(10)
+        return found
+
+    program, table = fused(step, mode="script"), torch.randn(5, 3)
+    ours, eagers = torch.zeros(()), torch.zeros(())
+    for function, count in ((program, ours), (step, eagers)):
+        function(table, torch.tensor([1, 4]), count, counts_first)
+        with pytest.raises((IndexError, RuntimeError), match="index 7 is out of bounds"):
+            function(table, torch.tensor([1, 7]), count, counts_first)
+    assert (ours.item(), ours._version) == (eagers.item(), eagers._version)
+    assert torch_braid.stats()["kernel_launches"] > 0

@@ -60,6 +60,42 @@ def test_preloading_fuses_an_ordinary_model_and_can_log_its_graph(tmp_path):
     assert "graph after fusion" in output.stderr and "braid::FusionGroup" in output.stderr
 
 
+# What a system that forbids generated code does to mprotect.
+NO_NEW_CODE = """
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int mprotect(void* address, size_t bytes, int access) {
+  if (access & PROT_EXEC) return errno = EACCES, -1;
+  return syscall(SYS_mprotect, address, bytes, access);
+}
+"""
+
+TWO_FUNCTIONS = """
+import torch, torch_braid, warnings
+with warnings.catch_warnings(record=True) as said:
+    warnings.simplefilter("always")
+    for function in (lambda x: x.sin() + 1, lambda x: x.softmax(0)):
+        for x in (torch.randn(5), torch.randn(7, 3)):
+            torch.testing.assert_close(torch_braid.compile(function, x)(x), function(x))
+print(sum("cannot run its kernels" in str(warning.message) for warning in said))
+print(torch_braid.stats()["kernel_launches"])
+"""
+
+
+def test_a_process_that_may_not_run_kernels_says_so_once(tmp_path):
+    source, library = tmp_path / "no_new_code.c", tmp_path / "no_new_code.so"
+    source.write_text(NO_NEW_CODE)
+    run("cc", "-shared", "-fPIC", source, "-o", library)
+    preloaded = f"{os.environ.get('LD_PRELOAD', '')} {library}"
+    assert run(sys.executable, "-c", TWO_FUNCTIONS, LD_PRELOAD=preloaded).stdout.split() == [
+        "1",
+        "0",
+    ]
+
+
 def test_the_library_exports_only_its_own_symbols():
     listing = run("nm", "--dynamic", "--defined-only", "--demangle", torch_braid.library_path)
     names = [line.split(maxsplit=2)[2] for line in listing.stdout.splitlines()]

@@ -136,6 +136,21 @@ def test_the_same_call_gives_the_same_bits():
         assert all(map(torch.equal, program(x, y), first))
 
 
+def test_work_on_weights_follows_the_setting_for_denormals():
+    tiny, x = torch.full((64,), 1e-30), torch.full((64,), 1e30)
+
+    def f(x):
+        return x * (tiny * 1e-10)
+
+    program = fused(f, x, strict=True)
+    try:
+        for flushes in (False, True, False):
+            torch.set_flush_denormal(flushes)
+            assert torch.equal(program(x), f(x))
+    finally:
+        torch.set_flush_denormal(False)
+
+
 def test_an_unfrozen_parameter_is_read_afresh():
     model, x = nn.Sequential(nn.Linear(20, 30), nn.LayerNorm(30)), torch.randn(4, 20)
     program = fused(model, x)

@@ -108,7 +108,7 @@ c10::IValue known_operand(const Evaluated& input, const StandIns& stand_ins) {
 }
 
 void note_list_write(const c10::IValue& list, StandIns& stand_ins) {
-  StandIns::Import* import = stand_ins.import_behind(list);
+  StandIns::ImportedObject* import = stand_ins.import_behind(list);
   if (import == nullptr) return;
   require(import->original.leaf.has_value(), "it writes to a constant of the graph");
   import->is_written = true;
@@ -117,7 +117,7 @@ void note_list_write(const c10::IValue& list, StandIns& stand_ins) {
 }  // namespace
 
 std::vector<Evaluated> evaluate_on_host(const Node* node, std::span<const Evaluated> inputs,
-                                        StandIns& stand_ins, Variables& variables) {
+                                        StandIns& stand_ins, ScalarVariables& variables) {
   if (is_structural(node->kind())) return evaluate_structural(node, inputs, stand_ins);
   if (is_read(node)) return {{run_operator(node, {known_operand(inputs[0], stand_ins)})[0]}};
   require(is_host_op(node), "it has no lowering");

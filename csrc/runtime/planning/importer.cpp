@@ -2,8 +2,6 @@
 
 #include <map>
 
-#include <c10/core/GradMode.h>
-
 #include "ops/call.h"
 
 namespace braid::runtime {
@@ -12,24 +10,15 @@ namespace {
 using ops::require;
 using ops::Storage;
 
-void require_usable(const at::Tensor& tensor) {
-  require_plain(tensor);
-  require(!tensor.requires_grad() || !c10::GradMode::is_enabled(), "a tensor requires a gradient");
-}
-
 }  // namespace
 
-Importer::Importer(const Signature& signature, Plan& plan, ir::Graph& graph, StandIns& stand_ins,
-                   Variables& variables)
-    : leaves_(signature.leaves()),
-      plan_(plan),
-      graph_(graph),
-      stand_ins_(stand_ins),
-      variables_(variables) {}
+Importer::Importer(const Signature& signature, UnfinishedPlan& plan, StandIns& stand_ins,
+                   ScalarVariables& variables)
+    : leaves_(signature.leaves()), plan_(plan), stand_ins_(stand_ins), variables_(variables) {}
 
 void Importer::place_overlapping_leaves() {
   std::map<size_t, int64_t> lengths;
-  for (const auto& [leaf, anchor, bytes] : *plan_.overlaps) {
+  for (const auto& [leaf, anchor, bytes] : *plan_.guards.overlaps) {
     require(leaves_[leaf]->isTensor() && leaves_[anchor]->isTensor(), "one list is passed twice");
     const at::Tensor& tensor = leaves_[leaf]->toTensor();
     const at::Tensor& first = leaves_[anchor]->toTensor();
@@ -41,13 +30,23 @@ void Importer::place_overlapping_leaves() {
   }
   for (const auto& [anchor, length] : lengths)
     placements_[anchor].storage = input_storage(anchor, length);
-  for (const Overlap& overlap : *plan_.overlaps)
+  for (const Overlap& overlap : *plan_.guards.overlaps)
     placements_[overlap.leaf].storage = placements_[overlap.anchor].storage;
 }
 
 Evaluated Importer::next_root(bool feeds_read) {
-  if (next_leaf_ == 0 && plan_.overlaps) place_overlapping_leaves();
+  if (next_leaf_ == 0 && plan_.guards.overlaps) place_overlapping_leaves();
   return next_leaf(feeds_read);
+}
+
+void Importer::next_unpacked_weight(const Subgraph::Weight& weight) {
+  unpacked_weights_[weight.tensor.unsafeToTensorImpl()] = next_root(weight.feeds_read);
+}
+
+void Importer::require_usable(const at::Tensor& tensor) const {
+  require_plain(tensor);
+  require(!tensor.requires_grad() || !plan_.guards.modes.is_grad_enabled,
+          "a tensor requires a gradient");
 }
 
 Evaluated Importer::next_leaf(bool feeds_read) {
@@ -75,11 +74,14 @@ Evaluated Importer::constant(const c10::IValue& value) {
 
   const at::Tensor& real = value.toTensor();
   if (!real.defined()) return {};  // Old traces spell an absent optional tensor this way.
+  const auto unpacked = unpacked_weights_.find(real.unsafeGetTensorImpl());
+  if (unpacked != unpacked_weights_.end()) return unpacked->second;
   require_usable(real);
+  require(fits_its_storage(real), "a tensor has no memory");
   const ir::DType type = dtype_of(real.scalar_type());
-  const ir::Value contents = real.numel() == 1
-                                 ? ir::full(graph_, item_of(real), type)
-                                 : ir::weight(graph_, real.const_data_ptr(), type, span_of(real));
+  const ir::Value contents =
+      real.numel() == 1 ? ir::full(plan_.graph, item_of(real), type)
+                        : ir::weight(plan_.graph, real.const_data_ptr(), type, span_of(real));
   return tensor({value}, {std::make_shared<Storage>(Storage::Kind::Constant, contents)},
                 std::nullopt);
 }
@@ -87,7 +89,7 @@ Evaluated Importer::constant(const c10::IValue& value) {
 Evaluated Importer::container(StandIns::Original original,
                               const std::function<Evaluated(const c10::IValue&)>& import_element) {
   std::vector<c10::IValue> elements;
-  std::vector<Variable*> variables;
+  std::vector<ScalarVariable*> variables;
   for (const c10::IValue& element : elements_of(original.value)) {
     Evaluated evaluated = import_element(element);
     elements.push_back(std::move(evaluated.value));
@@ -96,14 +98,15 @@ Evaluated Importer::container(StandIns::Original original,
   c10::IValue copy = original.value.isList()
                          ? list_of(original.value.toList().elementType(), std::move(elements))
                          : tuple_of(nullptr, std::move(elements));
-  return {stand_ins_.add_import({std::move(original), std::move(copy), std::move(variables)})};
+  return {
+      stand_ins_.add_imported_object({std::move(original), std::move(copy), std::move(variables)})};
 }
 
 Evaluated Importer::other(StandIns::Original original) {
   const c10::IValue& value = original.value;
   if (value.isNone() || value.isBool() || value.isString() || value.isDevice()) return {value};
   c10::IValue capsule = c10::IValue::make_capsule(c10::make_intrusive<torch::CustomClassHolder>());
-  return {stand_ins_.add_import({std::move(original), std::move(capsule)})};
+  return {stand_ins_.add_imported_object({std::move(original), std::move(capsule)})};
 }
 
 Evaluated Importer::tensor(StandIns::Original original, Placement placement,
@@ -111,15 +114,16 @@ Evaluated Importer::tensor(StandIns::Original original, Placement placement,
   const at::Tensor real = original.value.toTensor();
   const ir::Geometry geometry{real.sizes().vec(), real.strides().vec(), placement.offset};
   const ops::Tensor evaluated(std::move(placement.storage), geometry,
-                              std::ssize(stand_ins_.sources()));
+                              std::ssize(stand_ins_.imported_tensors()));
   if (real.unsafeGetTensorImpl()->is_wrapped_number()) evaluated.mark_as_wrapped_number();
-  return {stand_ins_.add_source({std::move(original), evaluated, geometry, number})};
+  return {stand_ins_.add_imported_tensor({std::move(original), evaluated, geometry, number})};
 }
 
 std::shared_ptr<Storage> Importer::input_storage(size_t leaf, int64_t length) {
   const ir::DType type = dtype_of(leaves_[leaf]->toTensor().scalar_type());
-  const ir::Value contents = ir::input(graph_, std::ssize(plan_.slots), type, length);
-  plan_.slots.push_back({Plan::Slot::Kind::Leaf, leaf});
+  const ir::Value contents =
+      ir::input(plan_.graph, std::ssize(plan_.computation.slots), type, length);
+  plan_.computation.slots.push_back({Computation::Slot::Kind::Leaf, leaf});
   return std::make_shared<Storage>(Storage::Kind::Input, contents);
 }
 

@@ -12,11 +12,14 @@ namespace braid::runtime {
 class Importer {
  public:
   /// If the plan has overlaps, the tensors that share memory share one storage.
-  Importer(const Signature& signature, Plan& plan, ir::Graph& graph, StandIns& stand_ins,
-           Variables& variables);
+  Importer(const Signature& signature, UnfinishedPlan& plan, StandIns& stand_ins,
+           ScalarVariables& variables);
 
   /// Must be called for each root in order.
   Evaluated next_root(bool feeds_read);
+
+  /// Must be called for each unpacked weight in order, after the roots.
+  void next_unpacked_weight(const Subgraph::Weight& weight);
 
   Evaluated constant(const c10::IValue& value);
 
@@ -26,6 +29,7 @@ class Importer {
     int64_t offset = 0;
   };
 
+  void require_usable(const at::Tensor& tensor) const;
   Evaluated next_leaf(bool feeds_read);
   Evaluated container(StandIns::Original original,
                       const std::function<Evaluated(const c10::IValue&)>& import_element);
@@ -36,12 +40,12 @@ class Importer {
   void place_overlapping_leaves();
 
   const std::vector<const c10::IValue*>& leaves_;
-  Plan& plan_;
-  ir::Graph& graph_;
+  UnfinishedPlan& plan_;
   StandIns& stand_ins_;
-  Variables& variables_;
+  ScalarVariables& variables_;
   size_t next_leaf_ = 0;
   std::unordered_map<size_t, Placement> placements_;
+  std::unordered_map<const c10::TensorImpl*, Evaluated> unpacked_weights_;
 };
 
 }  // namespace braid::runtime

@@ -1,30 +1,49 @@
 #include "runtime/planning/make_plan.h"
 
+#include "codegen/jit.h"
 #include "runtime/planning/planner.h"
 #include "support/error.h"
 
 namespace braid::runtime {
+namespace {
 
-std::unique_ptr<Plan> make_plan(const Subgraph& subgraph, Signature& signature,
-                                const CompileOptions& options, engine::ConstantPool& constants) {
-  // Whether inputs share memory matters only if they are written to, which a first walk finds out.
-  std::optional<ir::Graph> graph(std::in_place);
-  std::unique_ptr<Plan> plan = plan_call(subgraph, signature, options, std::nullopt, *graph);
-  if (!plan->refusal && (plan->writes_inputs || !plan->results.assignments.empty())) {
-    plan->overlaps = signature.overlaps();
-    if (!plan->overlaps->empty())
-      plan = plan_call(subgraph, signature, options, plan->overlaps, graph.emplace());
-  }
-  if (plan->refusal || (graph->outputs().empty() && graph->effects().empty())) return plan;
+bool writes_arguments(const Computation& computation) {
+  return !computation.written_leaves.empty() || !computation.results.assignments.empty();
+}
 
+void compile(UnfinishedPlan& plan, const Subgraph& subgraph, const CompileOptions& options,
+             const Weights& weights) {
+  if (plan.graph.outputs().empty() && plan.graph.effects().empty()) return;
+  const engine::Settings settings{.threads = plan.guards.modes.available_threads(),
+                                  .options = options};
   try {
-    const engine::Settings settings{.threads = available_threads(), .options = options};
-    plan->executable =
-        std::make_unique<engine::Executable>(*graph, subgraph.origin_names, settings, constants);
+    plan.computation.executable = std::make_unique<engine::Executable>(
+        plan.graph, subgraph.origin_names, settings, weights.constants());
+  } catch (const codegen::CodeForbidden& refusal) {
+    TORCH_WARN_ONCE("Braid cannot run its kernels in this process, and runs PyTorch's own ops: ",
+                    refusal.what());
+    plan.refusal = {refusal.what()};
   } catch (const Unsupported& refusal) {
-    plan->refusal = {refusal.what()};
+    plan.refusal = {refusal.what()};
   }
-  return plan;
+}
+
+}  // namespace
+
+Plan make_plan(const Subgraph& subgraph, Signature& signature, const CompileOptions& options,
+               const Weights& weights) {
+  // Whether inputs share memory matters only if they are written to, which a first walk finds out.
+  std::optional<UnfinishedPlan> plan(std::in_place);
+  walk_subgraph(subgraph, signature, options, weights, *plan);
+  if (!plan->refusal && writes_arguments(plan->computation)) {
+    const std::vector<Overlap>& overlaps = signature.overlaps();
+    if (!overlaps.empty()) plan.emplace();
+    plan->guards.overlaps = overlaps;
+    if (!overlaps.empty()) walk_subgraph(subgraph, signature, options, weights, *plan);
+  }
+  if (!plan->refusal) compile(*plan, subgraph, options, weights);
+  if (plan->refusal) return {std::move(plan->guards), *std::move(plan->refusal)};
+  return {std::move(plan->guards), std::move(plan->computation)};
 }
 
 }  // namespace braid::runtime

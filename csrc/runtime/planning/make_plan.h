@@ -1,16 +1,14 @@
 #pragma once
 
-#include <memory>
-
-#include "engine/constant_pool.h"
-#include "runtime/group.h"
 #include "runtime/plan.h"
+#include "runtime/weights.h"
+#include "support/compile_options.h"
 
 namespace braid::runtime {
 
-/// Interprets the subgraph on a call's arguments, lowering its tensor ops and evaluating all else,
-/// and compiles the result. What cannot be compiled gives a plan with a refusal.
-std::unique_ptr<Plan> make_plan(const Subgraph& subgraph, Signature& signature,
-                                const CompileOptions& options, engine::ConstantPool& constants);
+/// Lowers the subgraph for a call's arguments, and compiles the result. What cannot be compiled
+/// gives a plan with a refusal.
+Plan make_plan(const Subgraph& subgraph, Signature& signature, const CompileOptions& options,
+               const Weights& weights);
 
 }  // namespace braid::runtime

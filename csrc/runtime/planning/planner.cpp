@@ -1,12 +1,9 @@
 #include "runtime/planning/planner.h"
 
-#include <c10/core/DefaultDtype.h>
-#include <c10/core/GradMode.h>
 #include <torch/csrc/jit/ir/constants.h>
 
 #include "runtime/autocast.h"
 #include "runtime/nodes.h"
-#include "runtime/onednn.h"
 #include "runtime/planning/exporter.h"
 #include "runtime/planning/host_ops.h"
 #include "runtime/planning/importer.h"
@@ -19,8 +16,7 @@ using torch::jit::Block;
 using Values = c10::ArrayRef<const torch::jit::Value*>;
 namespace prim = c10::prim;
 
-/// Unrolling makes a plan as long as the loop, so past this many nodes interpreting is the better
-/// deal.
+/// Unrolling makes a plan as long as the loop, and this many nodes take seconds to plan.
 constexpr int64_t kMostUnrolledNodes = 200'000;
 
 c10::Warning warning_from(const Node* node, const std::string& message) {
@@ -42,26 +38,23 @@ bool bumps_version(const Node* node, const ops::Call& call, int index) {
 
 class Planner {
  public:
-  Planner(const Subgraph& subgraph, const Signature& signature, const CompileOptions& options,
-          Plan& plan, ir::Graph& graph)
+  Planner(const Subgraph& subgraph, const Signature& signature, UnfinishedPlan& plan)
       : subgraph_(subgraph),
-        options_(options),
         plan_(plan),
-        graph_(graph),
-        stand_ins_(plan),
-        variables_(plan, graph),
-        importer_(signature, plan, graph, stand_ins_, variables_) {}
+        stand_ins_(plan.guards),
+        variables_(plan),
+        importer_(signature, plan, stand_ins_, variables_) {}
 
-  void walk() {
-    require_plain_modes();
-    modes_ = {dtype_of(c10::get_default_dtype_as_scalartype()), c10::GradMode::is_enabled(),
-              options_.rounding, current_onednn()};
+  void walk(const CompileOptions& options, const Weights& weights) {
+    modes_ = plan_.guards.modes.for_lowering(options.rounding);
     for (const Subgraph::Root& root : subgraph_.roots)
       roots_.push_back(importer_.next_root(root.feeds_read));
+    for (const Subgraph::Weight& weight : weights.unpacked())
+      importer_.next_unpacked_weight(weight);
     const std::vector<Evaluated> outputs =
         run(subgraph_.graph->block(), std::span(roots_).first(subgraph_.input_count));
     current_ = nullptr;
-    export_results(outputs, stand_ins_, plan_, graph_);
+    export_results(outputs, stand_ins_, plan_);
   }
 
   /// The node being evaluated, which is to blame if the walk throws.
@@ -90,7 +83,7 @@ class Planner {
       case prim::Loop: return unroll(node, inputs);
       case prim::ConstantChunk: return chunk(node, inputs[0]);
       case c10::aten::warn:
-        plan_.warnings.push_back(warning_from(node, inputs[0].value.toStringRef()));
+        plan_.computation.warnings.push_back(warning_from(node, inputs[0].value.toStringRef()));
         return {};
       default:
         if (const auto origin = subgraph_.origin_of.find(node); origin != subgraph_.origin_of.end())
@@ -118,7 +111,7 @@ class Planner {
   }
 
   std::vector<Evaluated> chunk(const Node* node, const Evaluated& input) {
-    const ops::Argument chunks = ops::run({graph_, modes_}, "aten::chunk",
+    const ops::Argument chunks = ops::run({plan_.graph, modes_}, "aten::chunk",
                                           {{"self", stand_ins_.to_argument(input)},
                                            {"chunks", node->i(c10::attr::chunks)},
                                            {"dim", node->i(c10::attr::dim)}});
@@ -132,14 +125,14 @@ class Planner {
   std::vector<Evaluated> lower(const Node* node, int32_t origin,
                                const std::vector<Evaluated>& inputs) {
     const c10::FunctionSchema& schema = node->schema();
-    ops::Call call{graph_, modes_};
+    ops::Call call{plan_.graph, modes_};
     for (const c10::Argument& parameter : schema.arguments())
       call.names.push_back(parameter.name());
     for (const Evaluated& input : inputs) call.arguments.push_back(stand_ins_.to_argument(input));
 
     std::optional<torch::jit::Stack> known = known_operands(inputs);
-    graph_.set_origins({origin});
-    apply_autocast(node, call);
+    plan_.graph.set_origins({origin});
+    apply_autocast(plan_.guards.modes, node, call);
     const ops::Argument result = overload_of(node)->lower(call);
     for (int index = 0; index < std::ssize(inputs); ++index)
       if (call[index].is_tensor() && bumps_version(node, call, index))
@@ -177,17 +170,18 @@ class Planner {
   void fold(const Node* node, torch::jit::Stack operands, const ops::Tensor& result) {
     if (ir::is_half(result.dtype()) || (result.source() >= 0 && !writes_first_argument(node)))
       return;
-    result.write(ir::full(graph_, item_of(run_operator(node, std::move(operands))[0].toTensor()),
+    result.write(ir::full(plan_.graph,
+                          item_of(run_operator(node, std::move(operands))[0].toTensor()),
                           result.dtype()));
   }
 
   void note_write(const ops::Tensor& tensor) {
     if (tensor.source() < 0) return;
-    const StandIns::Original& original = stand_ins_.sources()[tensor.source()].original;
+    const StandIns::Original& original = stand_ins_.imported_tensors()[tensor.source()].original;
     if (!original.leaf) return;
-    require(c10::InferenceMode::is_enabled() || !original.value.toTensor().is_inference(),
+    require(plan_.guards.modes.is_inference_mode || !original.value.toTensor().is_inference(),
             "it writes to an inference tensor outside inference mode");
-    plan_.bumped_leaves.push_back(*original.leaf);
+    plan_.computation.bumped_leaves.push_back(*original.leaf);
   }
 
   void bind(Values values, std::span<const Evaluated> results) {
@@ -213,11 +207,9 @@ class Planner {
   }
 
   const Subgraph& subgraph_;
-  const CompileOptions& options_;
-  Plan& plan_;
-  ir::Graph& graph_;
+  UnfinishedPlan& plan_;
   StandIns stand_ins_;
-  Variables variables_;
+  ScalarVariables variables_;
   Importer importer_;
   ops::Modes modes_;
   std::vector<Evaluated> roots_;
@@ -229,23 +221,20 @@ class Planner {
 
 }  // namespace
 
-std::unique_ptr<Plan> plan_call(const Subgraph& subgraph, const Signature& signature,
-                                const CompileOptions& options,
-                                std::optional<std::vector<Overlap>> overlaps, ir::Graph& graph) {
-  auto plan = std::make_unique<Plan>();
-  plan->signature = signature.words();
-  plan->overlaps = std::move(overlaps);
-  Planner planner(subgraph, signature, options, *plan, graph);
+void walk_subgraph(const Subgraph& subgraph, const Signature& signature,
+                   const CompileOptions& options, const Weights& weights, UnfinishedPlan& plan) {
+  plan.guards.modes = signature.modes();
+  plan.guards.signature = signature.words();
+  Planner planner(subgraph, signature, plan);
   try {
-    planner.walk();
+    planner.walk(options, weights);
   } catch (const Unsupported& refusal) {
     const Node* node = planner.current();
-    plan->refusal = {node != nullptr
-                         ? fmt::format("{}: {}", node->kind().toUnqualString(), refusal.what())
-                         : refusal.what(),
-                     node};
+    plan.refusal = {node != nullptr
+                        ? fmt::format("{}: {}", node->kind().toUnqualString(), refusal.what())
+                        : refusal.what(),
+                    node};
   }
-  return plan;
 }
 
 }  // namespace braid::runtime

@@ -1,20 +1,15 @@
 #pragma once
 
-#include <memory>
-#include <optional>
-#include <vector>
-
-#include "ir/graph.h"
-#include "runtime/group.h"
-#include "runtime/plan.h"
+#include "runtime/planning/unfinished_plan.h"
+#include "runtime/weights.h"
+#include "support/compile_options.h"
 
 namespace braid::runtime {
 
-/// Walks the subgraph with a call's arguments, lowering its tensor ops into `graph` and evaluating
-/// all else. The plan lacks only its executable. What cannot be lowered gives a plan with a
-/// refusal.
-std::unique_ptr<Plan> plan_call(const Subgraph& subgraph, const Signature& signature,
-                                const CompileOptions& options,
-                                std::optional<std::vector<Overlap>> overlaps, ir::Graph& graph);
+/// Walks the subgraph with a call's arguments, lowering its tensor ops and evaluating all else. The
+/// plan starts with only its overlaps, if they are known to matter. It ends with a refusal if
+/// something cannot be lowered.
+void walk_subgraph(const Subgraph& subgraph, const Signature& signature,
+                   const CompileOptions& options, const Weights& weights, UnfinishedPlan& plan);
 
 }  // namespace braid::runtime

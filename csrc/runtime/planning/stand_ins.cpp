@@ -2,17 +2,16 @@
 
 #include <ATen/ops/scalar_tensor.h>
 
-#include "ops/promotion.h"
 #include "runtime/nodes.h"
 
 namespace braid::runtime {
 
-c10::IValue StandIns::add_source(Source source) {
-  return stand_in_for(sources_.emplace_back(std::move(source)).tensor);
+c10::IValue StandIns::add_imported_tensor(ImportedTensor source) {
+  return stand_in_for(imported_tensors_.emplace_back(std::move(source)).tensor);
 }
 
-c10::IValue StandIns::add_import(Import import) {
-  Import& added = imports_.emplace_back(std::move(import));
+c10::IValue StandIns::add_imported_object(ImportedObject import) {
+  ImportedObject& added = imported_objects_.emplace_back(std::move(import));
   import_by_address_.emplace(added.stand_in.internalToPointer(), &added);
   return added.stand_in;
 }
@@ -26,7 +25,7 @@ c10::IValue StandIns::stand_in_for(const ops::Tensor& tensor) {
     tensor_by_stand_in_.emplace(stand_in.unsafeGetTensorImpl(), tensor);
     // Even without grad mode, a view of a parameter says that it requires a gradient.
     if (tensor.source() >= 0 && !tensor.is_detached() &&
-        sources_[tensor.source()].original.value.toTensor().requires_grad())
+        imported_tensors_[tensor.source()].original.value.toTensor().requires_grad())
       stand_in.set_requires_grad(true);
   }
   stand_in.unsafeGetTensorImpl()->set_sizes_and_strides(c10::IntArrayRef(tensor.sizes()),
@@ -40,14 +39,14 @@ const ops::Tensor& StandIns::tensor_behind(const c10::IValue& stand_in) const {
   return found->second;
 }
 
-StandIns::Import* StandIns::import_behind(const c10::IValue& stand_in) {
+StandIns::ImportedObject* StandIns::import_behind(const c10::IValue& stand_in) {
   if (!is_container(stand_in) && !stand_in.isCapsule()) return nullptr;
   const auto found = import_by_address_.find(stand_in.internalToPointer());
   return found != import_by_address_.end() ? found->second : nullptr;
 }
 
 Evaluated StandIns::element(const c10::IValue& container, size_t index) {
-  const Import* import = import_behind(container);
+  const ImportedObject* import = import_behind(container);
   const bool has_variables = import != nullptr && !import->is_written;
   return {elements_of(container)[index], has_variables ? import->variables[index] : nullptr};
 }
@@ -61,7 +60,7 @@ const c10::IValue& StandIns::pin(const Evaluated& evaluated) {
 
 const StandIns::Original* StandIns::original_of(const ops::Tensor& tensor) const {
   if (tensor.source() < 0) return nullptr;
-  const Source& source = sources_[tensor.source()];
+  const ImportedTensor& source = imported_tensors_[tensor.source()];
   return tensor.is_same(source.tensor) ? &source.original : nullptr;
 }
 
@@ -75,7 +74,7 @@ bool StandIns::are_same(const c10::IValue& a, const c10::IValue& b) {
   ops::require(first->leaf.has_value() == second->leaf.has_value(),
                "it compares the identity of an input and a constant");
   const bool holds = first->value.isSameIdentity(second->value);
-  if (first->leaf) plan_.identities.push_back({*first->leaf, *second->leaf, holds});
+  if (first->leaf) guards_.identities.push_back({*first->leaf, *second->leaf, holds});
   return holds;
 }
 
@@ -103,7 +102,7 @@ std::optional<at::Tensor> StandIns::known_tensor(const c10::IValue& stand_in) co
   if (tensor.rank() > 0) return std::nullopt;
   std::optional<ir::Scalar> number = ir::as_literal(tensor.read());
   if (!number && tensor.source() >= 0 && !tensor.storage()->is_written())
-    number = sources_[tensor.source()].number;
+    number = imported_tensors_[tensor.source()].number;
   if (!number) return std::nullopt;
 
   const at::Scalar scalar = std::visit([](auto x) { return at::Scalar(x); }, *number);
@@ -115,15 +114,6 @@ std::optional<at::Tensor> StandIns::known_tensor(const c10::IValue& stand_in) co
 c10::ArrayRef<c10::IValue> elements_of(const c10::IValue& container) {
   return container.isList() ? container.toListRef()
                             : container.toTupleRef().elements().asArrayRef();
-}
-
-c10::ScalarType scalar_type_of(ir::DType type) {
-  return static_cast<c10::ScalarType>(ops::code_of(type));
-}
-
-ir::Scalar item_of(const at::Tensor& tensor) {
-  const at::Scalar item = tensor.item();
-  return item.isFloatingPoint() ? ir::Scalar(item.toDouble()) : ir::Scalar(item.toLong());
 }
 
 }  // namespace braid::runtime

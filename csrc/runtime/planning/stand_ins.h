@@ -21,7 +21,7 @@ class StandIns {
   };
 
   /// A tensor from outside. Its index is the `source` of its planned tensor and all views of that.
-  struct Source {
+  struct ImportedTensor {
     Original original;
     ops::Tensor tensor;
     ir::Geometry geometry;             ///< as it arrived
@@ -29,25 +29,25 @@ class StandIns {
   };
 
   /// A list, tuple or opaque object from outside.
-  struct Import {
+  struct ImportedObject {
     Original original;
     c10::IValue stand_in;
-    std::vector<Variable*> variables;  ///< for each element; null where it is not a variable
+    std::vector<ScalarVariable*> variables;  ///< for each element; null where it is not a variable
     bool is_written = false;
   };
 
-  explicit StandIns(Plan& plan) : plan_(plan) {}
+  explicit StandIns(Guards& guards) : guards_(guards) {}
 
-  c10::IValue add_source(Source source);
-  c10::IValue add_import(Import import);
+  c10::IValue add_imported_tensor(ImportedTensor source);
+  c10::IValue add_imported_object(ImportedObject import);
 
   /// The same stand-in each time, brought up to date with the tensor's geometry.
   c10::IValue stand_in_for(const ops::Tensor& tensor);
   const ops::Tensor& tensor_behind(const c10::IValue& stand_in) const;
-  Import* import_behind(const c10::IValue& stand_in);
+  ImportedObject* import_behind(const c10::IValue& stand_in);
 
-  const std::vector<Source>& sources() const { return sources_; }
-  const std::deque<Import>& imports() const { return imports_; }
+  const std::vector<ImportedTensor>& imported_tensors() const { return imported_tensors_; }
+  const std::deque<ImportedObject>& imported_objects() const { return imported_objects_; }
 
   Evaluated element(const c10::IValue& container, size_t index);
   /// Ties the plan to the value and to every number inside it.
@@ -65,10 +65,10 @@ class StandIns {
  private:
   const Original* original_of(const ops::Tensor& tensor) const;
 
-  Plan& plan_;
-  std::vector<Source> sources_;
-  std::deque<Import> imports_;
-  std::unordered_map<const void*, Import*> import_by_address_;
+  Guards& guards_;
+  std::vector<ImportedTensor> imported_tensors_;
+  std::deque<ImportedObject> imported_objects_;
+  std::unordered_map<const void*, ImportedObject*> import_by_address_;
   std::unordered_map<const void*, at::Tensor> stand_in_by_identity_;
   std::unordered_map<const c10::TensorImpl*, ops::Tensor> tensor_by_stand_in_;
 };
@@ -77,10 +77,5 @@ inline bool is_container(const c10::IValue& value) { return value.isList() || va
 
 /// Of a list or a tuple.
 c10::ArrayRef<c10::IValue> elements_of(const c10::IValue& container);
-
-c10::ScalarType scalar_type_of(ir::DType type);
-
-/// A 0-dim tensor's element.
-ir::Scalar item_of(const at::Tensor& tensor);
 
 }  // namespace braid::runtime

@@ -21,22 +21,22 @@ const c10::IValue& Evaluated::pinned() const {
   return value;
 }
 
-ir::Value Variable::load(double limit) {
-  plan_.scalars.bound(place_, limit);
+ir::Value ScalarVariable::load(double limit) {
+  plan_.guards.scalars.bound(place_, limit);
   if (!loaded_) {
     const auto type = present_.isInt() ? ir::DType::Int64 : ir::DType::Float64;
-    loaded_ = ir::reshape(ir::input(graph_, std::ssize(plan_.slots), type, 1), {});
-    plan_.slots.push_back({Plan::Slot::Kind::Register, place_});
+    loaded_ = ir::reshape(ir::input(plan_.graph, std::ssize(plan_.computation.slots), type, 1), {});
+    plan_.computation.slots.push_back({Computation::Slot::Kind::Register, place_});
   }
   return loaded_;
 }
 
-Evaluated Variables::from_leaf(size_t leaf, const c10::IValue& number) {
-  return add(plan_.scalars.add_leaf(leaf), number);
+Evaluated ScalarVariables::from_leaf(size_t leaf, const c10::IValue& number) {
+  return add(plan_.guards.scalars.add_leaf(leaf), number);
 }
 
-Evaluated Variables::from_operation(const torch::jit::Node* node,
-                                    std::span<const Evaluated> operands, c10::IValue result) {
+Evaluated ScalarVariables::from_operation(const torch::jit::Node* node,
+                                          std::span<const Evaluated> operands, c10::IValue result) {
   if (std::ranges::none_of(operands, &Evaluated::variable)) return {std::move(result)};
   const auto is_simple = [](const Evaluated& x) { return is_number(x.value) || x.value.isNone(); };
   if (!is_number(result) || !has_fixed_type(node) || !std::ranges::all_of(operands, is_simple)) {
@@ -46,13 +46,13 @@ Evaluated Variables::from_operation(const torch::jit::Node* node,
   std::vector<ScalarProgram::Register> places;
   for (const Evaluated& x : operands)
     places.push_back(x.variable != nullptr ? x.variable->place()
-                                           : plan_.scalars.add_constant(x.value));
-  return add(plan_.scalars.add_operation(node->getOperation(), std::move(places)),
+                                           : plan_.guards.scalars.add_constant(x.value));
+  return add(plan_.guards.scalars.add_operation(node->getOperation(), std::move(places)),
              std::move(result));
 }
 
-Evaluated Variables::add(ScalarProgram::Register place, c10::IValue number) {
-  Variable& variable = variables_.emplace_back(plan_, graph_, place, number);
+Evaluated ScalarVariables::add(ScalarProgram::Register place, c10::IValue number) {
+  ScalarVariable& variable = variables_.emplace_back(plan_, place, number);
   return {std::move(number), &variable};
 }
 

@@ -4,44 +4,43 @@
 #include <span>
 
 #include "ops/argument.h"
-#include "runtime/plan.h"
+#include "runtime/planning/unfinished_plan.h"
 
 namespace braid::runtime {
 
-class Variable;
+class ScalarVariable;
 
 /// What planning knows of a TorchScript value: what it is in this call, with stand-ins for tensors.
 struct Evaluated {
   c10::IValue value;
-  Variable* variable = nullptr;  ///< for a number that depends on the call's scalar inputs
+  ScalarVariable* variable = nullptr;  ///< for a number that depends on the call's scalar inputs
 
   /// The value, on which the plan now depends.
   const c10::IValue& pinned() const;
 };
 
 /// A register of the plan's ScalarProgram, as planning sees it.
-class Variable final : public ops::Variable {
+class ScalarVariable final : public ops::Variable {
  public:
-  Variable(Plan& plan, ir::Graph& graph, ScalarProgram::Register place, c10::IValue present)
-      : plan_(plan), graph_(graph), place_(place), present_(std::move(present)) {}
+  ScalarVariable(UnfinishedPlan& plan, ScalarProgram::Register place, c10::IValue present)
+      : plan_(plan), place_(place), present_(std::move(present)) {}
 
-  void pin() override { plan_.scalars.expect(place_, present_); }
+  void pin() override { plan_.guards.scalars.expect(place_, present_); }
   ir::Value load(double limit) override;
 
   ScalarProgram::Register place() const { return place_; }
 
  private:
-  Plan& plan_;
-  ir::Graph& graph_;
+  UnfinishedPlan& plan_;
   ScalarProgram::Register place_;
   c10::IValue present_;
   ir::Value loaded_;
 };
 
 /// Makes a plan's variables, recording how each call computes them.
-class Variables {
+class ScalarVariables {
  public:
-  Variables(Plan& plan, ir::Graph& graph) : plan_(plan), graph_(graph) {}
+  explicit ScalarVariables(UnfinishedPlan& plan) : plan_(plan) {}
 
   Evaluated from_leaf(size_t leaf, const c10::IValue& number);
 
@@ -53,9 +52,8 @@ class Variables {
  private:
   Evaluated add(ScalarProgram::Register place, c10::IValue number);
 
-  Plan& plan_;
-  ir::Graph& graph_;
-  std::deque<Variable> variables_;
+  UnfinishedPlan& plan_;
+  std::deque<ScalarVariable> variables_;
 };
 
 }  // namespace braid::runtime

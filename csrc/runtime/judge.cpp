@@ -1,9 +1,9 @@
-#include "runtime/support.h"
+#include "runtime/judge.h"
 
 #include <torch/csrc/jit/runtime/operator.h>
 
 #include "runtime/nodes.h"
-#include "runtime/signature.h"
+#include "runtime/tensors.h"
 
 namespace braid::runtime {
 namespace {
