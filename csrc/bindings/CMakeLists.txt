@@ -17,7 +17,9 @@ set_target_properties(braid PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/
 braid_precompile(braid torch)
 
 # torch_braid._C uses the pybind11 that comes with torch, so that the two share their types.
-Python_add_library(_C MODULE WITH_SOABI python.cpp shortcut.cpp)
+Python_add_library(_C MODULE WITH_SOABI
+  accelerating.cpp call_watcher.cpp python.cpp read_watcher.cpp shortcut.cpp state_guard.cpp
+  tracing.cpp)
 target_include_directories(_C PRIVATE ${PROJECT_SOURCE_DIR}/csrc)
 target_link_libraries(_C PRIVATE
   braid braid_torch ${TORCH_ROOT}/lib/libtorch_python.so fmt::fmt-header-only)

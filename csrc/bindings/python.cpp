@@ -3,8 +3,10 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include "bindings/accelerating.h"
 #include "bindings/build_info.h"
 #include "bindings/shortcut.h"
+#include "bindings/tracing.h"
 #include "fuser/executor_pass.h"
 #include "fuser/explain/explain.h"
 #include "fuser/explain/extract.h"
@@ -153,6 +155,8 @@ PYBIND11_MODULE(_C, module) {
   bind_inspection(module);
   bind_state(module);
   bind_shortcut(module);
+  bind_tracing(module);
+  bind_accelerating(module);
 }
 
 }  // namespace braid::fuser

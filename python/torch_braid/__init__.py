@@ -1,6 +1,7 @@
 """Braid: a TorchScript fuser with its own compiled CPU back end."""
 
 from torch_braid._native import cmake_prefix_path, library_path
+from torch_braid.accelerating import accelerate, restore
 from torch_braid.compiling import compile, fuse_
 from torch_braid.explaining import explain, unfused_nodes
 from torch_braid.report import Report
@@ -8,6 +9,7 @@ from torch_braid.state import disable, enable, enabled, reset_stats, stats, supp
 
 __all__ = [
     "Report",
+    "accelerate",
     "cmake_prefix_path",
     "compile",
     "disable",
@@ -17,6 +19,7 @@ __all__ = [
     "fuse_",
     "library_path",
     "reset_stats",
+    "restore",
     "stats",
     "supported_kinds",
     "unfused_nodes",

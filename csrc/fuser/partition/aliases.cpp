@@ -5,6 +5,7 @@
 #include <torch/csrc/jit/ir/constants.h>
 #include <torch/csrc/jit/runtime/operator.h>
 
+#include "fuser/partition/checks.h"
 #include "runtime/nodes.h"
 
 namespace braid::fuser {
@@ -30,6 +31,7 @@ bool is_unknown_code(const Node* node) {
 }
 
 bool has_effects(const Node* node) {
+  if (is_check_warning(node)) return false;  // nothing need wait for it
   const ops::Entry& entry = entry_of(node);
   if (entry.effect == ops::Effect::AsDeclared)
     return node->hasSideEffects() || node->isNondeterministic();

@@ -6,6 +6,7 @@
 
 #include "fuser/class_code.h"
 #include "fuser/group_node.h"
+#include "fuser/partition/checks.h"
 
 namespace braid::fuser {
 namespace {
@@ -56,9 +57,10 @@ class Normalizer {
   GraphPtr run(Graph& source) {
     Frame frame;
     for (Value* input : source.inputs()) frame[input] = graph_->addInput()->copyMetadata(input);
+    const auto checking = checking_nodes(source);
     for (Node* node : source.nodes()) {
       emit(node, frame);
-      index_ += is_profile(node) ? 0 : 1;
+      index_ += is_profile(node) || checking.contains(node) ? 0 : 1;
     }
     for (Value* output : source.outputs()) graph_->registerOutput(frame.at(output));
     return graph_;

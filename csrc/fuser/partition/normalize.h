@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include "fuser/graphs.h"
+#include "fuser/settings.h"
 
 namespace braid::fuser {
 
@@ -15,7 +15,7 @@ struct NormalizeHooks {
   /// Whether the bodies of deferred calls become blocks, until `close_deferred_calls`.
   bool open_deferred_calls = false;
   /// Hears of each node that is copied. `index` is the place in the source of the top-level node
-  /// that it is, or lies in, or was called by.
+  /// that it is, or lies in, or was called by. Checks have no place of their own.
   std::function<void(const Node* original, Node* copy, int64_t index)> copied;
 };
 
@@ -23,6 +23,6 @@ struct NormalizeHooks {
 /// arithmetic and branches on scalar constants folded. No tensor op is added, dropped or changed,
 /// which sets it apart from torch's own passes: they drop `* 1`, merge equal tensors, and are
 /// quadratic. The copy comes from `make_keeper`.
-GraphPtr normalize(Graph& source, const NormalizeHooks& hooks = {});
+BRAID_API GraphPtr normalize(Graph& source, const NormalizeHooks& hooks = {});
 
 }  // namespace braid::fuser

@@ -111,7 +111,3 @@ def as_script_module(program: ExportedProgram) -> torchscript.ScriptModule:
     outputs = _write_back(builder, program, inputs, results)
     output = arrange(builder, program.call_spec.out_spec, outputs)  # type: ignore[arg-type]
     return _module_around(builder.finish(output), state)
-
-
-def as_traceable(program: ExportedProgram, examples: Any) -> tuple[Any, tuple[Any, ...]]:
-    return as_script_module(program), ()
