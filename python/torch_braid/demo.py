@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 import torch_braid
+from torch_braid import torchscript
 from torch_braid.formatting import format_seconds
 from torch_braid.racing.timing import Call, Effort, time_interleaved
 
@@ -34,7 +35,7 @@ def small_transformer() -> nn.Module:
 def fuse(model: Callable[..., Any], inputs: tuple[Tensor, ...]) -> Callable[..., Any]:
     if isinstance(model, nn.Module):
         return torch_braid.compile(model, inputs)
-    function = torch.jit.trace(model, inputs)  # a function costs less to call than a module
+    function = torchscript.trace(model, inputs)  # a function costs less to call than a module
     torch_braid.fuse_(function, strict=True)
     return function
 
@@ -57,7 +58,6 @@ def show(title: str, model: Callable[..., Any], *inputs: Tensor) -> None:
 
 @torch.no_grad()
 def main() -> None:
-    warnings.filterwarnings("ignore", message=r".*torch\.jit")  # TorchScript's deprecation
     warnings.filterwarnings("ignore", category=torch.jit.TracerWarning)
     torch.manual_seed(0)
     x, y = torch.randn(2, 4), torch.randn(2, 4)

@@ -5,8 +5,21 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch.utils._pytree import tree_map_only
+
+import torch_braid
+from checks import assert_shares
 
 SHARDS = 8
+# Upper bounds on the share of all cases that each of these fates has.
+MOST = {
+    "fell back": 0.06,
+    "not fused": 0.05,
+    "dropped": 0.01,
+    "generator failed": 0.001,
+    "ran no kernel": 0.001,
+    "differed as known": 0.005,
+}
 
 
 @pytest.fixture(scope="module")
@@ -16,10 +29,10 @@ def opinfo():
     return opinfo
 
 
-def assert_no_differences(tally):
-    print(dict(tally.counts))
+def assert_no_differences(tally, most=MOST):
+    print(dict(tally.counts), dict(tally.reasons))
     assert tally.differences == []
-    assert tally.counts["compiled"] > 5 * tally.counts["fell back"]
+    assert_shares(tally.counts, least={"compiled": 0.6}, most=most)
 
 
 def test_a_slice_of_the_samples_agrees(opinfo):
@@ -37,7 +50,48 @@ def test_every_sample_agrees(opinfo, shard):
 @pytest.mark.soak
 def test_samples_agree_under_autocast(opinfo):
     dtypes = [torch.float32, torch.bfloat16]
-    assert_no_differences(opinfo.sweep(opinfo.operators(), dtypes, most=10, autocast=True))
+    tally = opinfo.sweep(opinfo.operators(), dtypes, most=10, autocast=True)
+    assert_no_differences(tally, MOST | {"fell back": 0.1})
+
+
+class Spoiled:
+    """A fused function whose results pass through `spoil`."""
+
+    def __init__(self, function, spoil):
+        self.function, self.spoil = torch_braid.fuse_(function), spoil
+        self.graph = function.graph
+
+    def __call__(self, *inputs):
+        return tree_map_only(torch.Tensor, self.spoil, self.function(*inputs))
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil"),
+    [
+        ("sort", lambda t: t if t.is_floating_point() else t.zero_()),
+        ("argsort", torch.Tensor.zero_),
+        ("masked.log_softmax", lambda t: t.add_(0.001)),
+        ("nn.functional.scaled_dot_product_attention", lambda t: t.add_(0.001)),
+    ],
+)
+def test_a_known_difference_excuses_no_other(opinfo, name, spoil, monkeypatch):
+    ops = opinfo.operators(f"^{name}$")
+    monkeypatch.setattr(opinfo, "fuse", lambda function: Spoiled(function, spoil))
+    assert opinfo.sweep(ops, [torch.float32], most=3).differences
+
+
+@pytest.mark.parametrize(
+    ("fate", "step", "fault"),
+    [("not fused", "fuse", lambda function: function), ("dropped", "_is_usable", lambda _: False)],
+)
+def test_samples_that_are_not_run_count_against_the_sweep(opinfo, fate, step, fault, monkeypatch):
+    ops = opinfo.operators("^tril$")
+    tally = opinfo.sweep(ops, [torch.float32], most=9)
+    assert_no_differences(tally)
+    monkeypatch.setattr(opinfo, step, fault)
+    tally.counts += opinfo.sweep(ops, [torch.float32], most=2).counts
+    with pytest.raises(AssertionError, match=f"too many {fate}"):
+        assert_no_differences(tally)
 
 
 @pytest.mark.skipif(torch.__version__ < "2.15", reason="older torches lack some schemas")

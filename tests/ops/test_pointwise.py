@@ -144,7 +144,8 @@ def test_casts_keep_their_rounding_and_truncation():
     def f(x):
         return x.half().float(), x.bfloat16().double(), x.int().float(), x.bool().long()
 
-    check(f, torch.tensor([0.0, 0.4, -0.6, 2.5, -3.999, 2049.0, 70000.0] * 10))
+    x = torch.tensor([0.0, 0.4, -0.6, 2.5, -3.999, 2049.0, 70000.0] * 10)
+    torch.testing.assert_close(check(f, x)(x), f(x), rtol=0, atol=0)
 
 
 def test_results_keep_the_order_of_their_operands_dimensions():

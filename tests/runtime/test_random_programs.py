@@ -1,63 +1,69 @@
 """Random programs of pointwise ops, views, reductions, products, writes and control flow."""
 
 import os
+from collections import Counter
 
 import pytest
-import torch
-from hypothesis import HealthCheck, Phase, given, settings
+from torch.utils._python_dispatch import BaseTorchDispatchMode
 
 import torch_braid
-from checks import assert_agrees, assert_close
-from programs import programs
+from checks import assert_shares, fate_of_call, unoptimized
+from program_builder import check_programs
+from programs import draw_program
+
+SLICE = range(100)
 
 
-def assert_roughly_close(actual, expected, exact):
-    """In a long program rounding errors add up while values cancel. Real faults are far larger."""
-    if expected.dtype in (torch.float32, torch.float64):
-        torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-3, equal_nan=True)
-    else:
-        assert_close(actual, expected, exact)
+def braid(program):
+    return torch_braid.fuse_(program.scripted())
 
 
-def agrees(program, plant_a_bug=lambda source: source):
-    unfused = torch.jit.CompilationUnit(program.source).program
-    candidate = torch_braid.fuse_(torch.jit.CompilationUnit(plant_a_bug(program.source)).program)
-
-    def reference(*inputs):
-        with torch.jit.optimized_execution(False):
-            return unfused(*inputs)
-
-    for call in program.calls:
-        assert_agrees(candidate, reference, *call, close=assert_roughly_close)
+def fates(program, fuse=braid):
+    candidate, reference = fuse(program), unoptimized(program.scripted())
+    return Counter(fate_of_call(candidate, reference, *call) for call in program.calls)
 
 
-def search(test, examples, **options):
-    quietly = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
-    settings(max_examples=examples, **quietly, **options)(given(programs())(test))()
+def assert_mostly_compiled(counts):
+    print(dict(counts))
+    assert_shares(counts, least={"compiled": 0.8}, most={"fell back": 0.05})
 
 
 def test_a_seeded_slice_agrees_with_eager():
-    search(lambda program: agrees(program), 100, derandomize=True)
-    counts = torch_braid.stats()
-    assert counts["group_calls"] > 100
-    assert counts["kernel_launches"] > 100
+    assert_mostly_compiled(check_programs(draw_program, fates, SLICE))
 
 
 @pytest.mark.soak
 def test_many_agree_with_eager():
     """`make soak` runs this on four targets."""
-    search(lambda program: agrees(program), int(os.environ.get("BRAID_PROGRAMS", 12_500)))
+    seeds = range(SLICE.stop, SLICE.stop + int(os.environ.get("BRAID_PROGRAMS", 12_500)))
+    assert_mostly_compiled(check_programs(draw_program, fates, seeds))
 
 
-def test_the_check_finds_a_lost_write():
-    def lose_writes(source):
-        return source.replace(".add_(", ".add(").replace(".neg_(", ".neg(")
+def loses_writes(program):
+    return braid(program.rewritten(r"\.(\w+_)\(", r".clone().\1("))
 
-    with pytest.raises(AssertionError):
-        search(
-            lambda program: agrees(program, lose_writes),
-            200,
-            derandomize=True,
-            phases=[Phase.generate],
-            report_multiple_bugs=False,
-        )
+
+def is_off_in_the_fourth_digit(program):
+    return braid(program.rewritten(r"\.(tanh|sigmoid)\(\)", r"\g<0>.mul(1.0002)"))
+
+
+@pytest.mark.parametrize("fault", [loses_writes, is_off_in_the_fourth_digit])
+def test_a_planted_fault_is_found_and_reduced(fault):
+    with pytest.raises(AssertionError, match="reduces to") as failure:
+        check_programs(draw_program, lambda program: fates(program, fault), SLICE)
+    assert str(failure.value).count(" = ") <= 2
+
+
+def test_right_answers_from_the_fallback_do_not_pass():
+    def falls_back(program):
+        fused = braid(program)
+
+        def call(*inputs):
+            with BaseTorchDispatchMode():
+                return fused(*inputs)
+
+        return call
+
+    counts = check_programs(draw_program, lambda program: fates(program, falls_back), range(5))
+    with pytest.raises(AssertionError, match="too few compiled"):
+        assert_mostly_compiled(counts)

@@ -6,14 +6,16 @@ check(module, x, mode="compile")
 """
 
 import copy
+import functools
+import re
 import warnings
 from dataclasses import dataclass
 
 import torch
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only
+from torch.utils._pytree import tree_flatten, tree_leaves
 
 import torch_braid
-from torch_braid import torchscript
+from torch_braid import contract, torchscript
 from torch_braid.torchscript import all_nodes
 from torch_braid.tracing import copy_tensors
 
@@ -101,21 +103,20 @@ def assert_agrees(candidate, eager, *inputs, close=None):
     expected, actual = _run(eager, inputs), _run(candidate, inputs)
     if expected.error:
         assert actual.error, f"eager raised {expected.error!r}, and Braid did not"
-        assert str(expected.error).strip().splitlines()[0] in str(actual.error)
+        assert _cause(expected.error) in str(actual.error)
         return expected
     if actual.error:
         raise actual.error
 
-    def in_float64(index):
-        widened = tree_map_only(torch.Tensor, _widen, inputs)
-        exact = _run(_own(state).double() if isinstance(state, torch.nn.Module) else state, widened)
-        return None if exact.error else exact.leaves()[index]
+    @functools.cache
+    def exact_values():
+        return _in_float64(state, inputs)
 
     assert tree_flatten(actual.result)[1] == tree_flatten(expected.result)[1]
     for index, (got, want) in enumerate(zip(actual.leaves(), expected.leaves(), strict=True)):
         if isinstance(want, torch.Tensor):
             assert_same_layout(got, want)
-            (close or assert_close)(got, want, lambda index=index: in_float64(index))
+            (close or assert_close)(got, want, lambda: exact_values()[index])
         else:
             assert type(got) is type(want)
             assert got == want or torch.isclose(
@@ -134,22 +135,48 @@ def assert_same_layout(actual, expected):
 
 
 def assert_close(actual, expected, exact=lambda: None):
-    """Within torch.testing's tolerance, or at most twice as far as eager from `exact()`."""
-    if expected.layout == torch.strided and torch.equal(actual, expected):
-        return
-    try:
-        torch.testing.assert_close(actual, expected, equal_nan=True)
-    except AssertionError:
-        reference = exact() if expected.is_floating_point() else None
-        if reference is None:
-            raise
-        finite = expected.isfinite()
-        torch.testing.assert_close(actual[~finite], expected[~finite], equal_nan=True)
-        ours, eagers = (
-            (side.double() - reference)[finite].abs().max() for side in (actual, expected)
-        )
-        if not ours <= 2 * eagers:
-            raise
+    """The numerical contract. Equal tensors, which most are, skip its slower comparison."""
+    if expected.layout != torch.strided or not torch.equal(actual, expected):
+        contract.assert_close(actual, expected, exact)
+
+
+def assert_same_bits(actual, expected, exact=None):
+    def as_bytes(tensor):
+        return tensor.reshape(-1).clone(memory_format=torch.contiguous_format).view(torch.uint8)
+
+    assert torch.equal(as_bytes(actual), as_bytes(expected)), "the bits differ"
+
+
+def fate_of_call(candidate, eager, *inputs, close=None):
+    """Compares one call as `assert_agrees` does, and says how Braid came by its answer."""
+    before = torch_braid.stats()
+    outcome = assert_agrees(candidate, eager, *inputs, close=close)
+    counts = {name: count - before[name] for name, count in torch_braid.stats().items()}
+    if outcome.error:
+        return "raised as eager"
+    if counts["fallback_ops"]:
+        return "fell back"
+    has_run = counts["kernel_launches"] or (counts["group_calls"] and not outcome.needs_a_kernel())
+    return "compiled" if has_run else "ran no kernel"
+
+
+def assert_shares(counts, least=(), most=()):
+    """Bounds the share of a Counter's total that each of its keys has."""
+    for key, share in dict(least).items():
+        assert counts[key] >= share * counts.total() > 0, f"too few {key}: {dict(counts)}"
+    for key, share in dict(most).items():
+        assert counts[key] <= share * counts.total(), f"too many {key}: {dict(counts)}"
+
+
+def unoptimized(function):
+    """A copy of a script function that runs its ops as they are written, as eager would."""
+    twin = torch._C._create_function_from_graph("unfused", function.graph.copy())
+
+    def call(*inputs):
+        with torch.jit.optimized_execution(False):
+            return twin(*inputs)
+
+    return call
 
 
 @dataclass
@@ -180,7 +207,23 @@ class Outcome:
 
 
 def _run(program, inputs):
-    outcome = Outcome(copy_tensors(inputs))
+    return _run_on(program, copy_tensors(inputs))
+
+
+def _in_float64(program, inputs):
+    copies = copy_tensors(inputs)
+
+    def run():
+        outcome = _run_on(program, copies)
+        if outcome.error:
+            raise outcome.error
+        return outcome.leaves()
+
+    return contract.in_float64(run)
+
+
+def _run_on(program, inputs):
+    outcome = Outcome(inputs)
     tensors = _tensors(outcome.inputs)
     versions = _versions(tensors)
     with torch.random.fork_rng(devices=[]):
@@ -205,8 +248,12 @@ def _strides(tensor):
     return [stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True) if size > 1]
 
 
-def _widen(tensor):
-    return tensor.detach().double() if tensor.is_floating_point() else tensor
+def _cause(error):
+    """TorchScript begins every message alike, and gives the op's own after its traceback."""
+    text = str(error).strip()
+    if text.startswith("The following operation failed in the TorchScript interpreter"):
+        text = re.split(r"<--- HERE.*?^[\w.]*(?:Error|Exception): ", text, flags=re.S | re.M)[-1]
+    return text.partition("\n")[0]
 
 
 def _has_state(program):

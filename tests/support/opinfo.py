@@ -22,8 +22,9 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 import torch_braid
-from checks import assert_agrees, groups, unfused_kinds
-from torch_braid import torchscript
+from checks import assert_agrees, assert_close, fate_of_call, groups, unfused_kinds, unoptimized
+from torch_braid import contract, torchscript
+from torch_braid.formatting import summarize_error
 from torch_braid.tracing import copy_tensors
 
 DTYPES = (
@@ -44,24 +45,37 @@ UNDETERMINED = re.compile(
     r"empty|rand|dropout|rrelu|normal|uniform|bernoulli|multinomial|fractional"
 )
 
-# docs/numerics.md lists these. The sweep counts their differences apart.
-KNOWN_DIFFERENCES = {
-    "argsort": "ties come in stable order",
-    "sort": "ties come in stable order",
-    "masked.log_softmax": "eager rounds a half row's sum, and the graph has no float64 form to ask",
+
+def _sorted_stably(function):
+    def call(tensor, dim=-1, descending=False, stable=None):
+        return function(tensor, dim=dim, descending=descending, stable=True)
+
+    return call
+
+
+# docs/numerics.md lists two differences that these samples show, and the sweep counts them apart.
+# Eager puts ties in any order. Braid must then give exactly what eager gives when asked for one.
+SETTLED_TIES = {"sort": _sorted_stably(torch.sort), "argsort": _sorted_stably(torch.argsort)}
+# A softmax magnifies the rounding of large scores, so a few outputs miss the contract by chance.
+MAGNIFIES_ROUNDING = {
+    "nn.functional.multi_head_attention_forward",
+    "nn.functional.scaled_dot_product_attention",
 }
-# A softmax magnifies the rounding of large scores, so either side may miss the other by chance.
-ILL_CONDITIONED = re.compile(r"attention")
+TIMES_EAGERS_ERROR = 4
 
 
 @dataclass
 class Tally:
-    """How many samples met each fate, why some fell back, and which differed."""
+    """How many cases met each fate, why some fell back or were dropped, and which differed."""
 
     autocast: bool
     counts: Counter = field(default_factory=Counter)
     reasons: Counter = field(default_factory=Counter)
     differences: list = field(default_factory=list)
+
+    def count(self, fate, reason):
+        self.counts[fate] += 1
+        self.reasons[f"{fate}: {reason}"] += 1
 
 
 def operators(pattern="", step=1):
@@ -92,9 +106,9 @@ def _sweep_one(number, dtypes, most, autocast):
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
         for dtype in dtypes:
-            for case in _pick(_cases(op, dtype), most, f"{op.full_name}{dtype}"):
+            for case in _pick(_cases(tally, op, dtype), most, f"{op.full_name}{dtype}"):
                 _run(tally, op, *case)
-        for error in _pick(_error_inputs(op), most, op.full_name):
+        for error in _pick(_error_inputs(tally, op), most, op.full_name):
             _run(tally, op, op.full_name, op.op, error.sample_input, [_as_given])
     return tally
 
@@ -103,10 +117,13 @@ def _pick(cases, most, seed):
     return cases if most is None or most >= len(cases) else random.Random(seed).sample(cases, most)
 
 
-def _cases(op, dtype):
+def _cases(tally, op, dtype):
     """The reference inputs begin with the sample inputs, and vary the layout by themselves."""
-    samples = _collect(op, op.reference_inputs_func or op.sample_inputs_func, dtype, False)
-    plain = len(_collect(op, op.sample_inputs_func, dtype, False))
+    samples, error = _collect(op, op.reference_inputs_func or op.sample_inputs_func, dtype, False)
+    # A generator need not know the dtypes that its op rejects.
+    if error and op.supports_dtype(dtype, "cpu"):
+        tally.count("generator failed", f"{op.full_name}: {summarize_error(error)}")
+    plain = len(_collect(op, op.sample_inputs_func, dtype, False)[0])
     # Eager's private attention kernel reads stray memory unless its rows are contiguous.
     others = [] if "flash" in op.name else [_with_gaps, _in_reverse_order]
     cases = [
@@ -120,19 +137,25 @@ def _cases(op, dtype):
 
 
 def _collect(op, generate, *arguments):
-    """OpInfo's own wrappers walk the stack on every call, which takes longer than the checks."""
+    """The samples, and the error that cut them short, if one did.
+
+    OpInfo's own wrappers walk the stack on every call, which takes longer than the checks.
+    """
     torch.default_generator.manual_seed(0)
     samples = []
     try:
         for sample in generate(op, "cpu", *arguments):
             samples.append(sample)
-    except Exception:
-        pass  # The generator does not know this dtype.
+    except Exception as error:
+        return samples, error
+    return samples, None
+
+
+def _error_inputs(tally, op):
+    samples, error = _collect(op, op.error_inputs_func) if op.error_inputs_func else ([], None)
+    if error:
+        tally.count("generator failed", f"{op.full_name}: {summarize_error(error)}")
     return samples
-
-
-def _error_inputs(op):
-    return _collect(op, op.error_inputs_func) if op.error_inputs_func else []
 
 
 def _tensors(sample):
@@ -161,38 +184,48 @@ def _is_fused(op):
         return True
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for sample in _collect(op, op.sample_inputs_func, dtype, False)[:2]:
+        for sample in _collect(op, op.sample_inputs_func, dtype, False)[0][:2]:
             function = _as_torchscript(op, op.op, sample)
-            if function is not None and _fuses_whole(function):
+            if function is not None and _is_whole(fuse(function).graph):
                 return True
     return False
 
 
-def _fuses_whole(function):
-    graph = torch_braid.fuse_(function).graph
+def fuse(function):
+    """The tests of this sweep replace it, to plant their faults."""
+    return torch_braid.fuse_(function)
+
+
+def _is_whole(graph):
     return bool(groups(graph)) and not unfused_kinds(graph)
+
+
+def _with_tensors(sample, tensors):
+    """The sample's first argument, other arguments and keywords, with other tensors in them."""
+    leaves, structure = tree_flatten((sample.input, sample.args, sample.kwargs))
+    rest = iter(tensors)
+    filled = [next(rest) if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
+    return tree_unflatten(filled, structure)
+
+
+def _of_tensors(function, sample):
+    def call(*tensors):
+        first, arguments, keywords = _with_tensors(sample, tensors)
+        result = function(first, *arguments, **keywords)
+        return tuple(result) if isinstance(result, tuple | list) else result
+
+    return call
 
 
 def _as_torchscript(op, function, sample):
     """Traced if eager takes the sample, and otherwise spelt out as a call of the ATen op."""
-    leaves, structure = tree_flatten((sample.input, sample.args, sample.kwargs))
-
-    def fill_in(tensors):
-        rest = iter(tensors)
-        filled = [next(rest) if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
-        return tree_unflatten(filled, structure)
-
-    def call(*tensors):
-        first, arguments, keywords = fill_in(tensors)
-        result = function(first, *arguments, **keywords)
-        return tuple(result) if isinstance(result, tuple | list) else result
-
+    call = _of_tensors(function, sample)
     try:
         return torchscript.trace(call, tuple(copy_tensors(_tensors(sample))), check_trace=False)
     except Exception:
         pass
     names = [_Name(f"x{index}") for index in range(len(_tensors(sample)))]
-    first, arguments, keywords = fill_in(names)
+    first, arguments, keywords = _with_tensors(sample, names)
     spelt = [
         *map(repr, (first, *arguments)),
         *(f"{key}={value!r}" for key, value in keywords.items()),
@@ -214,58 +247,66 @@ def _is_usable(sample):
 
 
 def _run(tally, op, label, function, sample, layouts):
-    candidate = _as_torchscript(op, function, sample) if _is_usable(sample) else None
-    if candidate is None:
-        return
-    unfused = torch._C._create_function_from_graph("unfused", candidate.graph.copy())
-    if not _fuses_whole(candidate):
-        tally.counts["not fused"] += 1
-        return
+    if not _is_usable(sample):
+        return tally.count("dropped", f"{label} on a tensor that is sparse or needs a gradient")
+    script = _as_torchscript(op, function, sample)
+    if script is None:
+        is_rejected = _raises(_of_tensors(function, sample), _tensors(sample))
+        fate = "rejected in Python" if is_rejected else "dropped"
+        return tally.count(fate, f"{label}, which TorchScript cannot express")
+    graph, reference = script.graph.copy(), unoptimized(script)
+    candidate = fuse(script)
+    if not _is_whole(candidate.graph):
+        kinds = sorted(set(unfused_kinds(candidate.graph)))
+        return tally.count("not fused", ", ".join(kinds) or f"{label} computes nothing")
     laid_out = ([layout(tensor) for tensor in _tensors(sample)] for layout in layouts)
     for tensors in {tuple(t.stride() for t in tensors): tensors for tensors in laid_out}.values():
         try:
             with torch.autocast("cpu") if tally.autocast else contextlib.nullcontext():
-                _compare(tally, label, candidate, unfused, tensors)
+                fate = _fate(label, candidate, reference, sample, tensors)
+                if fate == "fell back":
+                    tally.count(fate, _fallback_reason(graph, tensors))
+                elif fate in ("compiled", "raised as eager"):
+                    tally.counts[fate] += 1
+                else:
+                    tally.count(fate, label)
         except Exception as error:
-            if label in KNOWN_DIFFERENCES and "Tensor-likes" in str(error):
-                tally.counts["differed as known"] += 1
-                continue
             tally.counts["differed"] += 1
             message = " ".join(str(error).split())[:300]
             tally.differences.append((label, _describe(sample, tensors), message))
 
 
-def _compare(tally, label, candidate, unfused, tensors):
-    def reference(*inputs):
-        with torch.jit.optimized_execution(False):
-            return unfused(*inputs)
-
-    fallbacks = torch_braid.stats()["fallback_ops"]
+def _raises(function, tensors):
     try:
-        outcome = assert_agrees(candidate, reference, *tensors)
+        function(*copy_tensors(tensors))
+    except Exception:
+        return True
+    return False
+
+
+def _fate(label, candidate, reference, sample, tensors):
+    try:
+        return fate_of_call(candidate, reference, *tensors)
     except AssertionError:
-        if not ILL_CONDITIONED.search(label):
+        if label in SETTLED_TIES and not sample.kwargs.get("stable"):
+            assert_agrees(candidate, _of_tensors(SETTLED_TIES[label], sample), *tensors)
+        elif label in MAGNIFIES_ROUNDING:
+            assert_agrees(candidate, reference, *tensors, close=_assert_nearly_as_accurate)
+        else:
             raise
-        assert_agrees(candidate, reference, *tensors, close=_assert_near)
-        tally.counts["differed as known"] += 1
-        return
-    if outcome.error:
-        tally.counts["raised as eager"] += 1
-    elif torch_braid.stats()["fallback_ops"] == fallbacks:
-        tally.counts["compiled"] += 1
-    else:
-        tally.counts["fell back"] += 1
-        tally.reasons[_fallback_reason(unfused, tensors)] += 1
+    return "differed as known"
 
 
-def _assert_near(actual, expected, exact):
-    largest = expected.nan_to_num(0, 0, 0).abs().max().item() if expected.numel() else 0
-    share = max(1e-4, 4 * torch.finfo(expected.dtype).eps)
-    torch.testing.assert_close(actual, expected, rtol=0, atol=share * largest, equal_nan=True)
+def _assert_nearly_as_accurate(actual, expected, exact):
+    try:
+        assert_close(actual, expected)
+    except AssertionError:
+        if not contract.is_as_accurate(actual, expected, exact, TIMES_EAGERS_ERROR):
+            raise
 
 
-def _fallback_reason(unfused, tensors):
-    strict = torch._C._create_function_from_graph("strict", unfused.graph.copy())
+def _fallback_reason(graph, tensors):
+    strict = torch._C._create_function_from_graph("strict", graph.copy())
     try:
         torch_braid.fuse_(strict, strict=True)(*copy_tensors(tensors))
     except RuntimeError as error:
@@ -274,16 +315,8 @@ def _fallback_reason(unfused, tensors):
 
 
 def _describe(sample, tensors):
-    rest = iter(tensors)
-
-    def brief(value):
-        if not isinstance(value, torch.Tensor):
-            return value
-        value = next(rest)
-        return _Name(f"{str(value.dtype)[6:]}{list(value.shape)}{value.stride()}")
-
-    leaves, structure = tree_flatten((sample.input, sample.args, sample.kwargs))
-    return repr(tree_unflatten(map(brief, leaves), structure))
+    briefs = [_Name(f"{str(t.dtype)[6:]}{list(t.shape)}{t.stride()}") for t in tensors]
+    return repr(_with_tensors(sample, briefs))
 
 
 def main():
@@ -303,8 +336,8 @@ def main():
         print(f"{label}: {len(rows)} differ")
         for _, sample, message in random.Random(0).sample(rows, min(len(rows), 3)):
             print(f"    {sample}: {message}")
-    for reason, count in tally.reasons.most_common():
-        print(f"{count:6} fell back: {reason}")
+    for reason, count in sorted(tally.reasons.items()):
+        print(f"{count:6} {reason}")
     print(f"{len(ops)} ops:", dict(tally.counts))
 
 

@@ -1,28 +1,21 @@
-"""A Hypothesis strategy for random TorchScript programs and the calls to try them on.
-
-A program is built one statement at a time, each run eagerly as it is drawn, so that later
-statements can suit the shapes and dtypes that there are. Data are small multiples of one half,
-which keeps most arithmetic exact. Values that are not exact never reach a comparison or a narrowing
-cast, where the last bit would decide the result.
-"""
+"""Random programs over every dtype and layout, with special values and aliased inputs."""
 
 import math
+import random
 from dataclasses import dataclass
 
 import torch
-from hypothesis import strategies as st
 
-from torch_braid.tracing import copy_tensors
+from program_builder import Builder, Subject
 
-SIZES = (3, 1, 2, 4, 5, 8, 17, 33, 0)
+SIZES = (1, 2, 3, 4, 5, 8, 17, 33) * 2 + (0,)
 DTYPES = (
     *[torch.float32] * 4,
     *(torch.int64, torch.float64, torch.bool, torch.uint8, torch.int32, torch.bfloat16, torch.half),
 )
-MOST_ELEMENTS = 40_000
+# Bfloat16 holds every integer up to 256.
 GREATEST_VALUE = 200
 
-# In a statement, a and b are values, d and e are dims of a, and k is a small integer.
 CONTINUOUS = """
     {a} + {b}; {a} - {b}; {a} * {b}; {a} * {k}; {a} + 0.5; {a} * gain; -{a}; {a}.abs(); {a}.relu()
     torch.maximum({a}, {b}); {a}.clamp(-1, 2); {a}.double(); {a}.clone(); {a}.contiguous()
@@ -60,35 +53,13 @@ INEXACT = """
     {a}.float().tanh(); {a}.float().sigmoid(); {a}.float().softmax({d}); {a}.float().mean({d})
     torch.layer_norm({a}.float(), [{a}.size(-1)], eps=0.5); {a}.float() / ({b}.float().abs() + 1)
 """
-
-
-def _split(statements):
-    return [part.strip() for line in statements.splitlines() for part in line.split(";") if part]
-
-
-STATEMENTS = [
-    (kind, statement)
-    for kind, statements, weight in [
-        ("continuous", CONTINUOUS, 2),
-        ("continuous", VIEWS, 3),
-        ("continuous", WRITES, 3),
-        ("discrete", DISCRETE, 1),
-        ("inexact", INEXACT, 2),
-    ]
-    for statement in _split(statements) * weight
+SUBJECTS = [
+    Subject(CONTINUOUS, 7),
+    Subject(VIEWS, 4),
+    Subject(WRITES, 3),
+    Subject(DISCRETE, 2, "discrete"),
+    Subject(INEXACT, 2, "inexact"),
 ]
-
-
-@dataclass
-class Program:
-    source: str
-    calls: list
-
-    def __repr__(self):
-        def describe(x):
-            return (x.dtype, tuple(x.shape), x.stride()) if torch.is_tensor(x) else x
-
-        return "\n".join([self.source, *(str(list(map(describe, call))) for call in self.calls)])
 
 
 @dataclass
@@ -113,74 +84,25 @@ class _Input:
         return data.to(self.dtype)[..., 0].permute(back)
 
 
-@st.composite
-def _inputs(draw):
-    axes = draw(st.sampled_from([[1, 2], [0, 1, 2], [2], [2, 1], [1, 3], [], [3, 0, 1, 2]]))
-    order = draw(st.one_of(st.just(list(range(len(axes)))), st.permutations(range(len(axes)))))
-    step, has_specials = draw(st.sampled_from([1, 1, 1, 2])), draw(st.integers(0, 4)) == 4
-    return _Input(axes, draw(st.sampled_from(DTYPES)), order, step, has_specials)
+def _draw_input(rng):
+    axes = rng.choice([[1, 2], [1, 2], [0, 1, 2], [2], [2, 1], [1, 3], [], [3, 0, 1, 2]])
+    order = list(range(len(axes)))
+    if rng.random() < 0.5:
+        rng.shuffle(order)
+    return _Input(axes, rng.choice(DTYPES), order, rng.choice([1, 1, 1, 2]), rng.random() < 0.2)
 
 
-class _Builder:
-    def __init__(self, draw, call):
-        self.draw = draw
-        *tensors, self.gain = copy_tensors(call)
-        self.values = {f"v{index}": tensor for index, tensor in enumerate(tensors)}
-        self.inexact = set()
-        self.lines = []
+def draw_program(seed):
+    rng, generator = random.Random(seed), torch.Generator().manual_seed(seed)
+    inputs = [_draw_input(rng) for _ in range(rng.randint(1, 3))]
+    repeats = int(rng.random() < 1 / 8)  # the first tensor may be passed twice
 
-    def add_statement(self):
-        kind, template = self.draw(st.sampled_from(STATEMENTS))
-        recent_first = st.sampled_from([*reversed(self.values), *list(self.values)[-2:]])
-        a, b = self.draw(recent_first), self.draw(recent_first)
-        dims = st.integers(0, max(self.values[a].dim() - 1, 0))
-        text = template.format(
-            a=a, b=b, d=self.draw(dims), e=self.draw(dims), k=self.draw(st.integers(-1, 2))
-        )
-        operands = {a, b} if "{b}" in template else {a}
-        is_inexact = bool(operands & self.inexact)
-        # Which values share memory depends on the sizes, so inexact data is never written.
-        if is_inexact and (kind == "discrete" or "_(" in text):
-            return
-        if self._try(text):
-            if is_inexact or kind == "inexact":
-                self.inexact.add(f"v{len(self.values) - 1}")
-
-    def _try(self, text):
-        values = copy_tensors(self.values)
-        try:
-            result = eval(text, {"torch": torch, "gain": self.gain, **values})
-        except (RuntimeError, IndexError):
-            return False
-        if result.numel() > MOST_ELEMENTS or result.dim() > 6:
-            return False
-        if (result.double().nan_to_num(0, 0, 0).abs() > GREATEST_VALUE).any():
-            return False
-        name = f"v{len(values)}"
-        self.values = {**values, name: result}
-        self.lines.append(f"{name} = {text}")
-        return True
-
-
-@st.composite
-def programs(draw):
-    inputs = draw(st.lists(_inputs(), min_size=1, max_size=3))
-    generator = torch.Generator().manual_seed(draw(st.integers(0, 999)))
-    passes_one_twice = draw(st.integers(0, 7)) == 7
-
-    def make_call(gain):
-        sizes = [draw(st.sampled_from(SIZES[:5] if axis == 3 else SIZES)) for axis in range(4)]
+    def draw_call(gain):
+        sizes = [rng.choice(SIZES[:5] if axis == 3 else SIZES) for axis in range(4)]
         tensors = [recipe.make(sizes, generator) for recipe in inputs]
-        return (*tensors, *tensors[:passes_one_twice], gain)
+        return (*tensors, *tensors[:repeats], gain)
 
-    calls = [make_call(0.5), make_call(2.0)]
-    builder = _Builder(draw, calls[0])
-    parameters = list(builder.values)
-    for _ in range(draw(st.integers(4, 20))):
-        builder.add_statement()
-
-    names = list(builder.values)
-    outputs = [*draw(st.lists(st.sampled_from(names), max_size=3)), *names[-2:]]
-    header = f"def program({', '.join(parameters)}, gain: float):"
-    lines = [header, *builder.lines, f"return {', '.join(outputs)},\n"]
-    return Program("\n  ".join(lines), calls)
+    calls = [draw_call(gain) for gain in (0.5, 2.0, -1.0)]
+    parameters = [*(f"v{index}" for index in range(len(inputs) + repeats)), "gain: float"]
+    builder = Builder(rng, parameters, calls, least_calls=2, greatest_value=GREATEST_VALUE)
+    return builder.build(SUBJECTS, rng.randint(4, 14))
