@@ -1,17 +1,18 @@
-"""Races Braid against eager PyTorch, frozen TorchScript, Inductor and ONNX Runtime."""
+"""Races Braid against eager PyTorch, frozen TorchScript, Inductor, ONNX Runtime and OpenVINO."""
 
 import argparse
+import contextlib
 import os
 import sys
 import tempfile
 import warnings
 from pathlib import Path
 
-_PEERS = ["eager", "torchscript", "inductor", "onnxruntime"]
+_PEERS = ["eager", "torchscript", "inductor", "onnxruntime", "openvino"]
 _AVX2_CAPS = {
     "TORCH_BRAID_TARGET": "avx2",
     "ATEN_CPU_CAPABILITY": "avx2",  # Inductor follows it too; ONNX Runtime has no such switch
-    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",  # OpenVINO follows it too
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
 }
 
@@ -21,6 +22,8 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("--only", default="", metavar="PATTERN", help="a regular expression for suite/workload")
     add("--peers", nargs="*", choices=_PEERS, help="default: all that are installed")
+    add("--baseline", type=Path, metavar="DIR", help="also race the build in another checkout")
+    add("--requests", type=int, help="timed for each traffic workload; default: 256 among peers")
     add("--threads", type=int, help="for every contestant; default: torch's")
     add("--avx2", action="store_true", help="cap the contestants at AVX2, where they can be")
     add("--json", type=Path, default=Path("build/bench.json"), help="default: %(default)s")
@@ -32,8 +35,11 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if options.prepare and not options.cache:
         parser.error("--prepare needs --cache")
-    if options.threads is not None and options.threads < 1:
-        parser.error("--threads must be at least 1")
+    for name in ("threads", "requests"):
+        if getattr(options, name) is not None and getattr(options, name) < 1:
+            parser.error(f"--{name} must be at least 1")
+    if options.baseline and not (options.baseline / ".venv/bin/python").exists():
+        parser.error(f"{options.baseline} has no .venv; run make in that checkout first")
     return options
 
 
@@ -47,11 +53,11 @@ def main() -> None:
         os.environ.update(_AVX2_CAPS if options.avx2 else {})
         from benchmarks.runner import Runner  # torch reads the environment as it loads
 
-        runner = Runner(options, Path(scratch))
-        if options.prepare:
-            runner.prepare()
-            return
-        workloads = [workload for suite in runner.run().suites for workload in suite.workloads]
+        with contextlib.closing(Runner(options, Path(scratch))) as runner:
+            if options.prepare:
+                runner.prepare()
+                return
+            workloads = [workload for suite in runner.run().suites for workload in suite.workloads]
     if failed := [workload.name for workload in workloads if not workload.scores["braid"].seconds]:
         sys.exit(f"Braid failed on {', '.join(failed)}.")
 

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from benchmarks import tables
 from benchmarks.chart import draw_chart
+from benchmarks.endurance import endurance_rows
 from benchmarks.results import Results, SuiteResult
 from benchmarks.startup import startup_rows
 
 ROOT = Path(__file__).resolve().parent.parent
-_HEADLINE_SUITES = ("kernels", "transformers", "vision", "sequence")
+_HEADLINE_SUITES = ("kernels", "transformers", "vision", "sequence", "traffic")
 
 
 def load_runs(paths: Sequence[Path]) -> list[Results]:
@@ -53,14 +54,30 @@ def summary(run: Results) -> str:
     return "### {instruction_set}, threads: {threads}\n\n".format(**run.machine) + headline(run)
 
 
+def summarize_notes(suite: SuiteResult) -> list[str]:
+    """Says who has no time and why, and leaves a peer's own error messages to the JSON."""
+    workloads: dict[str, list[str]] = {}
+    for workload in suite.workloads:
+        for name, score in workload.scores.items():
+            if not score.note:
+                continue
+            if score.seconds:
+                remark = f"{name}, {score.note}"
+            elif score.note.startswith("wrong answer"):
+                remark = f"{name} gave a wrong answer"
+            else:
+                remark = f"{name} could not convert or run the model"
+            workloads.setdefault(remark, []).append(f"`{workload.name}`")
+    return [f"{remark}: {', '.join(names)}." for remark, names in workloads.items()]
+
+
 def details(run: Results) -> Iterator[str]:
     yield "### Each workload on {instruction_set}, threads: {threads}".format(**run.machine)
     for suite in run.suites:
         yield f"#### {suite.name}\n\n{tables.verdict(suite)}"
-        yield markdown_table(tables.call_time_rows(suite))
-        yield markdown_table(tables.first_result_rows(suite))
-        if notes := tables.notes(suite):
-            yield "\n".join(f"- `{note}`" for note in notes)
+        yield from map(markdown_table, tables.suite_tables(suite))
+        if remarks := summarize_notes(suite):
+            yield "\n".join(f"- {remark}" for remark in remarks)
 
 
 def fill(page: Path, marker: str, text: str) -> None:
@@ -73,6 +90,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.publish", description=__doc__)
     parser.add_argument("results", nargs="+", type=Path, help="the first is shown in full")
     parser.add_argument("--startup", type=Path, metavar="JSON", help="from benchmarks.startup")
+    parser.add_argument("--endurance", type=Path, metavar="JSON", help="from benchmarks.endurance")
     options = parser.parse_args()
     runs = load_runs(options.results)
     page = ROOT / "docs" / "benchmarks.md"
@@ -83,6 +101,9 @@ def main() -> None:
     fill(page, "results", "\n\n".join([*map(summary, runs), *details(runs[0])]))
     if options.startup:
         fill(page, "startup", markdown_table(startup_rows(json.loads(options.startup.read_text()))))
+    if options.endurance:
+        rows = endurance_rows(json.loads(options.endurance.read_text()))
+        fill(page, "endurance", markdown_table(rows))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """What eager PyTorch says of a workload: its answer, and the least work that it takes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -8,13 +10,13 @@ from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._pytree import tree_leaves
 
-from torch_braid.racing.contestants import Subject, eager
+from torch_braid.racing.contestants import eager
 from torch_braid.racing.race import flatten_outputs
+from torch_braid.racing.subject import Subject
 
 
 @dataclass
-class Reference:
-    outputs: list[torch.Tensor]
+class LeastWork:
     flops: int  # of products and convolutions, computed directly
     footprint: int  # bytes of inputs, outputs and weights
 
@@ -42,12 +44,22 @@ def _weights_read_whole(model: Any) -> set[torch.Tensor]:
     return {weight for module in dense for weight in module.parameters(recurse=False)}
 
 
-@torch.no_grad()
-def load_reference(subject: Subject) -> Reference:
-    path = subject.directory / "reference.pt"
+def _kept(path: Path, compute: Callable[[], Any]) -> Any:
     if not path.exists():
-        outputs = flatten_outputs(next(eager(subject))())
-        tensors = [*tree_leaves(subject.inputs), *outputs, *_weights_read_whole(subject.model)]
-        footprint = sum(tensor.nbytes for tensor in tensors)
-        torch.save(vars(Reference(outputs, _count_flops(subject), footprint)), path)
-    return Reference(**torch.load(path))
+        torch.save(compute(), path)
+    return torch.load(path)
+
+
+@torch.no_grad()
+def expected_outputs(subject: Subject) -> list[torch.Tensor]:
+    return _kept(subject.directory / "outputs.pt", lambda: flatten_outputs(next(eager(subject))()))
+
+
+@torch.no_grad()
+def least_work(subject: Subject) -> LeastWork:
+    def count() -> tuple[int, int]:
+        weights = _weights_read_whole(subject.model)
+        tensors = [*tree_leaves(subject.inputs), *expected_outputs(subject), *weights]
+        return _count_flops(subject), sum(tensor.nbytes for tensor in tensors)
+
+    return LeastWork(*_kept(subject.directory / "least_work.pt", count))

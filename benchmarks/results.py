@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from benchmarks.comparison import BASELINE, Comparison, compare
+from benchmarks.serving import Latency
 from torch_braid.racing.race import Score, speedup
 
 
@@ -13,12 +15,17 @@ from torch_braid.racing.race import Score, speedup
 class WorkloadResult:
     name: str
     scores: dict[str, Score]
-    arithmetic_seconds: float  # its FLOPs at the FMA peak
-    traffic_seconds: float  # its footprint at the bandwidth measured for that footprint
+    arithmetic_seconds: float = 0  # its FLOPs at the FMA peak
+    traffic_seconds: float = 0  # its footprint at the bandwidth measured for that footprint
+    latencies: dict[str, Latency] = field(default_factory=dict)  # if its sizes change
 
     @property
     def speedup(self) -> float | None:
-        return speedup(self.scores)
+        return speedup({name: score for name, score in self.scores.items() if name != BASELINE})
+
+    @property
+    def against_baseline(self) -> Comparison | None:
+        return compare(self.scores["braid"].rounds, self.scores.get(BASELINE, Score()).rounds)
 
     @property
     def bound(self) -> str:
@@ -27,7 +34,8 @@ class WorkloadResult:
     @property
     def share_of_bound(self) -> float | None:
         seconds = self.scores["braid"].seconds
-        return max(self.arithmetic_seconds, self.traffic_seconds) / seconds if seconds else None
+        least = max(self.arithmetic_seconds, self.traffic_seconds)
+        return least / seconds if seconds and least else None
 
 
 @dataclass
@@ -52,10 +60,12 @@ class Results:
     suites: list[SuiteResult] = field(default_factory=list)
 
     def find_scores(self, suite_name: str, workload_name: str) -> dict[str, Score]:
+        """Without the baseline's, whose rounds pair only with those of their own run."""
         workloads = (
             w for suite in self.suites if suite.name == suite_name for w in suite.workloads
         )
-        return next((w.scores for w in workloads if w.name == workload_name), {})
+        scores = next((w.scores for w in workloads if w.name == workload_name), {})
+        return {name: score for name, score in scores.items() if name != BASELINE}
 
     def note_peak(self, gflops: float) -> None:
         """Every workload's bound rests on the best FMA peak of the whole run."""
@@ -78,7 +88,8 @@ class Results:
         def workload(fields: dict[str, Any]) -> WorkloadResult:
             scores = {name: Score(**score) for name, score in fields["scores"].items()}
             bounds = fields["arithmetic_seconds"], fields["traffic_seconds"]
-            return WorkloadResult(fields["name"], scores, *bounds)
+            latencies = {name: Latency(**x) for name, x in fields.get("latencies", {}).items()}
+            return WorkloadResult(fields["name"], scores, *bounds, latencies)
 
         def suite(fields: dict[str, Any]) -> SuiteResult:
             targets = fields["mean_target"], fields["floor_target"]

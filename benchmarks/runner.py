@@ -1,59 +1,30 @@
 """Runs the chosen workloads."""
 
 import argparse
-import gc
 import json
-import re
 import sys
-from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from benchmarks import tables
+from benchmarks import subjects, tables
+from benchmarks.baseline import Baseline
+from benchmarks.comparison import BASELINE
 from benchmarks.machine import Machine, cpu_name
-from benchmarks.reference import load_reference
+from benchmarks.reference import expected_outputs, least_work
 from benchmarks.results import Results, SuiteResult, WorkloadResult
-from benchmarks.suites import SUITES
-from benchmarks.workload import Suite, Workload
-from torch_braid.racing.contestants import Subject, installed_peers
+from benchmarks.serving import race_traffic
+from benchmarks.workload import Workload
+from torch_braid.racing.contestants import installed_peers
 from torch_braid.racing.race import Entry, enter, race
-from torch_braid.racing.timing import QUICK, THOROUGH
+from torch_braid.racing.subject import Subject
+from torch_braid.racing.timing import QUICK, THOROUGH, Effort, wait_for_idle_threads
 
-
-def select_suites(pattern: str) -> list[Suite]:
-    """The suites, cut down to the workloads whose `suite/name` the regular expression finds."""
-    suites = [
-        replace(s, workloads=[w for w in s.workloads if re.search(pattern, f"{s.name}/{w.name}")])
-        for s in SUITES
-    ]
-    if not any(suite.workloads for suite in suites):
-        sys.exit(f"No workload matches {pattern!r}; the suites are {[s.name for s in SUITES]}.")
-    return [suite for suite in suites if suite.workloads]
-
-
-def _seeded(make: Callable[[], Any]) -> Any:
-    torch.manual_seed(0)
-    return make()
-
-
-def make_subject(workload: Workload, directory: Path) -> Subject:
-    def make_model() -> Any:
-        model = _seeded(workload.make_model)
-        return model.train(workload.trains) if isinstance(model, torch.nn.Module) else model
-
-    directory.mkdir(parents=True, exist_ok=True)
-    return Subject(make_model, _seeded(workload.make_inputs), directory, workload.trains)
-
-
-@torch.no_grad()
-def keep_trace(subject: Subject) -> None:
-    if subject.trains or subject.traced_path.exists():
-        return
-    if isinstance(subject.model, torch.nn.Module):
-        torch.jit.trace(subject.model, subject.inputs, check_trace=False).save(subject.traced_path)
+# Two builds differ by a few per cent, and many short rounds resolve that better than a few long
+# ones. Of 15 rounds, the interval for the median can leave out the three worst on each side.
+_BETWEEN_BUILDS = Effort(rounds=15, round_seconds=0.04)
+_REQUESTS, _FEW_REQUESTS = 256, 32
 
 
 def _keep_first_times(entries: dict[str, Entry], path: Path) -> None:
@@ -71,13 +42,25 @@ class Runner:
         torch.set_num_threads(options.threads or torch.get_num_threads())
         self.options = options
         self.scratch = scratch
-        self.suites = select_suites(options.only)
+        self.suites = subjects.select_suites(options.only)
         self.peers = installed_peers() if options.peers is None else options.peers
+        self.baseline = Baseline(options.baseline) if options.baseline else None
+        self.races_only_builds = self.baseline is not None and not self.peers
+        effort = _BETWEEN_BUILDS if self.races_only_builds else THOROUGH
+        self.effort = QUICK if options.quick else effort
+        self.requests = options.requests or (
+            _REQUESTS if self.effort is THOROUGH else _FEW_REQUESTS
+        )
+
+    def close(self) -> None:
+        if self.baseline:
+            self.baseline.close()
 
     def prepare(self) -> None:
         for suite in self.suites:
             for workload in suite.workloads:
-                for name, entry in self._enter(self._subject(suite, workload), self.peers).items():
+                subject = self._subject(f"{suite.name}/{workload.name}")
+                for name, entry in self._enter(subject, self.peers).items():
                     if entry.score.note:
                         print(f"  {name}: {entry.score.note}", file=sys.stderr)
 
@@ -86,18 +69,25 @@ class Runner:
         results = Results(self._describe(machine))
         earlier = Results.load(self.options.against) if self.options.against else Results({})
         if not self.options.cache:
-            self._pay_one_time_costs()
+            self._enter(self._subject(subjects.WARM_UP.name), ["braid", *self.peers])
         for suite in self.suites:
             outcome = SuiteResult(suite.name, suite.mean_target, suite.floor_target)
             results.suites.append(outcome)
             for workload in suite.workloads:
-                result = self._race(suite, workload, machine, results.machine["gflops"])
+                subject = self._subject(f"{suite.name}/{workload.name}")
+                result = self._race(workload, subject)
                 result.scores = earlier.find_scores(suite.name, workload.name) | result.scores
                 outcome.workloads.append(result)
-                results.note_peak(machine.flops() / 1e9)
+                if not (workload.traffic or self.races_only_builds):
+                    work = least_work(subject)
+                    result.arithmetic_seconds = work.flops / results.machine["gflops"] / 1e9
+                    result.traffic_seconds = work.footprint / machine.bandwidth(work.footprint)
+                    results.note_peak(machine.flops() / 1e9)
                 results.save(self.options.json)
-            print(f"\n{tables.format_suite(outcome)}")
+            print(f"\n{tables.format_suite(outcome)}", flush=True)
         print(f"\n{tables.describe_machine(results.machine)}")
+        if self.baseline:
+            print(tables.baseline_verdict(results.suites))
         return results
 
     def _describe(self, machine: Machine) -> dict[str, Any]:
@@ -110,36 +100,33 @@ class Runner:
             "memory_gb_per_second": machine.memory_bandwidth / 1e9,
         }
 
-    def _pay_one_time_costs(self) -> None:
-        """Imports and compiler probes would otherwise count against the first workload."""
-        workload = Workload("warm_up", torch.nn.Softsign, lambda: (torch.randn(99),))
-        self._enter(make_subject(workload, self.scratch / workload.name), ["braid", *self.peers])
-
-    def _subject(self, suite: Suite, workload: Workload) -> Subject:
-        print(f"{suite.name}/{workload.name}", file=sys.stderr)
-        root = self.options.cache or self.scratch
-        subject = make_subject(workload, root / suite.name / workload.name)
+    def _subject(self, name: str) -> Subject:
+        print(name, file=sys.stderr)
+        directory = ((self.options.cache or self.scratch) / name).absolute()
+        subjects.forget_compiled_code()
+        subject = subjects.make_subject(subjects.find_workload(name), directory)
         if self.options.cache:
-            keep_trace(subject)
+            subjects.keep_trace(subject)
+        if self.baseline:
+            self.baseline.start_making(name, directory)
+        subjects.make_source(subject)
+        if self.baseline:
+            self.baseline.finish_making()
         return subject
 
     def _enter(self, subject: Subject, names: list[str]) -> dict[str, Entry]:
-        if "torch._dynamo" in sys.modules:
-            torch.compiler.reset()
-            gc.collect()
-        expected = load_reference(subject).outputs
+        expected = expected_outputs(subject)
         entries = {name: enter(name, subject, expected) for name in names}
         _keep_first_times(entries, subject.directory / "first_result.json")
+        if self.baseline:
+            wait_for_idle_threads()
+            entries[BASELINE] = self.baseline.enter(expected)
         return entries
 
-    def _race(
-        self, suite: Suite, workload: Workload, machine: Machine, gflops: float
-    ) -> WorkloadResult:
-        subject = self._subject(suite, workload)
+    def _race(self, workload: Workload, subject: Subject) -> WorkloadResult:
         entries = self._enter(subject, ["braid", *self.peers])
-        scores = race(entries, QUICK if self.options.quick else THOROUGH)
-        reference = load_reference(subject)
-        traffic_seconds = reference.footprint / machine.bandwidth(reference.footprint)
-        return WorkloadResult(
-            workload.name, scores, reference.flops / gflops / 1e9, traffic_seconds
-        )
+        if not workload.traffic:
+            return WorkloadResult(workload.name, race(entries, self.effort))
+        latencies = race_traffic(entries, subject, workload.traffic, self.requests)
+        scores = {name: entry.score for name, entry in entries.items()}
+        return WorkloadResult(workload.name, scores, latencies=latencies)

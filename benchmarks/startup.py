@@ -19,14 +19,16 @@ from typing import Any
 import torch
 
 import torch_braid
-from benchmarks.runner import keep_trace, make_subject, select_suites
+from benchmarks.subjects import keep_trace, make_subject, select_suites
+from torch_braid import torchscript
 from torch_braid.formatting import format_seconds, format_table
-from torch_braid.racing.contestants import Subject, import_onnxruntime, onnx_runtime
+from torch_braid.racing.runtimes import import_onnxruntime, onnx_runtime
+from torch_braid.racing.subject import Subject
 
 
 @torch.no_grad()
 def time_braid(directory: Path, inputs: tuple[Any, ...]) -> float:
-    frozen = torch.jit.freeze(torch.jit.load(directory / "traced.pt"))
+    frozen = torchscript.freeze(torchscript.load(directory / "traced.pt"))
     start = time.perf_counter()
     torch_braid.compile(frozen, inputs)(*inputs)
     return time.perf_counter() - start

@@ -1,14 +1,16 @@
 """Results as rows of text."""
 
-import re
+import statistics
 from typing import Any
 
+from benchmarks.comparison import BASELINE
 from benchmarks.results import SuiteResult, WorkloadResult
+from benchmarks.serving import NEW_SIZE_TARGET
 from torch_braid.formatting import format_seconds, format_table
 from torch_braid.racing.contestants import CONTESTANTS
 from torch_braid.racing.race import Score
 
-_FOLDERS = re.compile(r"(?<!\S)/\S+/")
+_NOTE_WIDTH = 160
 
 
 def describe_machine(machine: dict[str, Any]) -> str:
@@ -54,22 +56,93 @@ def verdict(suite: SuiteResult) -> str:
         outcome = f" (target {target}x {'met' if ratio >= target else 'missed'})" if target else ""
         return f"{label} {ratio:.2f}x{outcome}"
 
-    if suite.geometric_mean is None:
-        return "No workload has times for both Braid and a peer."
-    mean = judge("Geometric mean", suite.geometric_mean, suite.mean_target)
-    lowest = judge("lowest", min(suite.speedups), suite.floor_target)
-    return f"{mean}, {lowest}, over {len(suite.speedups)} of {len(suite.workloads)} workloads."
+    sentences = []
+    if suite.geometric_mean is not None:
+        mean = judge("Geometric mean", suite.geometric_mean, suite.mean_target)
+        lowest = judge("lowest", min(suite.speedups), suite.floor_target)
+        count = f"{len(suite.speedups)} of {len(suite.workloads)} workloads"
+        sentences.append(f"{mean}, {lowest}, over {count}.")
+    latencies = [w.latencies["braid"] for w in suite.workloads if "braid" in w.latencies]
+    if latencies:
+        worst = max(latency.new_over_repeated for latency in latencies)
+        outcome = f"target {NEW_SIZE_TARGET}x {'met' if worst <= NEW_SIZE_TARGET else 'missed'}"
+        sentences.append(f"A new size costs up to {worst:.2f}x a repeated call ({outcome}).")
+    return " ".join(sentences)
+
+
+def latency_rows(suite: SuiteResult) -> list[list[str]]:
+    rows = [
+        ["a request", "median", "99.9th percentile", "new over repeated", "plans", "in warm-up"]
+    ]
+    for workload in suite.workloads:
+        for name, latency in workload.latencies.items():
+            row = [f"{workload.name}, {name}", *map(format_seconds, (latency.median, latency.tail))]
+            if latency.new_over_repeated:
+                plans = latency.warm_up_plans + latency.later_plans, latency.warm_up_plans
+                row += [f"{latency.new_over_repeated:.2f}x", *map(str, plans)]
+            rows.append(row + ["-"] * (len(rows[0]) - len(row)))
+    return rows
+
+
+def baseline_rows(suite: SuiteResult) -> list[list[str]]:
+    rows = [
+        ["against the baseline", "braid", "baseline", "speed", "noise", "groups", "first result"]
+    ]
+    for workload in suite.workloads:
+        if comparison := workload.against_baseline:
+            own, other = _scores(workload, ["braid", BASELINE])
+            firsts = map(format_seconds, (own.first_result_seconds, other.first_result_seconds))
+            rows.append(
+                [
+                    workload.name,
+                    *map(format_seconds, (own.seconds, other.seconds)),
+                    f"{comparison.ratio:.2f}x",
+                    f"{comparison.low:.2f} to {comparison.high:.2f}",
+                    f"{own.groups}, was {other.groups}",
+                    ", was ".join(firsts),
+                ]
+            )
+    return rows
+
+
+def baseline_verdict(suites: list[SuiteResult]) -> str:
+    ratios, readiness, slower, split = [], [], [], []
+    for suite in suites:
+        for workload in suite.workloads:
+            if comparison := workload.against_baseline:
+                own, other = _scores(workload, ["braid", BASELINE])
+                name = f"{suite.name}/{workload.name}"
+                if not workload.latencies:  # whose large ratios would carry the mean
+                    ratios.append(comparison.ratio)
+                readiness.append(other.first_result_seconds / own.first_result_seconds)
+                slower += [f"{name} ({comparison.ratio:.2f}x)"] if comparison.is_slower else []
+                split += [name] if own.groups > other.groups else []
+    means = [f"{statistics.geometric_mean(x):.2f}x" if x else "-" for x in (ratios, readiness)]
+    return (
+        "Speed over the baseline: {} on fixed shapes, and {} to the first result.\n".format(*means)
+        + f"Slower beyond the noise: {', '.join(slower) or 'none'}.\n"
+        + f"In more groups: {', '.join(split) or 'none'}."
+    )
 
 
 def notes(suite: SuiteResult) -> list[str]:
     return [
-        f"{workload.name}, {name}: {_FOLDERS.sub('', score.note)[:160]}"
+        f"{workload.name}, {name}: {score.note[:_NOTE_WIDTH]}"
         for workload in suite.workloads
         for name, score in workload.scores.items()
         if score.note
     ]
 
 
+def suite_tables(suite: SuiteResult) -> list[list[list[str]]]:
+    """Those that have any rows."""
+    makers = [call_time_rows, first_result_rows] if suite.speedups else []
+    tables = [rows(suite) for rows in (*makers, latency_rows, baseline_rows)]
+    return [rows for rows in tables if len(rows) > 1] or [call_time_rows(suite)]
+
+
 def format_suite(suite: SuiteResult) -> str:
-    tables = [format_table(rows(suite)) for rows in (first_result_rows, call_time_rows)]
-    return "\n\n".join([f"== {suite.name}", *tables, "\n".join([verdict(suite), *notes(suite)])])
+    closing = "\n".join([verdict(suite), *notes(suite)]).strip()
+    return "\n\n".join(
+        [f"== {suite.name}", *map(format_table, suite_tables(suite)), closing]
+    ).strip()

@@ -1,8 +1,18 @@
 """What a suite is made of."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+Inputs = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """Requests of which no two have the same shapes, and none those of the workload's inputs."""
+
+    make_requests: Callable[[int], Iterator[Inputs]]  # takes their number
+    dynamic_axes: Sequence[Mapping[int, str]]  # for each input, the name of each axis that varies
 
 
 @dataclass(frozen=True)
@@ -11,8 +21,9 @@ class Workload:
 
     name: str
     make_model: Callable[[], Any]
-    make_inputs: Callable[[], tuple[Any, ...]]
+    make_inputs: Callable[[], Inputs]
     trains: bool = False
+    traffic: Traffic | None = None  # if set, the inputs are only the example to compile with
 
 
 @dataclass(frozen=True)
@@ -24,6 +35,6 @@ class Suite:
 
 
 def function_workload(
-    name: str, function: Callable[..., Any], make_inputs: Callable[[], tuple[Any, ...]]
+    name: str, function: Callable[..., Any], make_inputs: Callable[[], Inputs]
 ) -> Workload:
     return Workload(name, lambda: function, make_inputs)

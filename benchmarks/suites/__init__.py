@@ -1,6 +1,15 @@
 """Every suite. Models have random weights in their real configurations, so none is downloaded."""
 
-from benchmarks.suites import held_out, kernels, matmul, sequence, training, transformers, vision
+from benchmarks.suites import (
+    held_out,
+    kernels,
+    matmul,
+    sequence,
+    traffic,
+    training,
+    transformers,
+    vision,
+)
 
 SUITES = [
     kernels.SUITE,
@@ -8,6 +17,7 @@ SUITES = [
     transformers.BFLOAT16_SUITE,
     vision.SUITE,
     sequence.SUITE,
+    traffic.SUITE,
     matmul.SUITE,
     training.SUITE,
     held_out.SUITE,

@@ -1,5 +1,6 @@
 """The benchmarks' referee, the benchmark command and the demo."""
 
+import itertools
 import json
 import re
 import subprocess
@@ -10,8 +11,12 @@ from xml.etree import ElementTree
 import pytest
 import torch
 
-from benchmarks import publish
+from benchmarks import endurance, publish, serving, tables
 from benchmarks.chart import draw_chart
+from benchmarks.comparison import compare
+from benchmarks.results import SuiteResult, WorkloadResult
+from benchmarks.suites import traffic
+from benchmarks.workload import Traffic
 from torch_braid import demo
 from torch_braid.racing import contestants
 from torch_braid.racing.race import Score, enter, race, speedup
@@ -29,7 +34,6 @@ def test_a_wrong_answer_gets_no_time(wrong, tmp_path, monkeypatch):
 
 
 def test_a_refused_export_is_a_note_and_prints_no_graph(tmp_path, capfd):
-    pytest.importorskip("onnxruntime")
     x = torch.randn(9)
     subject = contestants.Subject(lambda: torch.special.airy_ai, (x,), tmp_path)
     entry = enter("onnxruntime", subject, [torch.special.airy_ai(x)])
@@ -46,15 +50,82 @@ def test_a_run_gives_json_a_table_and_a_chart(tmp_path):
     path = tmp_path / "results.json"
     options = ["--only", "two_branches_2x4", "--peers", "eager", "--quick", "--json", path]
     root = Path(__file__).parents[2]
+    options += ["--baseline", root]
     subprocess.run([sys.executable, "-m", "benchmarks", *options], cwd=root, check=True)
     (workload,) = json.loads(path.read_text())["suites"][0]["workloads"]
-    braid, eager = workload["scores"].values()
+    braid, eager, baseline = workload["scores"].values()
+    assert baseline["note"] is None and baseline["groups"] == braid["groups"] == 1
+    assert len(baseline["rounds"]) == len(braid["rounds"]) == QUICK.rounds
     assert braid["note"] is None and workload["speedup"] == eager["seconds"] / braid["seconds"]
 
     (run,) = publish.load_runs([path])
     ratio = f"{workload['speedup']:.2f}x"
     assert f"| kernels | {ratio} |" in publish.headline(run)
+    assert "1, was 1" in "".join(publish.details(run))
     assert ratio in ElementTree.fromstring(draw_chart(run.suites)).itertext()
+
+
+def test_a_build_is_slower_only_beyond_the_noise():
+    own = [1.0] * 15
+    noisy = compare(own, [0.9] * 11 + [1.1] * 4)
+    assert (noisy.ratio, noisy.high, noisy.is_slower) == (0.9, 1.1, False)
+    assert compare(own, [0.9] * 12 + [1.1] * 3).is_slower
+
+    scores = {
+        "braid": Score(1.0, 1.0, groups=2, rounds=own),
+        "baseline": Score(0.5, 3.0, groups=1, rounds=[0.5] * 15),
+    }
+    workload = WorkloadResult("net", scores)
+    assert workload.speedup is None
+    assert tables.baseline_verdict(
+        [SuiteResult("vision", None, None, [workload])]
+    ).splitlines() == [
+        "Speed over the baseline: 0.50x on fixed shapes, and 3.00x to the first result.",
+        "Slower beyond the noise: vision/net (0.50x).",
+        "In more groups: vision/net.",
+    ]
+
+
+@pytest.mark.parametrize("workload", traffic.SUITE.workloads, ids=lambda workload: workload.name)
+def test_no_shape_of_the_traffic_repeats_and_only_its_dynamic_axes_vary(workload):
+    example = workload.make_inputs()
+    requests = itertools.chain([example], workload.traffic.make_requests(100))
+    shapes = [tuple(tensor.shape for tensor in request) for request in requests]
+    assert len(set(shapes)) == 101
+    for place, axes in zip(range(len(example)), workload.traffic.dynamic_axes, strict=True):
+        columns = zip(*(each[place] for each in shapes))
+        assert {axis for axis, sizes in enumerate(columns) if len(set(sizes)) > 1} == set(axes)
+
+
+@pytest.mark.parametrize("peer", ["onnxruntime", "openvino"])
+def test_a_runtime_serves_new_sizes_and_a_peer_that_goes_wrong_is_dropped(
+    peer, tmp_path, monkeypatch
+):
+    model, example = torch.nn.Linear(4, 3).eval(), (torch.randn(2, 4),)
+    stale = Call(lambda x: model(x) * (len(x) < 20), example)
+    monkeypatch.setitem(contestants.CONTESTANTS, "stale", lambda _: iter([stale]))
+    requests = Traffic(lambda count: ((torch.randn(3 + n, 4),) for n in range(count)), [{0: "n"}])
+    subject = contestants.Subject(lambda: model, example, tmp_path, dynamic_axes=[{0: "n"}])
+    entries = {name: enter(name, subject, [model(*example)]) for name in ("braid", peer, "stale")}
+    assert len(entries[peer].calls) == 2
+
+    latencies = serving.race_traffic(entries, subject, requests, 8)
+    assert set(latencies) == {"braid", peer} and entries[peer].score.seconds
+    assert latencies["braid"].new_over_repeated > 0 and latencies[peer].new_over_repeated is None
+    assert entries["stale"].score.note.startswith("wrong answer")
+
+
+def test_the_tail_is_the_slowest_in_a_thousand():
+    assert serving.tail(range(1, 257)) == 256 and serving.tail(range(1, 10_001)) == 9990
+
+
+def test_the_long_run_follows_plans_and_memory():
+    result = endurance.endure("traffic/graph_network", 20)
+    assert result["shapes"] == [2, 5, 10, 20] and result["fallback_ops"] == 0
+    assert (
+        1 <= result["plans"][0] <= result["plans"][-1] and min(result["resident_bytes"]) > 1 << 20
+    )
+    assert endurance.endurance_rows({"graph": result})[0][0] == "after 2 / 5 / 10 / 20 shapes"
 
 
 def test_the_demo_runs_each_model_on_kernels(capsys):

@@ -1,5 +1,6 @@
 """Prepares the contestants, checks their answers and times them."""
 
+import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,8 +11,9 @@ from torch.utils._pytree import tree_leaves
 
 import torch_braid
 from torch_braid.formatting import summarize_error
-from torch_braid.racing.contestants import CONTESTANTS, Subject
-from torch_braid.racing.timing import QUICK, Call, Effort, time_interleaved
+from torch_braid.racing.contestants import CONTESTANTS
+from torch_braid.racing.subject import Subject
+from torch_braid.racing.timing import QUICK, Call, Effort, Timeable, time_interleaved, time_rounds
 
 # As a share of an output's largest value. These catch a wrong program, and leave room for every
 # peer's own rounding.
@@ -25,12 +27,14 @@ class Score:
     seconds: float | None = None
     first_result_seconds: float | None = None
     note: str | None = None  # why there is no time, or what to know about it
+    groups: int | None = None  # the fusion groups that one of Braid's calls runs
+    rounds: list[float] = field(default_factory=list)  # the seconds of a call, in each round
 
 
 @dataclass
 class Entry:
     score: Score = field(default_factory=Score)
-    calls: list[Call] = field(default_factory=list)
+    calls: list[Timeable] = field(default_factory=list)
 
 
 def flatten_outputs(outputs: Any) -> list[torch.Tensor]:
@@ -54,13 +58,15 @@ def check_answer(outputs: Any, expected: Sequence[torch.Tensor]) -> None:
             raise ValueError(f"wrong answer: output {index} is off by up to {error:.3g}")
 
 
-def _describe_fallback(call: Call) -> str | None:
+def _note_counters(call: Call, score: Score) -> None:
     torch_braid.reset_stats()
     call()
     counters = torch_braid.stats()
+    score.groups = counters["group_calls"]
     if not counters["kernel_launches"]:
-        return "no kernel ran"
-    return f"{counters['fallback_ops']} ops fell back" if counters["fallback_ops"] else None
+        score.note = "no kernel ran"
+    elif counters["fallback_ops"]:
+        score.note = f"{counters['fallback_ops']} ops fell back"
 
 
 @torch.no_grad()
@@ -77,14 +83,14 @@ def enter(name: str, subject: Subject, expected: Sequence[torch.Tensor]) -> Entr
                 entry.score.first_result_seconds = seconds
             call.mean_seconds(_WARM_UP_CALLS)
             entry.calls.append(call)
+            if name == "braid":
+                _note_counters(call, entry.score)
     except Exception as error:  # a peer may fail in any way, and the race goes on without it
         entry.score.note = None if entry.calls else summarize_error(error)
-    if name == "braid" and entry.calls:
-        entry.score.note = _describe_fallback(entry.calls[0])
     return entry
 
 
-def _fastest(calls: Sequence[Call]) -> Call:
+def _fastest(calls: Sequence[Timeable]) -> Timeable:
     if len(calls) == 1:
         return calls[0]
     seconds = time_interleaved(dict(enumerate(calls)), QUICK)
@@ -96,8 +102,9 @@ def race(
     entries: Mapping[str, Entry], effort: Effort, before_round: Callable[[], None] = lambda: None
 ) -> dict[str, Score]:
     calls = {name: _fastest(entry.calls) for name, entry in entries.items() if entry.calls}
-    for name, seconds in time_interleaved(calls, effort, before_round).items():
-        entries[name].score.seconds = seconds
+    for name, rounds in time_rounds(calls, effort, before_round).items():
+        entries[name].score.seconds = statistics.median(rounds)
+        entries[name].score.rounds = rounds
     return {name: entry.score for name, entry in entries.items()}
 
 

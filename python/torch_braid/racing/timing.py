@@ -1,14 +1,24 @@
 """Times calls fairly: in interleaved rounds, each started once every thread has gone to sleep."""
 
+import contextlib
 import gc
 import math
 import statistics
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, TypeVar
 
 Key = TypeVar("Key")
+
+
+class Timeable(Protocol):
+    def time_round(self, seconds: float) -> float:
+        """The mean time of the calls in a round of about that length."""
+
+
+def _unchanged(value: Any) -> Any:
+    return value
 
 
 @dataclass(frozen=True)
@@ -17,9 +27,16 @@ class Call:
 
     function: Callable[..., Any]
     arguments: tuple[Any, ...] = ()
+    # Neither is timed. They go from a model's inputs to arguments, and from a result to outputs.
+    convert: Callable[[tuple[Any, ...]], tuple[Any, ...]] = _unchanged
+    read: Callable[[Any], Any] = _unchanged
 
     def __call__(self) -> Any:
-        return self.function(*self.arguments)
+        return self.read(self.function(*self.arguments))
+
+    def on(self, inputs: tuple[Any, ...]) -> "Call":
+        """The same call, on other inputs of the model."""
+        return replace(self, arguments=self.convert(inputs))
 
     def mean_seconds(self, repeats: int) -> float:
         function, arguments = self.function, self.arguments
@@ -27,6 +44,13 @@ class Call:
         for _ in range(repeats):
             function(*arguments)
         return (time.perf_counter() - start) / repeats
+
+    def time_round(self, seconds: float) -> float:
+        # Doubling the count wakes the threads, refills the caches and finds the call's rough cost.
+        repeats = 1
+        while (estimate := self.mean_seconds(repeats)) * repeats < seconds / 8:
+            repeats *= 2
+        return self.mean_seconds(math.ceil(seconds / estimate))
 
 
 @dataclass(frozen=True)
@@ -49,26 +73,34 @@ def wait_for_idle_threads() -> None:
             return
 
 
-def _time_round(call: Call, seconds: float) -> float:
-    wait_for_idle_threads()
-    # Doubling the count wakes the threads, refills the caches and finds the call's rough cost.
-    repeats = 1
-    while (estimate := call.mean_seconds(repeats)) * repeats < seconds / 8:
-        repeats *= 2
-    return call.mean_seconds(math.ceil(seconds / estimate))
+@contextlib.contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@without_garbage_collection()
+def time_rounds(
+    calls: Mapping[Key, Timeable], effort: Effort, before_round: Callable[[], None] = lambda: None
+) -> dict[Key, list[float]]:
+    """The seconds that each call takes in each round. Every other round runs in reverse order."""
+    rounds: dict[Key, list[float]] = {key: [] for key in calls}
+    order = list(calls)
+    for _ in range(effort.rounds):
+        before_round()
+        for key in order:
+            wait_for_idle_threads()
+            rounds[key].append(calls[key].time_round(effort.round_seconds))
+        order.reverse()
+    return rounds
 
 
 def time_interleaved(
-    calls: Mapping[Key, Call], effort: Effort, before_round: Callable[[], None] = lambda: None
+    calls: Mapping[Key, Timeable], effort: Effort, before_round: Callable[[], None] = lambda: None
 ) -> dict[Key, float]:
     """The seconds that each call takes: the median of its rounds."""
-    samples: dict[Key, list[float]] = {key: [] for key in calls}
-    gc.disable()
-    try:
-        for _ in range(effort.rounds):
-            before_round()
-            for key, call in calls.items():
-                samples[key].append(_time_round(call, effort.round_seconds))
-    finally:
-        gc.enable()
-    return {key: statistics.median(seconds) for key, seconds in samples.items()}
+    rounds = time_rounds(calls, effort, before_round)
+    return {key: statistics.median(seconds) for key, seconds in rounds.items()}
