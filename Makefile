@@ -8,7 +8,7 @@ DEPENDENCIES ?= $(CACHE)/venv
 CMAKE_FLAGS ?=
 ARGS ?=
 
-TARGETS := avx512bf16 avx512 avx2 portable
+TARGETS := $(shell sed -n 's/^ *\.name = "\(.*\)",$$/\1/p' csrc/codegen/targets.cpp)
 BIN := .venv/bin
 PYTEST := OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest -n auto --maxprocesses 4
 CTEST := ctest --test-dir build --output-on-failure --no-tests=error --parallel 2

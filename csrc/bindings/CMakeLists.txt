@@ -18,8 +18,8 @@ braid_precompile(braid torch)
 
 # torch_braid._C uses the pybind11 that comes with torch, so that the two share their types.
 Python_add_library(_C MODULE WITH_SOABI
-  accelerating.cpp call_watcher.cpp python.cpp read_watcher.cpp shortcut.cpp state_guard.cpp
-  tracing.cpp)
+  accelerating.cpp call_watcher.cpp interrupts.cpp python.cpp read_watcher.cpp shortcut.cpp
+  state_guard.cpp tracing.cpp)
 target_include_directories(_C PRIVATE ${PROJECT_SOURCE_DIR}/csrc)
 target_link_libraries(_C PRIVATE
   braid braid_torch ${TORCH_ROOT}/lib/libtorch_python.so fmt::fmt-header-only)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,10 @@ BRAID_API HostInfo host_info();
 
 BRAID_API CacheInfo cache_info();
 
-BRAID_API std::vector<std::string> supported_kinds();
+/// The lists of runtime::TableContents, by name.
+BRAID_API std::map<std::string, std::vector<std::string>> table_contents();
+
+/// See "support/interrupt.h".
+BRAID_API void check_interrupts_with(bool (*is_interrupted)());
 
 }  // namespace braid

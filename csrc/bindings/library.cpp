@@ -16,6 +16,7 @@
 #include "fuser/option_fields.h"
 #include "fuser/saving/saved_input.h"
 #include "support/counters.h"
+#include "support/interrupt.h"
 
 namespace braid {
 
@@ -47,6 +48,8 @@ void disable() { fuser::set_executor_pass(std::nullopt); }
 std::map<std::string, int64_t> stats() { return read_counters(); }
 
 void reset_stats() { reset_counters(); }
+
+void check_interrupts_with(bool (*is_interrupted)()) { set_interrupt_check(is_interrupted); }
 
 HostInfo host_info() {
   return {codegen::host_cpu_name(), codegen::host_target().name, codegen::host_target_is_native(),

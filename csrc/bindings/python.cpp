@@ -5,6 +5,7 @@
 
 #include "bindings/accelerating.h"
 #include "bindings/build_info.h"
+#include "bindings/interrupts.h"
 #include "bindings/shortcut.h"
 #include "bindings/tracing.h"
 #include "fuser/executor_pass.h"
@@ -13,6 +14,7 @@
 #include "fuser/fuse.h"
 #include "fuser/glow/glow.h"
 #include "fuser/modules/freeze.h"
+#include "fuser/modules/prepare.h"
 #include "fuser/modules/private_copy.h"
 #include "fuser/option_fields.h"
 #include "fuser/suggestion.h"
@@ -72,6 +74,8 @@ void bind_fusion(py::module_& module) {
   module.def("fuse_in_place", &fuse_in_place);
   module.def("freeze_and_fuse", &freeze_and_fuse);
   module.def("private_copy", &private_copy);
+  module.def("understudy_of", &understudy_of);
+  module.def("rehearse", [](const py::function& calls) { rehearse([&] { calls(); }); });
   module.def("module_around", py::overload_cast<const StrongFunctionPtr&>(&module_around));
   module.def("module_holding", &module_holding);
   module.def("replace_submodule", [](Module& root, const Names& path, const Module& replacement) {
@@ -101,8 +105,12 @@ py::tuple explain_by_field(Graph& fused, const Settings& settings, const py::fun
   using namespace py::literals;
   const Explanation explanation = explain(fused, settings, [&] { run(); });
   const Places places(*explanation.graph);
-  py::list groups, kernels, unfused;
+  py::list groups, plans, kernels, unfused;
   for (const auto& nodes : explanation.groups) groups.append(places.of(nodes));
+  for (const auto& plan : explanation.plans) {
+    plans.append(
+        py::dict("group"_a = plan.group, "free_sizes"_a = plan.free_sizes, "cause"_a = plan.cause));
+  }
   for (const auto& kernel : explanation.kernels) {
     const py::dict fields("name"_a = kernel.name, "inputs"_a = kernel.inputs,
                           "outputs"_a = kernel.outputs, "group"_a = kernel.group,
@@ -115,7 +123,7 @@ py::tuple explain_by_field(Graph& fused, const Settings& settings, const py::fun
                           "group"_a = entry.group);
     unfused.append(py::make_tuple(places(entry.node), fields));
   }
-  return py::make_tuple(explanation.graph, groups, kernels, unfused);
+  return py::make_tuple(explanation.graph, groups, plans, kernels, unfused);
 }
 
 void bind_inspection(py::module_& module) {
@@ -157,6 +165,7 @@ PYBIND11_MODULE(_C, module) {
   bind_shortcut(module);
   bind_tracing(module);
   bind_accelerating(module);
+  listen_for_signals();
 }
 
 }  // namespace braid::fuser

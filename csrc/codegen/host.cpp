@@ -1,75 +1,42 @@
 #include "codegen/host.h"
 
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 #include <fstream>
+#include <iterator>
 #include <stdexcept>
 #include <vector>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <llvm/ADT/SmallVector.h>
 #include <llvm/ADT/StringMap.h>
 #include <llvm/ADT/StringRef.h>
 #include <llvm/TargetParser/Host.h>
 #include <unistd.h>
 
 #include "codegen/instruction_set.h"
+#include "codegen/targets.h"
 
 namespace braid::codegen {
 namespace {
 
 #ifdef __x86_64__
 constexpr bool kIsX86 = true;
+bool is_intel() { return __builtin_cpu_is("intel"); }
 #else
 constexpr bool kIsX86 = false;
+bool is_intel() { return false; }
 #endif
 
-struct Width {
-  std::string_view name;
-  int64_t vector_bytes;
-  int64_t vector_registers;
-  std::string_view required_features;
-  bool bfloat16_dot = false;
-};
+// Prefetching streamed weights this far ahead into L1 gains a tenth on Skylake, and loses on Zen.
+constexpr int64_t kIntelLookahead = 1024;
 
-/// Widest first.
-constexpr std::array kWidths = {
-    Width{"avx512bf16", 64, 32, "avx512f avx512bw avx512dq avx512vl avx512bf16", true},
-    Width{"avx512", 64, 32, "avx512f avx512bw avx512dq avx512vl"},
-    Width{"avx2", 32, 16, "avx2 fma f16c bmi bmi2 lzcnt movbe"},
-    Width{"portable", 16, 16, ""},
-};
-
-const llvm::StringMap<bool>& cpu_features() {
-  static const auto& features = *new llvm::StringMap<bool>(llvm::sys::getHostCPUFeatures());
-  return features;
-}
-
-bool cpu_has(llvm::StringRef features) {
-  llvm::SmallVector<llvm::StringRef> names;
-  features.split(names, ' ', /*MaxSplit=*/-1, /*KeepEmpty=*/false);
-  return std::ranges::all_of(names, [](auto name) { return cpu_features().lookup(name); });
-}
-
-const Width& native_width() {
-  return *std::ranges::find_if(kWidths,
-                               [](const Width& w) { return cpu_has(w.required_features); });
-}
-
-const Width& requested_width() {
-  const char* setting = std::getenv("TORCH_BRAID_TARGET");
-  const std::string name = llvm::StringRef(setting).trim().lower();
-  if (name.empty()) return native_width();
-  const auto* width = std::ranges::find(kWidths, name, &Width::name);
-  if (width == kWidths.end()) {
-    std::vector<std::string_view> names(kWidths.size());
-    std::ranges::transform(kWidths, names.begin(), &Width::name);
-    throw std::invalid_argument(
-        fmt::format("TORCH_BRAID_TARGET is '{}'; use one of {}", setting, fmt::join(names, ", ")));
+schedule::Features cpu_features() {
+  schedule::Features features;
+  for (const auto& feature : llvm::sys::getHostCPUFeatures()) {
+    if (feature.second) features.insert(feature.first().str());
   }
-  return *width;
+  return features;
 }
 
 /// The kernel's figure comes first: on AMD, the C library's may be the whole socket's.
@@ -88,43 +55,61 @@ int64_t cache_bytes(int level, int sysconf_name, int64_t typical) {
   return reported > 0 ? reported : typical;
 }
 
-/// Prefetching streamed weights into L1 gains a tenth on Skylake, and loses on Zen.
-int64_t l1_lookahead() {
-#ifdef __x86_64__
-  if (__builtin_cpu_is("intel")) return 1024;
-#endif
-  return 0;
-}
-
-schedule::Target describe(const Width& width) {
-  return {.name = std::string(width.name),
-          .vector_bytes = width.vector_bytes,
-          .vector_registers = width.vector_registers,
-          .l1_bytes = cache_bytes(1, _SC_LEVEL1_DCACHE_SIZE, 32 << 10),
-          .l2_bytes = cache_bytes(2, _SC_LEVEL2_CACHE_SIZE, 512 << 10),
-          .features = width.bfloat16_dot ? schedule::Features{"avx512bf16"} : schedule::Features{},
-          .l1_lookahead = l1_lookahead()};
-}
-
-InstructionSet all_host_instructions() {
-  std::vector<std::string> features;
-  for (const auto& feature : cpu_features()) {
-    features.push_back((feature.second ? "+" : "-") + feature.first().str());
+/// A target that is asked for by name multiplies in the same way on every CPU. So it tests the same
+/// code everywhere.
+schedule::Target requested_target() {
+  const char* setting = std::getenv("TORCH_BRAID_TARGET");
+  const std::string name = llvm::StringRef(setting).trim().lower();
+  if (name.empty()) {
+    schedule::Target best = parse_target(best_target_name(cpu_features()));
+    best.is_intel = is_intel();
+    return best;
   }
-  std::ranges::sort(features);  // the list is part of the disk cache's key
-  return {host_cpu_name(),
-          fmt::to_string(fmt::join(features, ",")),
-          true,
-          true,
-          native_width().bfloat16_dot,
-          cpu_has("avx512bw avx512vl")};
+  try {
+    return parse_target(name);
+  } catch (const std::invalid_argument& problem) {
+    throw std::invalid_argument(
+        fmt::format("TORCH_BRAID_TARGET is '{}'; {}", setting, problem.what()));
+  }
 }
 
-InstructionSet capped_instructions() {
-  const int64_t bytes = std::min(host_target().vector_bytes, native_width().vector_bytes);
-  if (!kIsX86 || bytes == 64) return all_host_instructions();
-  if (bytes == 32) return {"x86-64-v3", "", true, true};
-  return {cpu_has("sse4.2 popcnt") ? "x86-64-v2" : "x86-64", "", false, false};
+schedule::Target with_host_caches(schedule::Target target) {
+  target.l1_bytes = cache_bytes(1, _SC_LEVEL1_DCACHE_SIZE, 32 << 10);
+  target.l2_bytes = cache_bytes(2, _SC_LEVEL2_CACHE_SIZE, 512 << 10);
+  target.l1_lookahead = is_intel() ? kIntelLookahead : 0;
+  return target;
+}
+
+/// Every feature that LLVM knows, switched on or off. The order is part of the disk cache's key.
+std::string host_feature_list() {
+  std::vector<std::string> features;
+  for (const auto& feature : llvm::sys::getHostCPUFeatures())
+    features.push_back((feature.second ? "+" : "-") + feature.first().str());
+  std::ranges::sort(features);
+  return fmt::to_string(fmt::join(features, ","));
+}
+
+InstructionSet instructions_for(const schedule::Target& target) {
+  const schedule::Features of_cpu = cpu_features();
+  schedule::Features native;
+  std::ranges::set_intersection(target.features, of_cpu, std::inserter(native, native.end()));
+  InstructionSet set{
+      .cpu = host_cpu_name(),
+      .features = host_feature_list(),
+      .native = native,
+      .has_fma = !kIsX86 || native.contains("fma"),
+      .converts_float16 = !kIsX86 || native.contains("f16c"),
+      .masks_narrow_lanes = native.contains("avx512bw") && native.contains("avx512vl")};
+
+  const NamedTarget& base = *std::ranges::find_if(named_targets(), [&](const NamedTarget& named) {
+    return named.vector_bytes <= target.vector_bytes &&
+           std::ranges::includes(native, named.features());
+  });
+  if (!kIsX86 || base.llvm_cpu.empty()) return set;
+  const bool is_ancient = !of_cpu.contains("sse4.2") || !of_cpu.contains("popcnt");
+  set.cpu = is_ancient ? "x86-64" : base.llvm_cpu;
+  set.features = native.empty() ? "" : fmt::format("+{}", fmt::join(native, ",+"));
+  return set;
 }
 
 }  // namespace
@@ -132,16 +117,16 @@ InstructionSet capped_instructions() {
 // These are never destroyed: another thread may still be compiling when the process exits.
 
 const schedule::Target& host_target() {
-  static const auto& target = *new schedule::Target(describe(requested_width()));
+  static const auto& target = *new schedule::Target(with_host_caches(requested_target()));
   return target;
 }
 
 const InstructionSet& instruction_set() {
-  static const auto& instructions = *new InstructionSet(capped_instructions());
+  static const auto& instructions = *new InstructionSet(instructions_for(host_target()));
   return instructions;
 }
 
-bool host_target_is_native() { return cpu_has(requested_width().required_features); }
+bool host_target_is_native() { return instruction_set().native == host_target().features; }
 
 std::string host_cpu_name() { return llvm::sys::getHostCPUName().str(); }
 

@@ -6,11 +6,11 @@
 
 namespace braid::codegen {
 
-/// The widest target that the CPU runs, or the one that TORCH_BRAID_TARGET names. A width that the
-/// CPU lacks runs as LLVM legalises it. An unknown name throws std::invalid_argument.
+/// The best target that the CPU runs, or the one that TORCH_BRAID_TARGET names. What the CPU lacks
+/// of it is spelt out in other instructions. An unknown name throws std::invalid_argument.
 const schedule::Target& host_target();
 
-/// Whether host_target()'s vectors fit the CPU's registers.
+/// Whether the CPU has all of host_target()'s features.
 bool host_target_is_native();
 
 /// LLVM's name for the CPU, such as "znver3".

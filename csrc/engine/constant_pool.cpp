@@ -56,7 +56,7 @@ class Table {
   size_t size_after_sweep_ = 0;
 };
 
-int64_t bytes_of(ir::Value value) { return value->numel() * ir::size_of(value->dtype); }
+int64_t bytes_of(ir::Value value) { return value->numel().fixed() * ir::size_of(value->dtype); }
 
 /// For each node, whether it rests on a sum, whose rounding can vary with the number of threads.
 std::vector<bool> find_sums(const ir::Graph& graph) {

@@ -6,7 +6,12 @@
 
 #include "engine/constant_pool.h"
 #include "ir/graph.h"
+#include "ir/sizes/binding.h"
 #include "support/compile_options.h"
+
+namespace braid::schedule {
+struct Schedule;
+}
 
 namespace braid::engine {
 
@@ -29,25 +34,52 @@ class Observer {
   virtual void end_launch() = 0;
 };
 
-/// An IR graph as machine code and a flat list of calls. Any number of threads may run it at once.
+class Program;
+
+/// An Executable at the sizes of one call. It holds that executable's code and constants, and any
+/// number of threads may run it at once.
+class BoundExecutable {
+ public:
+  BoundExecutable(BoundExecutable&&) noexcept;
+  BoundExecutable& operator=(BoundExecutable&&) noexcept;
+  ~BoundExecutable();
+
+  /// Moves to other sizes, which meet the guards. It takes microseconds and allocates nothing.
+  void bind(const ir::Binding& sizes);
+
+  /// `buffers` holds the address of each input slot, then of each output. The run stops after the
+  /// first launch that faults.
+  ir::Fault run(void* const* buffers, int64_t input_slots, Observer* observer = nullptr) const;
+
+  /// For the arena and the threads' scratch.
+  int64_t workspace_bytes() const;
+
+ private:
+  friend class Executable;
+  struct Parts;
+
+  explicit BoundExecutable(std::shared_ptr<const Parts> parts);
+
+  std::shared_ptr<const Parts> parts_;
+  std::unique_ptr<Program> program_;
+};
+
+/// An IR graph as machine code and a flat list of calls, for all sizes that meet the graph's
+/// guards. The graph's Symbols outlive it, and are sealed only after it is made.
 class Executable {
  public:
   /// `origin_names[i]` is a short name for origin `i`, such as "add". Work on weights is done here,
   /// and shared through `constants`. Throws Unsupported past a limit.
   Executable(const ir::Graph& graph, const std::vector<std::string>& origin_names,
              const Settings& settings, ConstantPool& constants);
-  ~Executable();
 
-  /// `buffers` holds the address of each input slot, then of each output. The run stops after the
-  /// first launch that faults.
-  ir::Fault run(void* const* buffers, int64_t input_slots, Observer* observer = nullptr) const;
+  BoundExecutable bind(const ir::Binding& sizes) const;
 
   const std::vector<KernelInfo>& kernels() const;
-  int64_t arena_bytes() const;
+  const schedule::Schedule& schedule() const;
 
  private:
-  struct Parts;
-  std::unique_ptr<const Parts> parts_;
+  std::shared_ptr<const BoundExecutable::Parts> parts_;
 };
 
 }  // namespace braid::engine

@@ -11,12 +11,12 @@ namespace {
 
 using schedule::Expr;
 using schedule::Nest;
-using schedule::Pipeline;
+using schedule::ProductPlan;
 using schedule::Step;
 
 constexpr size_t kMostWords = 6;
-constexpr int kMostRepeats =
-    8;  // of one kernel, as over a recurrent layer's steps, that are listed apart
+// A loop that was unrolled runs one kernel many times. So many of them are listed apart.
+constexpr size_t kMostRepeats = 8;
 
 /// Two sums and a root: what a norm looks like when it is only a part of its source op.
 bool is_layer_norm(const Nest& nest) {
@@ -46,7 +46,7 @@ class Namer {
   Namer(const schedule::Schedule& schedule, const std::vector<std::string>& origin_names)
       : origin_names_(origin_names) {
     for (const Step& step : schedule.steps) {
-      if (std::holds_alternative<Pipeline>(step.work))
+      if (std::holds_alternative<ProductPlan>(step.work))
         ir::merge_origins(of_products_, step.origins);
     }
   }
@@ -61,9 +61,9 @@ class Namer {
     ir::Origins origins = own_origins(step);
     if (origins.empty()) origins = step.origins;
     std::string name = join_names(origins, origin_names_);
-    const auto* pipeline = std::get_if<Pipeline>(&step.work);
+    const auto* plan = std::get_if<ProductPlan>(&step.work);
     const auto* nest = std::get_if<Nest>(&step.work);
-    if (pipeline != nullptr && pipeline->products.size() > 1) name = "attention";
+    if (plan != nullptr && std::holds_alternative<schedule::ProductChain>(*plan)) name = "attention";
     if (nest != nullptr && is_layer_norm(*nest) && apart_from_products(origins).empty())
       name = "layer_norm";
     return {name, origins, step.launch};

@@ -14,4 +14,7 @@ std::shared_ptr<std::byte> allocate(int64_t bytes);
 /// nothing and finds its pages mapped. It is valid until the thread asks again.
 std::byte* workspace(int64_t bytes);
 
+/// Maps so much of the calling thread's working memory now, and keeps it for good.
+void reserve_workspace(int64_t bytes);
+
 }  // namespace braid::engine

@@ -2,33 +2,47 @@
 
 #include <algorithm>
 
+#include "engine/team.h"
 #include "support/arithmetic.h"
 
 namespace braid::engine {
+namespace {
 
-Program::Program(const schedule::Schedule& schedule, const schedule::Config& config)
-    : arena_bytes_(schedule.arena_bytes) {
-  const auto threads = static_cast<int>(config.threads);
-  Linker linker;
-  const Context context{schedule, config.target, linker};
-  for (auto step = schedule.steps.begin(); step != schedule.steps.end();) {
+// A core fetches cache lines in pairs, so two threads' scratch must not meet within a pair.
+constexpr int64_t kScratchAlignment = 2 * schedule::kCacheLine;
+
+}  // namespace
+
+Program::Program(const Context& context)
+    : schedule_(&context.schedule), arena_offsets_(schedule_->buffers.size()) {
+  const std::vector<schedule::Step>& steps = schedule_->steps;
+  for (auto step = steps.begin(); step != steps.end();) {
     std::vector<std::unique_ptr<Work>> works;
-    for (; step != schedule.steps.end() && step->launch == launches(); ++step) {
+    for (; step != steps.end() && step->launch == std::ssize(launches_); ++step) {
       works.push_back(
           std::visit([&](const auto& work) { return make_work(work, context); }, step->work));
     }
-    launches_.emplace_back(std::move(works), threads);
-    scratch_bytes_ = std::max(scratch_bytes_, round_up(launches_.back().scratch_bytes(), 128));
+    launches_.emplace_back(std::move(works));
   }
-  if (is_worth_a_team(launches_)) threads_ = threads;
-  code_ = linker.link(threads);
 }
 
-uint32_t Program::run(Range launches, void* const* inputs, void* const* outputs,
+void Program::bind(const ir::Binding& sizes, int64_t threads) {
+  CallLayout call(*schedule_, sizes, threads, arena_offsets_);
+  cycles_ = cycles_saved_ = scratch_bytes_ = 0;
+  for (Launch& launch : launches_) {
+    launch.bind(call);
+    cycles_ += launch.cycles();
+    cycles_saved_ += launch.cycles_saved();
+    scratch_bytes_ = std::max(scratch_bytes_, round_up(launch.scratch_bytes(), kScratchAlignment));
+  }
+  arena_bytes_ = call.arena_bytes();
+  threads_ = is_worth_a_team(cycles_saved_) ? static_cast<int>(threads) : 1;
+}
+
+uint32_t Program::run(std::span<const Launch> launches, void* const* inputs, void* const* outputs,
                       std::byte* workspace) const {
   const Frame frame{inputs, outputs, workspace, workspace + arena_bytes_};
-  return run_launches(std::span(launches_).subspan(launches.begin, launches.size()), frame,
-                      threads_, scratch_bytes_);
+  return run_launches(launches, frame, threads_, scratch_bytes_);
 }
 
 }  // namespace braid::engine

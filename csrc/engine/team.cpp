@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cmath>
 #include <thread>
 
 #include <pthread.h>
 
+#include "engine/work/loop_work.h"
 #include "support/float_mode.h"
 
 // The OpenMP runtime's own entry points: pragmas would tie Braid to one compiler's runtime, and it
@@ -22,8 +22,9 @@ int omp_pause_resource_all(int kind);
 namespace braid::engine {
 namespace {
 
-constexpr int64_t kBarrierCycles = 1'500;  // with the cache lines that change hands
+// Entering and leaving a parallel region whose threads are spinning takes 2 to 3 microseconds.
 constexpr int64_t kWakeCycles = 8'000;
+// Some tens of microseconds. After so long, the thread that is awaited may need this core.
 constexpr int kSpinsBeforeYield = 2'000;
 
 // A forked child inherits the pool's bookkeeping but not its threads, and would wait for them
@@ -61,25 +62,52 @@ class Team {
     std::atomic<int64_t> value{0};
   };
 
+  /// How far one thread has come.
+  struct Member {
+    int thread;
+    int64_t tasks_before = 0;  ///< in all the launches that it has passed
+  };
+
   void take_part(int thread) {
     const ScopedFloatMode as_the_caller(float_mode_);
     Frame frame = frame_;
     frame.scratch += thread * scratch_bytes_;
-    const auto threads = static_cast<int>(cursors_.size());
-    int64_t first = 0;
-    for (const Launch& launch : launches_) {
-      int64_t done = 0;
-      if (!launch.is_serial()) {
-        for (int i = 0; i < threads; ++i)
-          done += drain((thread + i) % threads, launch, first, frame);
-      } else if (thread == 0) {
-        note(launch.run_all(frame));
-        done = launch.tasks();
+    Member member{thread};
+    go_through(launches_, frame, member);
+  }
+
+  /// Like the next, false if the run is to stop.
+  bool go_through(std::span<const Launch> launches, const Frame& frame, Member& member) {
+    for (const Launch& launch : launches) {
+      if (!wait_for(member.tasks_before)) return false;
+      take_tasks(launch, frame, member);
+      for (const LoopWork* loop : launch.team_loops()) {
+        if (!go_round(*loop, frame, member)) return false;
       }
-      if (done > 0) finished_.value.fetch_add(done, std::memory_order_release);
-      first += launch.tasks();
-      if (&launch == &launches_.back() || !wait_for(first)) return;
     }
+    return true;
+  }
+
+  bool go_round(const LoopWork& loop, const Frame& frame, Member& member) {
+    LoopWork::Arguments arguments;
+    for (int64_t step = 0; step < loop.steps(); ++step) {
+      if (!go_through(loop.body(), loop.frame_of(step, frame, arguments), member)) return false;
+    }
+    return true;
+  }
+
+  void take_tasks(const Launch& launch, const Frame& frame, Member& member) {
+    const auto threads = static_cast<int>(cursors_.size());
+    int64_t done = 0;
+    if (!launch.is_serial()) {
+      for (int i = 0; i < threads; ++i)
+        done += drain((member.thread + i) % threads, launch, member.tasks_before, frame);
+    } else if (member.thread == 0) {
+      note(launch.run_tasks(frame));
+      done = launch.tasks();
+    }
+    if (done > 0) finished_.value.fetch_add(done, std::memory_order_release);
+    member.tasks_before += launch.tasks();
   }
 
   /// Runs what is left of one thread's share.
@@ -101,7 +129,7 @@ class Team {
     if (faults != 0) faults_.fetch_or(faults, std::memory_order_relaxed);
   }
 
-  /// False if the run is to stop.
+  /// False after a fault.
   bool wait_for(int64_t tasks) {
     for (int spins = 0; finished_.value.load(std::memory_order_acquire) < tasks && faults_ == 0;
          spins += spins < kSpinsBeforeYield ? 1 : 0)
@@ -120,64 +148,12 @@ class Team {
 
 }  // namespace
 
-Launch::Launch(std::vector<std::unique_ptr<Work>> works, int threads) : works_(std::move(works)) {
-  int64_t total = 0;
-  int64_t longest = 0;
-  for (const auto& work : works_) {
-    starts_.push_back(starts_.back() + work->tasks);
-    total += work->cycles;
-    longest = std::max(longest, work->cycles / work->tasks);
-  }
-  cycles_saved_ = std::max<int64_t>(total - std::max(total / threads, longest) - kBarrierCycles, 0);
-
-  // A share ends at the task nearest to its part of the cycles.
-  shares_.push_back(0);
-  int64_t before = 0;
-  for (size_t w = 0; w < works_.size(); before += works_[w++]->cycles) {
-    const Work& work = *works_[w];
-    while (std::ssize(shares_) < threads) {
-      const int64_t reach = total / threads * std::ssize(shares_) - before;
-      if (reach >= work.cycles) break;
-      const double part = static_cast<double>(reach) / static_cast<double>(work.cycles);
-      shares_.push_back(starts_[w] + std::llround(part * static_cast<double>(work.tasks)));
-    }
-  }
-  shares_.resize(threads + 1, tasks());
-}
-
-int64_t Launch::scratch_bytes() const {
-  int64_t bytes = 0;
-  for (const auto& work : works_) bytes = std::max(bytes, work->scratch_bytes);
-  return bytes;
-}
-
-uint32_t Launch::run(int64_t task, const Frame& frame) const {
-  const auto work = std::ranges::upper_bound(starts_, task) - starts_.begin() - 1;
-  return works_[work]->run(task - starts_[work], frame);
-}
-
-uint32_t Launch::run_all(const Frame& frame) const {
-  uint32_t faults = 0;
-  for (const auto& work : works_) {
-    for (int64_t task = 0; task < work->tasks; ++task) faults |= work->run(task, frame);
-  }
-  return faults;
-}
-
-bool is_worth_a_team(std::span<const Launch> launches) {
-  int64_t saved = 0;
-  for (const Launch& launch : launches) saved += launch.cycles_saved();
-  return saved > kWakeCycles;
-}
+bool is_worth_a_team(int64_t cycles_saved) { return cycles_saved > kWakeCycles; }
 
 uint32_t run_launches(std::span<const Launch> launches, const Frame& frame, int threads,
                       int64_t scratch_bytes) {
-  if (threads > 1 && omp_in_parallel() == 0)
-    return Team(launches, frame, threads, scratch_bytes).run();
-  for (const Launch& launch : launches) {
-    if (const uint32_t faults = launch.run_all(frame)) return faults;
-  }
-  return 0;
+  if (threads == 1 || omp_in_parallel() != 0) return run_alone(launches, frame);
+  return Team(launches, frame, threads, scratch_bytes).run();
 }
 
 }  // namespace braid::engine

@@ -7,16 +7,23 @@
 
 // Constructors for every kind of node. They infer shapes, broadcast, and simplify as they go: views
 // compose, a read of a window just written is the value written, and an empty result is a Literal.
-// They never promote dtypes. Shapes that do not fit throw Unsupported.
+// They never promote dtypes. Shapes that do not fit throw Unsupported, and sizes that must be equal
+// are guarded to be.
+//
+// Views, elementwise work, concatenations, copies and updates may be empty in some of a plan's
+// calls and not in others, as the ragged end of a matrix is. The other kinds guard which it is.
 
 namespace braid::ir {
 
 // Leaves.
-Value input(Graph& graph, int64_t slot, DType dtype, int64_t length);
+Value input(Graph& graph, int64_t slot, DType dtype, const Size& length);
 Value weight(Graph& graph, const void* data, DType dtype, int64_t length);
 Value full(Graph& graph, Scalar value, DType dtype, Shape shape = {});
 /// A 0-dim literal of `like`'s dtype.
 Value literal_like(Value like, Scalar value);
+/// A 0-dim value that holds a size.
+Value number(Graph& graph, const Size& size, DType dtype = DType::Int64);
+Value number_like(Value like, const Size& size);
 Value iota(Graph& graph, Shape shape);
 /// Each element's coordinate along `axis`, as int64.
 Value coordinate(Graph& graph, const Shape& shape, int64_t axis);
@@ -29,8 +36,8 @@ Value reshape(Value x, const Shape& shape);
 Value permute(Value x, const Axes& order);
 Value transpose(Value x, int64_t a, int64_t b);
 Value expand(Value x, const Shape& shape);
-Value slice(Value x, int64_t axis, int64_t start, int64_t length, int64_t step = 1);
-Value select_index(Value x, int64_t axis, int64_t index);
+Value slice(Value x, int64_t axis, const Size& start, const Size& length, const Size& step = 1);
+Value select_index(Value x, int64_t axis, const Size& index);
 Value unsqueeze(Value x, int64_t axis);
 Value flip(Value x, int64_t axis);
 
@@ -38,8 +45,8 @@ Value flip(Value x, int64_t axis);
 Value apply(Op op, std::vector<Value> operands);
 Value cast(Value x, DType dtype);
 
-/// Keeps the reduced axes with size 1. Float32 sums accumulate in float64, and a fold over no
-/// elements is the op's identity.
+/// Keeps the reduced axes with size 1. Long float32 sums accumulate in float64, and a fold over
+/// no elements is the op's identity.
 Value reduce(Op op, Value x, Axes axes);
 Value scan(Op op, Value x, int64_t axis);
 /// The identity of Add, Mul, Min or Max.
@@ -47,7 +54,7 @@ Scalar identity_of(Op op, DType dtype);
 
 Value concat(std::vector<Value> pieces, int64_t axis);
 /// Adds `fill` at both ends of an axis; a negative amount crops.
-Value pad(Value x, int64_t axis, int64_t before, int64_t after, Scalar fill);
+Value pad(Value x, int64_t axis, const Size& before, const Size& after, Scalar fill);
 
 /// The indices are broadcast to `shape`. Wrap those that come from data in Op::CheckIndex.
 Value gather(Value table, std::vector<Value> indices, Indexing indexing, const Shape& shape);
@@ -63,7 +70,7 @@ Value update(Value base, const Geometry& window, Value value);
 Value scatter(Value base, const Geometry& window, Value value, std::vector<Value> indices,
               Indexing indexing, bool accumulate);
 
-Value argsort(Value x, int64_t count, bool descending, SortMethod method = SortMethod::Stable);
+Value argsort(Value x, const Size& count, bool descending, SortMethod method = SortMethod::Stable);
 
 /// Both operands have rank 2 or more, and their batch axes broadcast.
 Value matmul(Value a, Value b);

@@ -8,7 +8,14 @@ namespace {
 bool is_literal(Value x, int64_t number) { return as_literal(x) == convert(number, x->dtype); }
 
 bool is_broadcast_along(Value x, int64_t axis) {
-  return x->is<Literal>() || (x->is<View>() && x->as<View>()->geometry.strides[axis] == 0);
+  return x->is<Literal>() || (x->is<View>() && same(x->as<View>()->geometry.strides[axis], 0));
+}
+
+/// A literal or a view, cut down to `shape` along axes where it does not vary.
+Value before_broadcast(Value x, const Shape& shape) {
+  if (const auto number = as_literal(x)) return full(*x->graph, *number, x->dtype, shape);
+  const Geometry& window = x->as<View>()->geometry;
+  return view(x->operands[0], {shape, window.strides, window.offset});
 }
 
 /// The operand that is the exact result, if one is.
@@ -29,7 +36,7 @@ Value neutral(Op op, const std::vector<Value>& operands) {
 Value elementwise(Op op, DType dtype, std::vector<Value> operands) {
   Graph& graph = *operands.front()->graph;
   const Shape shape = operands.front()->shape;
-  if (numel(shape) == 0) return full(graph, int64_t{0}, dtype, shape);
+  if (is_empty(shape)) return full(graph, int64_t{0}, dtype, shape);
 
   Shape varying = shape;
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
@@ -37,8 +44,8 @@ Value elementwise(Op op, DType dtype, std::vector<Value> operands) {
       varying[axis] = 1;
     }
   }
-  if (varying != shape) {
-    for (Value& operand : operands) operand = view(operand, {varying, contiguous_strides(shape)});
+  if (!same(varying, shape)) {
+    for (Value& operand : operands) operand = before_broadcast(operand, varying);
   }
   return expand(graph.add(Elementwise{op}, dtype, varying, std::move(operands)), shape);
 }
@@ -46,7 +53,7 @@ Value elementwise(Op op, DType dtype, std::vector<Value> operands) {
 }  // namespace
 
 Value full(Graph& graph, Scalar value, DType dtype, Shape shape) {
-  if (is_half(dtype) && numel(shape) != 0) {
+  if (is_half(dtype) && !is_empty(shape)) {
     const Value wide = full(graph, value, DType::Float32);
     return expand(graph.add(Elementwise{Op::Cast}, dtype, {}, {wide}), shape);
   }
@@ -63,7 +70,7 @@ std::optional<Scalar> as_literal(Value x) {
 Value apply(Op op, std::vector<Value> operands) {
   Shape shape = operands.front()->shape;
   for (const Value operand : operands) {
-    if (operand->shape != shape) shape = broadcast_shapes(shape, operand->shape);
+    if (!same(operand->shape, shape)) shape = broadcast_shapes(shape, operand->shape);
   }
   for (Value& operand : operands) operand = expand(operand, shape);
   if (const Value same = neutral(op, operands)) return same;

@@ -11,7 +11,7 @@ Geometry whole(Value x) { return Geometry::contiguous(x->shape); }
 /// One spelling for each window, so that equal views are one node.
 Geometry canonical(Geometry window) {
   for (int64_t axis = 0; axis < window.rank(); ++axis) {
-    if (window.sizes[axis] == 1) window.strides[axis] = 0;
+    if (same(window.sizes[axis], 1)) window.strides[axis] = 0;
   }
   return window;
 }
@@ -20,8 +20,9 @@ Geometry canonical(Geometry window) {
 Value forward_write(Value write, const Geometry& read) {
   const Geometry& written = write->as<Update>()->window;
   const Value value = write->operands[1];
-  if (read == written) return value;
-  if (!written.is_dense() || read.first() < written.first() || read.last() > written.last()) {
+  if (same(read, written)) return value;
+  if (!written.is_dense() || !can_assume(read.first() >= written.first()) ||
+      !can_assume(read.last() <= written.last())) {
     return {};
   }
   return view(permute(value, written.memory_order()),
@@ -36,11 +37,12 @@ Value forward_concat(Value joined, const Geometry& read) {
   const std::optional<Geometry> coordinates = compose(read, along);
   if (!coordinates) return {};
 
-  int64_t start = 0;
+  const Size first = coordinates->first();
+  Size start = 0;
   for (const Value piece : joined->operands) {
-    const int64_t end = start + piece->shape[axis];
-    if (coordinates->first() < end) {
-      if (coordinates->last() >= end) return {};
+    const Size end = start + piece->shape[axis];
+    if (!surely(first >= end)) {
+      if (!surely(coordinates->last() < end) || !surely(first >= start)) return {};
       const Strides strides = contiguous_strides(piece->shape);
       const auto inside = compose(read, {joined->shape, strides, -start * strides[axis]});
       return inside ? view(piece, *inside) : Value();
@@ -54,9 +56,11 @@ Value forward_concat(Value joined, const Geometry& read) {
 
 Value view(Value x, Geometry geometry) {
   Graph& graph = *x->graph;
-  if (geometry.numel() == 0) return full(graph, int64_t{0}, x->dtype, geometry.sizes);
+  if (is_empty(geometry.sizes)) return full(graph, int64_t{0}, x->dtype, geometry.sizes);
   if (const auto number = as_literal(x)) return full(graph, *number, x->dtype, geometry.sizes);
-  if (geometry.sizes == x->shape && geometry.offset == 0 && geometry.is_contiguous()) return x;
+  if (same(geometry.sizes, x->shape) && same(geometry.offset, 0) && geometry.is_contiguous()) {
+    return x;
+  }
 
   geometry = canonical(std::move(geometry));
   Value simpler;
@@ -74,7 +78,7 @@ Value view(Value x, Geometry geometry) {
 }
 
 Value reshape(Value x, const Shape& shape) {
-  if (numel(shape) != x->numel()) unsupported("cannot reshape {} to {}", x->shape, shape);
+  if (guard(numel(shape) != x->numel())) unsupported("cannot reshape {} to {}", x->shape, shape);
   return view(x, Geometry::contiguous(shape));
 }
 
@@ -87,18 +91,18 @@ Value transpose(Value x, int64_t a, int64_t b) {
 }
 
 Value expand(Value x, const Shape& shape) {
-  if (x->shape == shape) return x;
-  if (broadcast_shapes(x->shape, shape) != shape) {
+  if (same(x->shape, shape)) return x;
+  if (!guard_equal(broadcast_shapes(x->shape, shape), shape)) {
     unsupported("cannot expand {} to {}", x->shape, shape);
   }
   return view(x, whole(x).expanded(shape));
 }
 
-Value slice(Value x, int64_t axis, int64_t start, int64_t length, int64_t step) {
+Value slice(Value x, int64_t axis, const Size& start, const Size& length, const Size& step) {
   return view(x, whole(x).sliced(axis, start, length, step));
 }
 
-Value select_index(Value x, int64_t axis, int64_t index) {
+Value select_index(Value x, int64_t axis, const Size& index) {
   return view(x, whole(x).selected(axis, index));
 }
 
@@ -112,7 +116,7 @@ Value flip(Value x, int64_t axis) { return slice(x, axis, x->shape[axis] - 1, x-
 
 Value update(Value base, const Geometry& window, Value value) {
   value = expand(value, window.sizes);
-  if (window.numel() == 0) return base;
+  if (is_empty(window.sizes)) return base;
   return base->graph->add(Update{canonical(window)}, base->dtype, base->shape, {base, value});
 }
 

@@ -9,23 +9,27 @@
 
 namespace braid::ir {
 
-/// A value or a plain number.
+/// A value, a plain number or a size.
 class Term {
  public:
   // NOLINTBEGIN(google-explicit-constructor)
   Term(Value value) : value_(value) {}
   Term(Scalar number) : number_(number) {}
-  Term(std::integral auto number) : number_(static_cast<int64_t>(number)) {}
-  Term(std::floating_point auto number) : number_(static_cast<double>(number)) {}
+  Term(std::integral auto number) : number_(Scalar(static_cast<int64_t>(number))) {}
+  Term(std::floating_point auto number) : number_(Scalar(static_cast<double>(number))) {}
+  Term(const Size& size) : number_(size) {}
   // NOLINTEND(google-explicit-constructor)
 
   Value beside(const Term& other) const {
-    return value_ ? value_ : literal_like(other.value_, number_);
+    if (value_) return value_;
+    const auto* size = std::get_if<Size>(&number_);
+    return size != nullptr ? number_like(other.value_, *size)
+                           : literal_like(other.value_, std::get<Scalar>(number_));
   }
 
  private:
   Value value_;
-  Scalar number_;
+  std::variant<Scalar, Size> number_;
 };
 
 inline Value apply(Op op, Term a, Term b) { return apply(op, {a.beside(b), b.beside(a)}); }
@@ -52,8 +56,6 @@ inline Value maximum(Term a, Term b) { return apply(Op::Max, a, b); }
 inline Value rem(Term a, Term b) { return apply(Op::Rem, a, b); }
 inline Value pow(Term a, Term b) { return apply(Op::Pow, a, b); }
 inline Value copysign(Term a, Term b) { return apply(Op::CopySign, a, b); }
-inline Value atan2(Term a, Term b) { return apply(Op::Atan2, a, b); }
-inline Value hypot(Term a, Term b) { return apply(Op::Hypot, a, b); }
 inline Value check_index(Term a, Term b) { return apply(Op::CheckIndex, a, b); }
 
 inline Value is_nan(Value x) { return not_equal(x, x); }
@@ -69,28 +71,21 @@ inline Value trunc(Value x) { return apply(Op::Trunc, {x}); }
 inline Value round(Value x) { return apply(Op::Round, {x}); }
 inline Value sqrt(Value x) { return apply(Op::Sqrt, {x}); }
 inline Value exp(Value x) { return apply(Op::Exp, {x}); }
-inline Value exp2(Value x) { return apply(Op::Exp2, {x}); }
 inline Value expm1(Value x) { return apply(Op::Expm1, {x}); }
 inline Value log(Value x) { return apply(Op::Log, {x}); }
-inline Value log2(Value x) { return apply(Op::Log2, {x}); }
-inline Value log10(Value x) { return apply(Op::Log10, {x}); }
 inline Value log1p(Value x) { return apply(Op::Log1p, {x}); }
 inline Value sin(Value x) { return apply(Op::Sin, {x}); }
 inline Value cos(Value x) { return apply(Op::Cos, {x}); }
-inline Value tan(Value x) { return apply(Op::Tan, {x}); }
-inline Value asin(Value x) { return apply(Op::Asin, {x}); }
-inline Value acos(Value x) { return apply(Op::Acos, {x}); }
-inline Value atan(Value x) { return apply(Op::Atan, {x}); }
-inline Value sinh(Value x) { return apply(Op::Sinh, {x}); }
-inline Value cosh(Value x) { return apply(Op::Cosh, {x}); }
 inline Value tanh(Value x) { return apply(Op::Tanh, {x}); }
-inline Value asinh(Value x) { return apply(Op::Asinh, {x}); }
-inline Value acosh(Value x) { return apply(Op::Acosh, {x}); }
-inline Value atanh(Value x) { return apply(Op::Atanh, {x}); }
 inline Value erf(Value x) { return apply(Op::Erf, {x}); }
-inline Value erfc(Value x) { return apply(Op::Erfc, {x}); }
 inline Value softmax_exp(Value x) { return apply(Op::SoftmaxExp, {x}); }
 inline Value sigmoid(Value x) { return apply(Op::Sigmoid, {x}); }
 inline Value normal_cdf(Value x) { return apply(Op::NormalCdf, {x}); }
+
+// A size beside a float has no value to take its dtype from. Make it a `number` first.
+Value operator+(const Size&, std::floating_point auto) = delete;
+Value operator-(const Size&, std::floating_point auto) = delete;
+Value operator*(const Size&, std::floating_point auto) = delete;
+Value operator/(const Size&, std::floating_point auto) = delete;
 
 }  // namespace braid::ir

@@ -1,28 +1,46 @@
 #include "ir/geometry.h"
 
 #include <algorithm>
-#include <cstdlib>
-#include <numeric>
+#include <cmath>
 #include <ranges>
 #include <variant>
-
-#include <fmt/ranges.h>
 
 #include "support/error.h"
 
 namespace braid::ir {
 namespace {
 
-std::optional<Split> split_at(const Geometry& positions, int64_t boundary) {
+std::optional<Split> split_at(const Geometry& positions, const Size& boundary) {
   for (int64_t axis = 0; axis < positions.rank(); ++axis) {
-    const int64_t step = std::abs(positions.strides[axis]);
-    if (step == 0 || step >= boundary || boundary % step != 0) continue;
-    const int64_t factor = boundary / step;
-    if (positions.sizes[axis] > factor && positions.sizes[axis] % factor == 0) {
-      return Split{axis, factor};
-    }
+    const std::optional<Size> factor = exact_quotient(boundary, abs(positions.strides[axis]));
+    if (!factor || same(*factor, 1)) continue;
+    const std::optional<Size> outer = exact_quotient(positions.sizes[axis], *factor);
+    if (outer && !same(*outer, 1) && outer->mean() > 0) return Split{axis, *factor};
   }
   return std::nullopt;
+}
+
+/// Leaves the quotients of the window's positions by `size` in it, and returns their remainders.
+Geometry take_remainders(Geometry& window, const Size& size) {
+  Geometry remainders = window;
+  const auto divide = [&](Size& position, Size& remainder) {
+    const Division division = divide_terms(position, size);
+    position = division.quotient;
+    remainder = division.remainder;
+  };
+  for (int64_t axis = 0; axis < window.rank(); ++axis) {
+    if (!same(window.sizes[axis], 1)) divide(window.strides[axis], remainders.strides[axis]);
+  }
+  divide(window.offset, remainders.offset);
+  return remainders;
+}
+
+bool stays_below(const Geometry& window, const Size& end) {
+  return can_assume(window.last() < end) && can_assume(window.first() >= 0);
+}
+
+bool are_apart(const Geometry& a, const Geometry& b) {
+  return can_assume(a.last() < b.first()) || can_assume(b.last() < a.first());
 }
 
 /// Long division of `outer`'s positions by the sizes of `inner`, innermost first. The result is
@@ -31,80 +49,25 @@ std::variant<Geometry, std::optional<Split>> try_compose(Geometry outer, const G
   const Geometry axes = inner.coalesced();
   Geometry result{outer.sizes, Strides(outer.rank()), axes.offset};
   for (int64_t d = axes.rank() - 1; d >= 0; --d) {
-    Geometry coordinate = outer;
-    if (d > 0) {
-      const int64_t size = axes.sizes[d];
-      for (int64_t& stride : coordinate.strides) stride %= size;
-      coordinate.offset %= size;
-      if (coordinate.first() < 0 || coordinate.last() >= size) return split_at(outer, size);
-      for (int64_t& stride : outer.strides) stride /= size;
-      outer.offset /= size;
-    }
+    Geometry rest = outer;
+    const Geometry coordinate = d > 0 ? take_remainders(rest, axes.sizes[d]) : outer;
+    if (d > 0 && !stays_below(coordinate, axes.sizes[d])) return split_at(outer, axes.sizes[d]);
     for (int64_t axis = 0; axis < result.rank(); ++axis) {
-      if (result.sizes[axis] > 1)
+      if (!same(result.sizes[axis], 1))
         result.strides[axis] += coordinate.strides[axis] * axes.strides[d];
     }
     result.offset += coordinate.offset * axes.strides[d];
+    outer = std::move(rest);
   }
   return result;
 }
 
 }  // namespace
 
-int64_t numel(std::span<const int64_t> shape) {
-  int64_t count = 1;
-  for (const int64_t size : shape) {
-    if (__builtin_mul_overflow(count, size, &count)) unsupported("a tensor's size overflows");
-  }
-  return count;
-}
-
-Strides contiguous_strides(const Shape& shape) {
-  return dense_strides(shape, all_axes(std::ssize(shape)));
-}
-
-Strides dense_strides(const Shape& shape, const Axes& order) {
-  Strides strides(shape.size());
-  int64_t stride = 1;
-  for (const int64_t axis : order | std::views::reverse) {
-    strides[axis] = stride;
-    if (__builtin_mul_overflow(stride, std::max<int64_t>(shape[axis], 1), &stride)) {
-      unsupported("a tensor's size overflows");
-    }
-  }
-  return strides;
-}
-
-Axes all_axes(int64_t rank) {
-  Axes axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
-
-Axes inverse_permutation(const Axes& order) {
-  Axes inverse(order.size());
-  for (int64_t i = 0; i < std::ssize(order); ++i) inverse[order[i]] = i;
-  return inverse;
-}
-
-Shape broadcast_shapes(const Shape& a, const Shape& b) {
-  if (a.size() < b.size()) return broadcast_shapes(b, a);
-  Shape shape = a;
-  for (size_t i = 0; i < b.size(); ++i) {
-    int64_t& size = shape[a.size() - b.size() + i];
-    if (size == 1) {
-      size = b[i];
-    } else if (b[i] != 1 && b[i] != size) {
-      unsupported("shapes {} and {} do not broadcast", a, b);
-    }
-  }
-  return shape;
-}
-
 bool Geometry::is_contiguous() const {
-  int64_t expected = 1;
+  Size expected = 1;
   for (int64_t axis = rank() - 1; axis >= 0; --axis) {
-    if (sizes[axis] != 1 && strides[axis] != expected) return numel() == 0;
+    if (!same(sizes[axis], 1) && !same(strides[axis], expected)) return is_empty(sizes);
     expected *= sizes[axis];
   }
   return true;
@@ -113,34 +76,34 @@ bool Geometry::is_contiguous() const {
 bool Geometry::is_dense() const { return permuted(memory_order()).is_contiguous(); }
 
 bool Geometry::may_self_overlap() const {
-  if (numel() == 0) return false;
+  if (is_empty(sizes)) return false;
   const Axes order = memory_order();
-  int64_t reach = 0;
+  Size reach = 0;
   for (const int64_t axis : order | std::views::reverse) {
-    if (sizes[axis] == 1) continue;
-    if (std::abs(strides[axis]) <= reach) return true;
-    reach += std::abs(strides[axis]) * (sizes[axis] - 1);
+    if (same(sizes[axis], 1)) continue;
+    if (!can_assume(reach < abs(strides[axis]))) return true;
+    reach += abs(strides[axis]) * (sizes[axis] - 1);
   }
   return false;
 }
 
-int64_t Geometry::first() const {
-  int64_t position = offset;
+Size Geometry::first() const {
+  Size position = offset;
   for (int64_t d = 0; d < rank(); ++d)
-    position += std::min<int64_t>(strides[d], 0) * (sizes[d] - 1);
+    position += (strides[d] - max(strides[d], 0)) * (sizes[d] - 1);
   return position;
 }
 
-int64_t Geometry::last() const {
-  int64_t position = offset;
-  for (int64_t d = 0; d < rank(); ++d)
-    position += std::max<int64_t>(strides[d], 0) * (sizes[d] - 1);
+Size Geometry::last() const {
+  Size position = offset;
+  for (int64_t d = 0; d < rank(); ++d) position += max(strides[d], 0) * (sizes[d] - 1);
   return position;
 }
 
 Axes Geometry::memory_order() const {
   Axes order = all_axes(rank());
-  std::ranges::sort(order, {}, [&](int64_t d) { return std::pair(-std::abs(strides[d]), d); });
+  std::ranges::sort(order, {},
+                    [&](int64_t d) { return std::pair(-std::abs(strides[d].mean()), d); });
   return order;
 }
 
@@ -155,7 +118,8 @@ Geometry Geometry::permuted(const Axes& order) const {
   return result;
 }
 
-Geometry Geometry::sliced(int64_t axis, int64_t start, int64_t length, int64_t step) const {
+Geometry Geometry::sliced(int64_t axis, const Size& start, const Size& length,
+                          const Size& step) const {
   Geometry result = *this;
   result.offset += start * strides[axis];
   result.sizes[axis] = length;
@@ -163,7 +127,7 @@ Geometry Geometry::sliced(int64_t axis, int64_t start, int64_t length, int64_t s
   return result;
 }
 
-Geometry Geometry::selected(int64_t axis, int64_t index) const {
+Geometry Geometry::selected(int64_t axis, const Size& index) const {
   Geometry result = *this;
   result.offset += index * strides[axis];
   result.sizes.erase(result.sizes.begin() + axis);
@@ -180,7 +144,9 @@ Geometry Geometry::expanded(const Shape& shape) const {
   Geometry result{shape, Strides(shape.size()), offset};
   const int64_t added = std::ssize(shape) - rank();
   for (int64_t axis = 0; axis < rank(); ++axis) {
-    if (sizes[axis] == shape[added + axis]) result.strides[added + axis] = strides[axis];
+    const Size& wanted = shape[added + axis];
+    if (same(sizes[axis], wanted) || (!same(sizes[axis], 1) && guard(sizes[axis] == wanted)))
+      result.strides[added + axis] = strides[axis];
   }
   return result;
 }
@@ -188,8 +154,8 @@ Geometry Geometry::expanded(const Shape& shape) const {
 Geometry Geometry::coalesced() const {
   Geometry result{{}, {}, offset};
   for (int64_t axis = 0; axis < rank(); ++axis) {
-    if (sizes[axis] == 1) continue;
-    if (result.rank() > 0 && result.strides.back() == strides[axis] * sizes[axis]) {
+    if (same(sizes[axis], 1)) continue;
+    if (result.rank() > 0 && same(result.strides.back(), strides[axis] * sizes[axis])) {
       result.sizes.back() *= sizes[axis];
       result.strides.back() = strides[axis];
     } else {
@@ -200,24 +166,23 @@ Geometry Geometry::coalesced() const {
   return result;
 }
 
+bool same(const Geometry& a, const Geometry& b) {
+  return same(a.offset, b.offset) && same(a.sizes, b.sizes) && same(a.strides, b.strides);
+}
+
 bool may_overlap(const Geometry& a, const Geometry& b) {
-  if (a.numel() == 0 || b.numel() == 0) return false;
-  if (a.last() < b.first() || b.last() < a.first()) return false;
+  if (is_empty(a.sizes) || is_empty(b.sizes) || are_apart(a, b)) return false;
 
   // Columns of one matrix interleave without meeting: compare the windows modulo each stride.
-  const auto modulo = [](Geometry window, int64_t period) {
-    for (int64_t& stride : window.strides) stride %= period;
-    window.offset %= period;
-    return window;
+  const auto modulo = [](Geometry window, const Size& period) {
+    return take_remainders(window, period);
   };
   for (const Geometry* window : {&a, &b}) {
-    for (const int64_t period : window->strides) {
-      if (period <= 1) continue;
+    for (const Size& period : window->strides) {
+      if (period.typical() <= 1) continue;
       const Geometry x = modulo(a, period);
       const Geometry y = modulo(b, period);
-      const bool wraps =
-          std::min(x.first(), y.first()) < 0 || std::max(x.last(), y.last()) >= period;
-      if (!wraps && (x.last() < y.first() || y.last() < x.first())) return false;
+      if (are_apart(x, y) && stays_below(x, period) && stays_below(y, period)) return false;
     }
   }
   return true;
@@ -235,10 +200,12 @@ std::optional<Split> split_to_compose(const Geometry& outer, const Geometry& inn
   return split != nullptr ? *split : std::nullopt;
 }
 
-Geometry split_axis(Geometry geometry, Split split) {
-  const auto [axis, factor] = split;
-  const int64_t stride = geometry.strides[axis];
-  geometry.sizes[axis] /= factor;
+Geometry split_axis(Geometry geometry, const Split& split) {
+  const auto& [axis, factor] = split;
+  const std::optional<Size> outer = exact_quotient(geometry.sizes[axis], factor);
+  invariant(outer.has_value(), "a split divides its axis");
+  const Size stride = geometry.strides[axis];
+  geometry.sizes[axis] = *outer;
   geometry.strides[axis] *= factor;
   geometry.sizes.insert(geometry.sizes.begin() + axis + 1, factor);
   geometry.strides.insert(geometry.strides.begin() + axis + 1, stride);

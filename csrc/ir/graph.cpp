@@ -15,9 +15,23 @@ Fingerprint fingerprint_of(const Node& node) {
 }
 
 bool is_constant(const Node& node) {
-  if (node.is<Input, Update, Scatter>()) return false;
-  if (node.is<Copy>() && node.as<Copy>()->owner != 0) return false;
+  if (node.is<Input, Number, Update, Scatter, State, Element, Loop>() ||
+      is_owned_copy(Value(&node)))
+    return false;
+  if (!ir::is_constant(node.shape)) return false;
+  if (const auto* view = node.as<View>()) {
+    const Geometry& window = view->geometry;
+    if (!window.offset.is_constant() || !ir::is_constant(window.strides)) return false;
+  }
   return std::ranges::all_of(node.operands, [](Value operand) { return operand->is_constant; });
+}
+
+LoopId loop_of(const Node& node) {
+  if (const auto* state = node.as<State>()) return state->loop;
+  if (const auto* element = node.as<Element>()) return element->loop;
+  LoopId loop = kNoLoop;
+  for (const Value operand : node.operands) loop = std::max(loop, operand->loop);
+  return node.is<Loop>() ? kNoLoop : loop;
 }
 
 }  // namespace
@@ -29,9 +43,11 @@ void merge_origins(Origins& into, const Origins& more) {
   }
 }
 
+bool is_owned_copy(Value value) { return value->is<Copy>() && value->as<Copy>()->owner != 0; }
+
 bool is_bijective_view(Value value) {
   const auto* view = value->as<View>();
-  return view != nullptr && value->numel() == value->operands[0]->numel() &&
+  return view != nullptr && same(value->numel(), value->operands[0]->numel()) &&
          view->geometry.is_dense();
 }
 
@@ -52,11 +68,14 @@ Value Graph::add(Kind kind, DType dtype, Shape shape, std::vector<Value> operand
 
   Node*& known = known_[node.fingerprint];
   if (known == nullptr) {
+    node.count = numel(node.shape);
+    node.loop = loop_of(node);
     verify(node);
     node.is_constant = is_constant(node);
     known = &nodes_.emplace_back(std::move(node));
   }
-  if (!known->is<Input, Weight, Literal, Iota, View>()) merge_origins(known->origins, origins_);
+  if (!known->is<Input, Weight, Literal, Number, Iota, View, State, Element, Yielded>())
+    merge_origins(known->origins, origins_);
   return Value(known);
 }
 

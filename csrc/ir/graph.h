@@ -13,8 +13,8 @@
 
 namespace braid::ir {
 
-// A value is a tensor of known shape and no layout: "position" below always means its row-major
-// flat index. Each kind of node lists its operands in parentheses.
+// A value is a tensor with a shape and no layout: "position" below always means its row-major flat
+// index. Each kind of node lists its operands in parentheses.
 
 /// Flat memory that the caller passes to each run.
 struct Input {
@@ -29,6 +29,11 @@ struct Weight {
 /// One number everywhere. A half-precision literal is the Cast of a float32 one.
 struct Literal {
   Scalar value;
+};
+
+/// A size that differs from call to call, as a 0-dim int64.
+struct Number {
+  Size value;
 };
 
 /// Each element is its own position, as int64.
@@ -140,8 +145,41 @@ struct Product {
   std::vector<Role> roles;
 };
 
-using Kind = std::variant<Input, Weight, Literal, Iota, Elementwise, View, Reduce, Scan, Concat,
-                          Gather, Copy, Update, Scatter, ArgSort, MatMul, Convolution, Product>;
+// A loop's body lies in the graph itself: it is whatever depends on the loop's States and Elements.
+// So work that no step changes is outside the loop from the start. Loops do not nest.
+
+/// Tells the loops of one graph apart.
+using LoopId = int32_t;
+constexpr LoopId kNoLoop = 0;
+
+/// (initial) A value that each step hands to the next, as this step finds it.
+struct State {
+  LoopId loop;
+  int64_t index;
+};
+
+/// (sequence[steps, ...]) This step's slice of the sequence.
+struct Element {
+  LoopId loop;
+};
+
+/// (states..., yields...) Computes the yields `steps` times. The first of them are the next values
+/// of the states. Only a Yielded can read it.
+struct Loop {
+  LoopId id;
+  Size steps;  ///< at least 1
+  int64_t states;
+};
+
+/// (loop) One of its yields: stacked over all steps, or else as the last step left it.
+struct Yielded {
+  int64_t index;
+  bool stacked;
+};
+
+using Kind = std::variant<Input, Weight, Literal, Number, Iota, Elementwise, View, Reduce, Scan,
+                          Concat, Gather, Copy, Update, Scatter, ArgSort, MatMul, Convolution,
+                          Product, State, Element, Loop, Yielded>;
 
 class Graph;
 struct Node;
@@ -175,10 +213,12 @@ struct Node {
   std::vector<Value> operands;
   Origins origins;          ///< empty for views and leaves, which compute nothing
   Fingerprint fingerprint;  ///< equal for nodes that compute the same, in any graph
-  bool is_constant;         ///< depends on no Input and no write
+  bool is_constant;         ///< depends on no Input, no write and no symbol
+  LoopId loop;              ///< the loop whose body it is part of
+  Size count;               ///< of elements
 
   int64_t rank() const { return std::ssize(shape); }
-  int64_t numel() const { return ir::numel(shape); }
+  const Size& numel() const { return count; }
 
   template <typename T>
   const T* as() const {
@@ -190,6 +230,9 @@ struct Node {
   }
   bool is(Op op) const { return is<Elementwise>() && as<Elementwise>()->op == op; }
 };
+
+/// Whether the value is a Copy that may be written to.
+bool is_owned_copy(Value value);
 
 /// Whether a view meets every element of its source exactly once.
 bool is_bijective_view(Value value);
@@ -214,6 +257,8 @@ class Graph {
   void add_effect(Value write) { effects_.push_back(write); }
   void clear_effects() { effects_.clear(); }
 
+  LoopId new_loop() { return ++loops_; }
+
   /// Nodes added from now on stand for these source ops.
   void set_origins(Origins origins) { origins_ = std::move(origins); }
 
@@ -227,6 +272,7 @@ class Graph {
   std::vector<Value> outputs_;
   std::vector<Value> effects_;
   Origins origins_;
+  LoopId loops_ = kNoLoop;
 };
 
 }  // namespace braid::ir

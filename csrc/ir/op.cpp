@@ -4,27 +4,79 @@
 #include <cstddef>
 
 namespace braid::ir {
+namespace {
 
-const OpTraits& traits(Op op) {
-  // In the order of the enum.
-  static constexpr auto kTraits = std::to_array<OpTraits>({
-      {"cast", 1, 1},     {"select", 3, 1},       {"add", 2, 1},         {"sub", 2, 1},
-      {"mul", 2, 1},      {"neg", 1, 1},          {"abs", 1, 1},         {"min", 2, 2},
-      {"max", 2, 2},      {"eq", 2, 1},           {"ne", 2, 1},          {"lt", 2, 1},
-      {"le", 2, 1},       {"div", 2, 8},          {"rem", 2, 30},        {"pow", 2, 60},
-      {"not", 1, 1},      {"and", 2, 1},          {"or", 2, 1},          {"xor", 2, 1},
-      {"shl", 2, 2},      {"shr", 2, 2},          {"check_index", 2, 3}, {"fma", 3, 1},
-      {"copysign", 2, 2}, {"floor", 1, 1},        {"ceil", 1, 1},        {"trunc", 1, 1},
-      {"round", 1, 1},    {"sqrt", 1, 10},        {"exp", 1, 14},        {"exp2", 1, 12},
-      {"expm1", 1, 18},   {"log", 1, 20},         {"log2", 1, 20},       {"log10", 1, 20},
-      {"log1p", 1, 26},   {"sin", 1, 24},         {"cos", 1, 24},        {"tan", 1, 34},
-      {"asin", 1, 30},    {"acos", 1, 30},        {"atan", 1, 28},       {"atan2", 2, 40},
-      {"hypot", 2, 24},   {"sinh", 1, 30},        {"cosh", 1, 26},       {"tanh", 1, 22},
-      {"asinh", 1, 44},   {"acosh", 1, 44},       {"atanh", 1, 36},      {"erf", 1, 24},
-      {"erfc", 1, 40},    {"softmax_exp", 1, 12}, {"sigmoid", 1, 22},    {"normal_cdf", 1, 22},
-  });
-  static_assert(kTraits.size() == static_cast<size_t>(Op::NormalCdf) + 1);
-  return kTraits[static_cast<size_t>(op)];
+using enum Domain;
+
+constexpr auto kTraits = std::to_array<OpTraits>({
+    {Op::Cast, "cast", Stored, 1, 1},
+    {Op::Select, "select", Stored, 3, 1},
+    {Op::Add, "add", Numbers, 2, 1},
+    {Op::Sub, "sub", Numbers, 2, 1},
+    {Op::Mul, "mul", Numbers, 2, 1},
+    {Op::Neg, "neg", Numbers, 1, 1},
+    {Op::Abs, "abs", Numbers, 1, 1},
+    {Op::Min, "min", Numbers, 2, 2},
+    {Op::Max, "max", Numbers, 2, 2},
+    {Op::Eq, "eq", Numbers, 2, 1},
+    {Op::Ne, "ne", Numbers, 2, 1},
+    {Op::Lt, "lt", Numbers, 2, 1},
+    {Op::Le, "le", Numbers, 2, 1},
+    {Op::Div, "div", Numbers, 2, 8},
+    {Op::Rem, "rem", Numbers, 2, 30},
+    {Op::Pow, "pow", Numbers, 2, 60},
+    {Op::Not, "not", Integers, 1, 1},
+    {Op::And, "and", Integers, 2, 1},
+    {Op::Or, "or", Integers, 2, 1},
+    {Op::Xor, "xor", Integers, 2, 1},
+    {Op::Shl, "shl", Integers, 2, 2},
+    {Op::Shr, "shr", Integers, 2, 2},
+    {Op::CheckIndex, "check_index", Integers, 2, 3},
+    {Op::Fma, "fma", Floats, 3, 1},
+    {Op::CopySign, "copysign", Floats, 2, 2},
+    {Op::Floor, "floor", Floats, 1, 1},
+    {Op::Ceil, "ceil", Floats, 1, 1},
+    {Op::Trunc, "trunc", Floats, 1, 1},
+    {Op::Round, "round", Floats, 1, 1},
+    {Op::Sqrt, "sqrt", Floats, 1, 10},
+    {Op::Exp, "exp", Floats, 1, 14},
+    {Op::Exp2, "exp2", Floats, 1, 12},
+    {Op::Expm1, "expm1", Floats, 1, 18},
+    {Op::Log, "log", Floats, 1, 20},
+    {Op::Log2, "log2", Floats, 1, 20},
+    {Op::Log10, "log10", Floats, 1, 20},
+    {Op::Log1p, "log1p", Floats, 1, 26},
+    {Op::Sin, "sin", Floats, 1, 24},
+    {Op::Cos, "cos", Floats, 1, 24},
+    {Op::Tan, "tan", Floats, 1, 34},
+    {Op::Asin, "asin", Floats, 1, 30},
+    {Op::Acos, "acos", Floats, 1, 30},
+    {Op::Atan, "atan", Floats, 1, 28},
+    {Op::Atan2, "atan2", Floats, 2, 40},
+    {Op::Hypot, "hypot", Floats, 2, 24},
+    {Op::Sinh, "sinh", Floats, 1, 30},
+    {Op::Cosh, "cosh", Floats, 1, 26},
+    {Op::Tanh, "tanh", Floats, 1, 22},
+    {Op::Asinh, "asinh", Floats, 1, 44},
+    {Op::Acosh, "acosh", Floats, 1, 44},
+    {Op::Atanh, "atanh", Floats, 1, 36},
+    {Op::Erf, "erf", Floats, 1, 24},
+    {Op::Erfc, "erfc", Floats, 1, 40},
+    {Op::SoftmaxExp, "softmax_exp", Floats, 1, 12},
+    {Op::Sigmoid, "sigmoid", Floats, 1, 22},
+    {Op::NormalCdf, "normal_cdf", Floats, 1, 22},
+});
+
+constexpr bool has_a_row_for_each_op() {
+  for (size_t row = 0; row < kTraits.size(); ++row) {
+    if (static_cast<size_t>(kTraits[row].op) != row) return false;
+  }
+  return kTraits.back().op == Op::NormalCdf;
 }
+static_assert(has_a_row_for_each_op());
+
+}  // namespace
+
+const OpTraits& traits(Op op) { return kTraits[static_cast<size_t>(op)]; }
 
 }  // namespace braid::ir

@@ -67,13 +67,23 @@ enum class Op : uint8_t {
   Atanh,
   Erf,
   Erfc,
-  SoftmaxExp,  ///< exp(x) for x <= 0 or NaN, and 0 in place of most denormals, which are slow
+  SoftmaxExp,  ///< exp(x) for x <= 0 or NaN, which is cheaper than Exp
   Sigmoid,     ///< one exp and one division, cheaper than its formula
   NormalCdf,   ///< (1 + erf(x / sqrt(2))) / 2 to a small absolute error, which is all GELU needs
 };
 
+/// The dtypes that an op computes in.
+enum class Domain : uint8_t {
+  Stored,  ///< every dtype, the halves included
+  Numbers,
+  Integers,  ///< and bools
+  Floats,
+};
+
 struct OpTraits {
+  Op op;
   std::string_view name;
+  Domain domain;
   int arity;
   int cost;  ///< roughly, in vector instructions
 };

@@ -17,6 +17,15 @@ std::string describe(const Indexing& indexing) {
   return fmt::format("indexed={} walks={}", indexing.indexed, indexing.walks);
 }
 
+std::string_view name_of(SortMethod method) {
+  switch (method) {
+    case SortMethod::Stable: return "stable";
+    case SortMethod::TopK: return "topk";
+    case SortMethod::UnsortedTopK: return "unsorted_topk";
+  }
+  return {};
+}
+
 std::string attributes(const Kind& kind) {
   return std::visit(
       Overloaded{
@@ -24,6 +33,7 @@ std::string attributes(const Kind& kind) {
           [](const Literal& k) {
             return std::visit([](auto number) { return fmt::format("{}", number); }, k.value);
           },
+          [](const Number& k) { return to_string(k.value); },
           [](const View& k) {
             return fmt::format("strides={} offset={}", k.geometry.strides, k.geometry.offset);
           },
@@ -37,7 +47,9 @@ std::string attributes(const Kind& kind) {
             return fmt::format("{} {}{}", describe(k.window), describe(k.indexing),
                                k.accumulate ? " accumulate" : "");
           },
-          [](const ArgSort& k) { return std::string(k.descending ? "descending" : ""); },
+          [](const ArgSort& k) {
+            return fmt::format("{}{}", name_of(k.method), k.descending ? " descending" : "");
+          },
           [](const Convolution& k) {
             const Window& w = k.window;
             return fmt::format("stride={} padding={} dilation={} groups={}{}", w.stride, w.padding,
@@ -48,6 +60,14 @@ std::string attributes(const Kind& kind) {
             return fmt::format("{} width={} winograd={} members={} by={} batch_rank={} row_rank={}",
                                name_of(p.form), p.width, p.winograd_tile, p.members,
                                p.multiply_add->name, p.batch_rank, p.row_rank);
+          },
+          [](const State& k) { return fmt::format("loop={} index={}", k.loop, k.index); },
+          [](const Element& k) { return fmt::format("loop={}", k.loop); },
+          [](const Loop& k) {
+            return fmt::format("id={} steps={} states={}", k.id, k.steps, k.states);
+          },
+          [](const Yielded& k) {
+            return fmt::format("index={}{}", k.index, k.stacked ? " stacked" : "");
           },
           [](const auto&) { return std::string(); },
       },
@@ -65,9 +85,9 @@ std::string names(const std::vector<Value>& values) {
 
 std::string_view kind_name(const Node& node) {
   static constexpr std::array<std::string_view, std::variant_size_v<Kind>> kNames = {
-      "input",   "weight",  "literal", "iota",        "",       "view",
-      "reduce",  "scan",    "concat",  "gather",      "copy",   "update",
-      "scatter", "argsort", "matmul",  "convolution", "product"};
+      "input",       "weight",  "literal", "number",  "iota",   "",        "view",    "reduce",
+      "scan",        "concat",  "gather",  "copy",    "update", "scatter", "argsort", "matmul",
+      "convolution", "product", "state",   "element", "loop",   "yielded"};
   const auto* elementwise = node.as<Elementwise>();
   return elementwise != nullptr ? traits(elementwise->op).name : kNames[node.kind.index()];
 }

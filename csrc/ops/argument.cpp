@@ -4,6 +4,7 @@
 
 #include "ops/call.h"
 #include "ops/promotion.h"
+#include "ops/size_tensors.h"
 
 namespace braid::ops {
 namespace {
@@ -24,9 +25,24 @@ bool fits(ir::Scalar number, DType type) {
   return real >= least && real <= greatest;
 }
 
+/// Whether the size is in the type's range, now and in every call that the plan serves.
+bool stays_within(const Size& size, DType type) {
+  const auto [least, most] = size.range();
+  if (fits(least, type) && fits(most, type)) return true;
+  const bool is_float = ir::is_float(type);
+  const double top = is_float ? greatest_finite(type) : to_real(ir::highest(type));
+  const double bottom = is_float ? -top : to_real(ir::lowest(type));
+  return guard(size >= static_cast<int64_t>(bottom)) && guard(size <= static_cast<int64_t>(top));
+}
+
 Value checked_literal(ir::Graph& graph, ir::Scalar number, DType type) {
   require(fits(number, type), "{} overflows {}", to_real(number), ir::name_of(type));
   return ir::full(graph, ir::convert(number, type), type);
+}
+
+Value checked_size(ir::Graph& graph, const Size& size, DType type) {
+  return stays_within(size, type) ? ir::number(graph, size, type)
+                                  : checked_literal(graph, size.fixed(), type);
 }
 
 /// A 0-dim tensor that stands for a number.
@@ -37,14 +53,21 @@ Value checked_item(const Tensor& x, DType type) {
   const bool is_safe =
       x.dtype() == type || (promote_types(x.dtype(), type) == type &&
                             (type != DType::Float16 || ir::size_of(x.dtype()) <= 2));
-  require(is_safe, "a {} tensor may overflow {}", ir::name_of(x.dtype()), ir::name_of(type));
-  return ir::cast(item, type);
+  if (is_safe) return ir::cast(item, type);
+  const std::optional<Size> size = ir::is_float(x.dtype()) ? std::nullopt : size_held_by(item);
+  require(size.has_value(), "a {} tensor may overflow {}", ir::name_of(x.dtype()),
+          ir::name_of(type));
+  return checked_size(*item->graph, *size, type);
 }
 
 }  // namespace
 
 Argument::Argument(Tensor tensor) {
   if (tensor) content_ = std::move(tensor);
+}
+
+Argument::Argument(const Size& size) : content_(size) {
+  if (const auto constant = size.constant()) content_ = *constant;
 }
 
 template <typename T>
@@ -70,11 +93,35 @@ std::vector<Tensor> Argument::tensors() const {
 
 ir::Scalar Argument::present_number() const {
   if (is_bool()) return int64_t{std::get<bool>(content_)};
-  if (is_integer()) return std::get<int64_t>(content_);
+  if (holds<int64_t>()) return std::get<int64_t>(content_);
   return get<double>("a number");
 }
 
+std::optional<Size> Argument::size_if_whole() const {
+  if (holds<Size>()) return std::get<Size>(content_);
+  if (variable_ && !is_bool()) return variable_->size();
+  if (!is_real()) return integer();
+  const double number = real();
+  if (number != std::trunc(number) || !fits(number, DType::Int64)) return std::nullopt;
+  return static_cast<int64_t>(number);
+}
+
+Size Argument::size() const {
+  require(!is_real(), "an argument is not an integer");
+  const std::optional<Size> size = size_if_whole();
+  return size ? *size : integer();
+}
+
+Shape Argument::sizes() const {
+  if (is_none()) return {};
+  if (!is_list()) return {size()};
+  Shape result;
+  for (const Argument& element : list()) result.push_back(element.size());
+  return result;
+}
+
 ir::Scalar Argument::scalar() const {
+  if (holds<Size>()) return std::get<Size>(content_).fixed();
   if (variable_) variable_->pin();
   return present_number();
 }
@@ -117,9 +164,11 @@ MemoryFormat Argument::memory_format_or(MemoryFormat otherwise) const {
 
 Value Argument::value(ir::Graph& graph, DType type) const {
   if (is_tensor()) return checked_item(tensor(), type);
+  if (holds<Size>()) return checked_size(graph, size(), type);
   const bool is_checked_each_call = ir::is_float(type) || (type == DType::Int64 && is_integer());
   if (variable_ && !is_bool() && is_checked_each_call && fits(present_number(), type))
     return ir::cast(variable_->load(greatest_finite(type)), type);
+  if (variable_ && is_integer()) return checked_size(graph, size(), type);
   return checked_literal(graph, scalar(), type);
 }
 

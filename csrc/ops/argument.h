@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <variant>
@@ -21,6 +22,10 @@ class Variable {
   /// Each call's own number, as a 0-dim int64 or float64. The plan serves only the calls in which
   /// it is not finite or lies within `limit` of zero.
   virtual Value load(double limit) = 0;
+
+  /// Each call's own number as a size. An integer always gives one. A float may, if it is whole in
+  /// every call.
+  virtual std::optional<Size> size() = 0;
 };
 
 struct Device {
@@ -40,6 +45,8 @@ class Argument {
   Argument(List list) : content_(std::move(list)) {}
   Argument(std::string text) : content_(std::move(text)) {}
   Argument(Device device) : content_(device) {}
+  /// An integer that may differ from call to call.
+  Argument(const Size& size);
   template <typename T>
     requires std::same_as<T, bool> || std::same_as<T, int64_t> || std::same_as<T, double>
   Argument(T number, Variable* variable = nullptr) : content_(number), variable_(variable) {}
@@ -51,10 +58,10 @@ class Argument {
   bool is_string() const { return holds<std::string>(); }
   bool is_device() const { return holds<Device>(); }
   bool is_bool() const { return holds<bool>(); }
-  bool is_integer() const { return holds<int64_t>(); }
+  bool is_integer() const { return holds<int64_t>() || holds<Size>(); }
   bool is_real() const { return holds<double>(); }
   bool is_number() const { return is_bool() || is_integer() || is_real(); }
-  bool is_variable() const { return variable_ != nullptr; }
+  bool is_variable() const { return variable_ != nullptr || holds<Size>(); }
 
   /// Whether it is this very number on every call. Never ties the plan.
   bool is_always(double number) const;
@@ -68,13 +75,22 @@ class Argument {
   const std::string& string() const;
   Device device() const;
 
-  // Reading a number ties the plan to it. Where it only feeds arithmetic, use `value` or `operand`.
+  // These leave an integer free to differ from call to call.
+  Size size() const;
+  Size size_or(const Size& otherwise) const { return is_none() ? otherwise : size(); }
+  /// None gives an empty list, and a single integer a list of one.
+  Shape sizes() const;
+  /// Of any number. A float gives a size only if it is whole in every call.
+  std::optional<Size> size_if_whole() const;
+
+  // These tie the plan to the number, so they are for what belongs to the model, such as a dim.
+  // Where it only feeds arithmetic, use `value` or `operand`.
   bool boolean() const;
   int64_t integer() const;
   int64_t integer_or(int64_t otherwise) const { return is_none() ? otherwise : integer(); }
   double real() const;  ///< of any number
   ir::Scalar scalar() const;
-  /// None gives an empty list, and a single integer a list of one.
+  /// Lists the numbers as `sizes` does.
   std::vector<int64_t> integers() const;
   std::vector<double> reals() const;
   DType dtype() const;
@@ -99,7 +115,9 @@ class Argument {
   const T& get(std::string_view expected) const;
   ir::Scalar present_number() const;
 
-  std::variant<std::monostate, bool, int64_t, double, std::string, Device, Tensor, List> content_;
+  /// A Size here is never a constant.
+  std::variant<std::monostate, bool, int64_t, Size, double, std::string, Device, Tensor, List>
+      content_;
   Variable* variable_ = nullptr;
 };
 

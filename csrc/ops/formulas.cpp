@@ -1,7 +1,6 @@
 #include "ops/formulas.h"
 
 #include <cmath>
-#include <limits>
 #include <numbers>
 
 namespace braid::ops {
@@ -11,8 +10,8 @@ Value row_max(Value x, int64_t axis) { return ir::reduce(ir::Op::Max, x, {axis})
 
 }  // namespace
 
-int64_t extent(Value x, const Axes& axes) {
-  int64_t count = 1;
+Size extent(Value x, const Axes& axes) {
+  Size count = 1;
   for (const int64_t axis : axes) count *= x->shape[axis];
   return count;
 }
@@ -32,8 +31,8 @@ Extreme find_extreme(ir::Op op, Value x, int64_t axis) {
   const Value extreme = ir::reduce(op, x, {axis});
   const Value matches = ir::is_float(x->dtype) ? equal(x, extreme) | is_nan(x) : equal(x, extreme);
   // The narrower type doubles the lanes.
-  const int64_t length = x->shape[axis];
-  const DType type = length <= std::numeric_limits<int32_t>::max() ? DType::Int32 : DType::Int64;
+  const Size length = x->shape[axis];
+  const DType type = guard(length <= INT32_MAX) ? DType::Int32 : DType::Int64;
   const Value place = ir::cast(ir::coordinate(*x->graph, x->shape, axis), type);
   const Value first = ir::reduce(ir::Op::Min, where(matches, place, length), {axis});
   return {extreme, ir::cast(first, DType::Int64)};

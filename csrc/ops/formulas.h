@@ -15,7 +15,7 @@ inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline Value widened(Value x) { return x ? ir::cast(x, ir::compute_type(x->dtype)) : x; }
 
 /// How many elements a reduction over `axes` folds into each result.
-int64_t extent(Value x, const Axes& axes);
+Size extent(Value x, const Axes& axes);
 
 Value sum(Value x, const Axes& axes);
 Value mean(Value x, const Axes& axes);

@@ -10,8 +10,8 @@
 namespace braid::ops {
 namespace {
 
-Value within(Value index, int64_t size) {
-  require(size > 0 || index->numel() == 0, "it indexes an empty axis");
+Value within(Value index, const Size& size) {
+  require(guard(size > 0) || guard_empty(index->shape), "it indexes an empty axis");
   return check_index(index, size);
 }
 
@@ -23,15 +23,19 @@ Value read_index(const Tensor& index) {
   return index.read(DType::Int64);
 }
 
-Value checked_index(const Tensor& index, int64_t size) { return within(read_index(index), size); }
+Value checked_index(const Tensor& index, const Size& size) {
+  return within(read_index(index), size);
+}
 
-Value wrapped_index(const Tensor& index, int64_t size) {
+Value wrapped_index(const Tensor& index, const Size& size) {
   const Value place = read_index(index);
   return within(where(place < 0, place + size, place), size);
 }
 
 void require_fits(const Shape& index, const Shape& shape, int64_t free_axis) {
-  const auto fits = [&](int64_t axis) { return axis == free_axis || index[axis] <= shape[axis]; };
+  const auto fits = [&](int64_t axis) {
+    return axis == free_axis || guard(index[axis] <= shape[axis]);
+  };
   require(
       index.size() == shape.size() && std::ranges::all_of(ir::all_axes(std::ssize(shape)), fits),
       "an index of shape {} does not fit shape {}", index, shape);

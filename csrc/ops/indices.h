@@ -8,9 +8,9 @@ namespace braid::ops {
 Value read_index(const Tensor& index);
 
 /// Indices into an axis of that size. One out of range makes the kernel report a fault.
-Value checked_index(const Tensor& index, int64_t size);
+Value checked_index(const Tensor& index, const Size& size);
 /// The same, except that a negative index counts from the end.
-Value wrapped_index(const Tensor& index, int64_t size);
+Value wrapped_index(const Tensor& index, const Size& size);
 
 /// An index of `gather` or `scatter` may be no larger than `shape`, except along `free_axis`.
 void require_fits(const Shape& index, const Shape& shape, int64_t free_axis = -1);

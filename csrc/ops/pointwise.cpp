@@ -37,7 +37,7 @@ Value Operands::operator[](int index) const { return rounded(tensors_[index].rea
 
 Value Operands::unrounded(int index) const {
   const Tensor& x = tensors_[index];
-  return x.numel() == 1 ? x.read(ir::compute_type(dtype_)) : (*this)[index];
+  return same(x.numel(), 1) ? x.read(ir::compute_type(dtype_)) : (*this)[index];
 }
 
 Value Operands::rounded(Value x) const {

@@ -12,10 +12,10 @@ Value drop_axis(Value x, int64_t axis) { return ir::select_index(x, axis, 0); }
 
 /// Both operands have rank 2 or more.
 Value matrix_product(Value a, Value b) {
-  const int64_t k = a->shape.back();
-  require(b->shape[b->rank() - 2] == k, "cannot multiply {} by {}", a->shape, b->shape);
-  const bool is_dot = a->shape[a->rank() - 2] == 1 && b->shape.back() == 1;
-  if (ir::is_float(a->dtype) && k != 1 && !is_dot) return ir::matmul(widened(a), b);
+  const Size k = a->shape.back();
+  require(guard(b->shape[b->rank() - 2] == k), "cannot multiply {} by {}", a->shape, b->shape);
+  const bool is_dot = same(a->shape[a->rank() - 2], 1) && same(b->shape.back(), 1);
+  if (ir::is_float(a->dtype) && !same(k, 1) && !is_dot) return ir::matmul(widened(a), b);
 
   const Value terms =
       ir::unsqueeze(widened(a), a->rank()) * ir::unsqueeze(widened(b), b->rank() - 2);

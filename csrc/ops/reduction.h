@@ -13,9 +13,9 @@ class Reduction {
   /// Sorted; empty for a 0-dim tensor.
   const Axes& axes() const { return axes_; }
   /// How many elements are folded into each result.
-  int64_t extent() const { return extent_; }
+  const Size& extent() const { return extent_; }
   /// For a fold that has no identity.
-  void require_elements() const { require(extent_ > 0, "it reduces over no elements"); }
+  void require_elements() const { require(guard(extent_ > 0), "it reduces over no elements"); }
 
   Value fold(ir::Op op, Value x) const { return ir::reduce(op, x, axes_); }
 
@@ -24,7 +24,7 @@ class Reduction {
 
  private:
   Axes axes_;
-  int64_t extent_ = 1;
+  Size extent_ = 1;
   Shape result_shape_;
 };
 

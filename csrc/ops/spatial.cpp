@@ -6,14 +6,18 @@
 
 namespace braid::ops {
 
+Shape sizes_per_axis(const Call& call, std::string_view name, int64_t axes, int64_t least) {
+  Shape sizes = call[name].sizes();
+  if (sizes.size() == 1) sizes = Shape(axes, sizes.front());
+  const auto is_valid = [&](const Size& n) { return guard(n >= least) && guard(n <= INT32_MAX); };
+  require(std::ssize(sizes) == axes && std::ranges::all_of(sizes, is_valid),
+          "{} {} does not suit {} spatial axes", name, sizes, axes);
+  return sizes;
+}
+
 std::vector<int64_t> per_axis(const Call& call, std::string_view name, int64_t axes,
                               int64_t least) {
-  std::vector<int64_t> numbers = call[name].integers();
-  if (numbers.size() == 1) numbers = std::vector(axes, numbers.front());
-  require(std::ssize(numbers) == axes &&
-              std::ranges::all_of(numbers, [&](int64_t n) { return n >= least && n <= INT32_MAX; }),
-          "{} {} does not suit {} spatial axes", name, numbers, axes);
-  return numbers;
+  return ir::fixed(sizes_per_axis(call, name, axes, least));
 }
 
 Value before_axes(Value x, int64_t axes_after) {

@@ -7,6 +7,8 @@
 namespace braid::ops {
 
 /// One number for each spatial axis, all at least `least`. A single one serves every axis.
+Shape sizes_per_axis(const Call& call, std::string_view name, int64_t axes, int64_t least);
+/// The same, for numbers that belong to the model, which the plan is tied to.
 std::vector<int64_t> per_axis(const Call& call, std::string_view name, int64_t axes, int64_t least);
 
 /// A vector turned to lie along the axis that has `axes_after` more behind it.

@@ -31,8 +31,8 @@ Lowering storing_result(Lowering lowering) {
     const Tensor& self = call.self();
     const Tensor result = lowering(call).tensor();
     if (result.is_same(self)) return self;
-    require(result.sizes() == self.sizes(), "a result of shape {} does not fit in place into {}",
-            result.sizes(), self.sizes());
+    require(guard_equal(result.sizes(), self.sizes()),
+            "a result of shape {} does not fit in place into {}", result.sizes(), self.sizes());
     require(can_cast(result.dtype(), self.dtype()), "a {} result cannot be stored in place as {}",
             ir::name_of(result.dtype()), ir::name_of(self.dtype()));
     for (const Tensor& source : tensors_in(call.arguments))

@@ -12,14 +12,29 @@ namespace {
 
 /// `value`, rearranged so that its row-major order is that of the dense `window`.
 Value in_memory_order(Value value, const Geometry& window) {
-  if (window.numel() == 0 || window.is_contiguous()) return value;
-  return ir::permute(value, window.memory_order());
+  return window.is_contiguous() ? value : ir::permute(value, dense_order(window).value());
+}
+
+/// Spells the strides of a dense window as products of its own sizes. They may have come from an
+/// operand whose sizes are only guarded to be equal, and then later passes would see gaps.
+void respell_strides(Geometry& window) {
+  if (window.is_contiguous()) return;
+  const std::optional<Axes> order = dense_order(window);
+  invariant(order.has_value(), "a new tensor has dense strides");
+  const Strides packed = ir::dense_strides(window.sizes, *order);
+  for (const int64_t axis : *order)
+    if (!same(window.sizes[axis], 1)) window.strides[axis] = packed[axis];
+}
+
+void require_distinct_elements(const Geometry& window) {
+  require(!window.may_self_overlap() || is_dense(window),
+          "writes to a tensor whose elements share memory");
 }
 
 }  // namespace
 
 void Storage::write(const Geometry& window, Value value) {
-  if (kind_ == Kind::Fresh && window.numel() == contents_->numel() && window.is_dense()) {
+  if (kind_ == Kind::Fresh && surely(window.numel() == contents_->numel()) && is_dense(window)) {
     contents_ = in_memory_order(value, window);
     owns_contents_ = false;
   } else {
@@ -43,33 +58,33 @@ Value Storage::writable_contents() {
 
 Tensor::Tensor(std::shared_ptr<Storage> storage, Geometry geometry, int64_t source)
     : state_(std::make_shared<State>(State{std::move(storage), std::move(geometry), source})) {
-  checked_shape(sizes());
+  state_->geometry.sizes = checked_shape(sizes());
 }
 
-int64_t Tensor::size(int64_t dim) const {
+Size Tensor::size(int64_t dim) const {
   require(rank() > 0, "a 0-dim tensor has no size along dim {}", dim);
   return sizes()[wrap_axis(dim, rank())];
 }
 
 Value Tensor::read() const {
   const Value contents = storage()->contents();
-  if (numel() == 0) return ir::full(*contents->graph, int64_t{0}, dtype(), sizes());
+  if (is_empty()) return ir::full(*contents->graph, int64_t{0}, dtype(), sizes());
   return ir::view(contents, geometry());
 }
 
 void Tensor::write(Value value) const {
-  require(ir::broadcast_shapes(sizes(), value->shape) == sizes(), "cannot store shape {} into {}",
-          value->shape, sizes());
-  if (numel() == 0) return;
-  require(!geometry().may_self_overlap(), "writes to a tensor whose elements share memory");
+  require(guard_equal(ir::broadcast_shapes(sizes(), value->shape), sizes()),
+          "cannot store shape {} into {}", value->shape, sizes());
+  if (is_empty()) return;
+  require_distinct_elements(geometry());
   storage()->write(geometry(), ir::expand(ir::cast(value, dtype()), sizes()));
 }
 
 void Tensor::scatter(Value value, std::vector<Value> indices, ir::Indexing indexing,
                      bool accumulate) const {
-  if (value->numel() == 0) return;
-  require(numel() > 0, "indexes an empty tensor");
-  require(!geometry().may_self_overlap(), "writes to a tensor whose elements share memory");
+  if (guard_empty(value->shape)) return;
+  require(!is_empty(), "indexes an empty tensor");
+  require_distinct_elements(geometry());
   storage()->scatter(geometry(), value, std::move(indices), std::move(indexing), accumulate);
 }
 
@@ -87,33 +102,39 @@ Tensor Tensor::detach() const {
 
 Tensor make_tensor(Value value) { return make_tensor(value, strides_for(value->shape)); }
 
-Tensor make_tensor(Value value, const Strides& strides) {
-  Geometry geometry{checked_shape(value->shape), strides};
-  invariant(geometry.numel() == 0 || geometry.is_dense(), "a new tensor has dense strides");
-  auto storage = std::make_shared<Storage>(Storage::Kind::Fresh, in_memory_order(value, geometry));
-  return {std::move(storage), std::move(geometry)};
+Tensor make_tensor(Value value, Strides strides) {
+  Geometry geometry{checked_shape(value->shape), std::move(strides)};
+  respell_strides(geometry);
+  const Value contents = in_memory_order(ir::expand(value, geometry.sizes), geometry);
+  return {std::make_shared<Storage>(Storage::Kind::Fresh, contents), std::move(geometry)};
 }
 
 bool may_overlap(const Tensor& a, const Tensor& b) {
-  return a.storage() == b.storage() && a.numel() > 0 && b.numel() > 0 &&
-         ir::may_overlap(a.geometry(), b.geometry());
+  return a.storage() == b.storage() && ir::may_overlap(a.geometry(), b.geometry());
 }
 
 void require_no_partial_overlap(const Tensor& written, const Tensor& source) {
-  require(!may_overlap(written, source) || written.geometry() == source.geometry(),
+  const auto& [sizes, strides, offset] = written.geometry();
+  const auto coincide = [&] {
+    return guard_equal(sizes, source.sizes()) && guard_equal(strides, source.strides()) &&
+           guard(offset == source.geometry().offset);
+  };
+  require(!may_overlap(written, source) || coincide(),
           "the tensor being written overlaps another operand");
 }
 
-const Shape& checked_shape(const Shape& shape) {
+Shape checked_shape(Shape shape) {
   // Leaves room to multiply a count by the size of an element and to add offsets, within int64.
   constexpr int64_t kMostElements = int64_t{1} << 56;
   constexpr size_t kMostAxes = 64;  // Many of eager's ops stop here too.
   require(shape.size() <= kMostAxes, "rank {} is above {}", shape.size(), kMostAxes);
-  int64_t elements = 1;
-  for (const int64_t size : shape) {
-    require(size >= 0, "shape {} has a negative size", shape);
-    require(size <= kMostElements / elements, "shape {} is too large", shape);
-    elements *= std::max<int64_t>(size, 1);
+  Size elements = 1;
+  for (Size& size : shape) {
+    size = size.settled();
+    require(guard(size >= 0), "shape {} has a negative size", shape);
+    if (same(size, 0)) continue;
+    elements *= size;
+    require(guard(elements <= kMostElements), "shape {} is too large", shape);
   }
   return shape;
 }

@@ -11,6 +11,7 @@ using ir::Axes;
 using ir::DType;
 using ir::Geometry;
 using ir::Shape;
+using ir::Size;
 using ir::Strides;
 using ir::Value;
 
@@ -46,6 +47,9 @@ class Storage {
 
 /// A tensor as eager would have it, with a formula in place of its data. Copies of the handle are
 /// the same tensor, as in Python.
+///
+/// Each of its sizes is settled: it is the constant 0 or 1, or at least 2 in every call that the
+/// plan serves. So `same(size, 1)` is an exact test, and needs no guard.
 class Tensor {
  public:
   /// An optional tensor that was not given.
@@ -65,9 +69,10 @@ class Tensor {
   const Shape& sizes() const { return geometry().sizes; }
   const Strides& strides() const { return geometry().strides; }
   int64_t rank() const { return geometry().rank(); }
-  int64_t numel() const { return geometry().numel(); }
+  Size numel() const { return geometry().numel(); }
+  bool is_empty() const { return ir::is_empty(sizes()); }
   /// `dim` may be negative.
-  int64_t size(int64_t dim) const;
+  Size size(int64_t dim) const;
   DType dtype() const { return storage()->contents()->dtype; }
   bool is_wrapped_number() const { return state_->is_wrapped_number; }
   bool is_detached() const { return state_->is_detached; }
@@ -105,7 +110,7 @@ class Tensor {
 
 /// A new tensor that holds `value`. The strides must be dense; without them it is contiguous.
 Tensor make_tensor(Value value);
-Tensor make_tensor(Value value, const Strides& strides);
+Tensor make_tensor(Value value, Strides strides);
 
 /// Whether writing one tensor may change the other.
 bool may_overlap(const Tensor& a, const Tensor& b);
@@ -114,8 +119,9 @@ bool may_overlap(const Tensor& a, const Tensor& b);
 /// an error or depends on the order of the writes.
 void require_no_partial_overlap(const Tensor& written, const Tensor& source);
 
-/// Refuses negative sizes, and more elements than can be addressed.
-const Shape& checked_shape(const Shape& shape);
+/// The shape with its sizes settled. Refuses negative ones, and more elements than can be
+/// addressed.
+Shape checked_shape(Shape shape);
 
 /// An axis counted from either end, made non-negative. As in eager, rank 0 takes 0 and -1.
 int64_t wrap_axis(int64_t dim, int64_t rank);

@@ -8,27 +8,31 @@
 
 namespace braid::ops {
 
-Tensor slice(const Tensor& x, int64_t dim, int64_t start, int64_t end, int64_t step) {
-  const int64_t size = x.size(dim);
-  const int64_t axis = wrap_axis(dim, x.rank());
-  require(step > 0 && step <= INT32_MAX, "step {} is out of range", step);
-  start = std::clamp<int64_t>(start < 0 ? start + size : start, 0, size);
-  end = std::clamp<int64_t>(end < 0 ? end + size : end, start, size);
-  return x.view(x.geometry().sliced(axis, start, (end - start + step - 1) / step, step));
+Tensor slice(const Tensor& x, int64_t dim, const Size& start, const Size& end, const Size& step) {
+  const Size size = x.size(dim);
+  require(guard(step > 0) && guard(step <= INT32_MAX), "step {} is out of range", step);
+  const auto clamped = [&](const Size& place) {
+    return guard(place < 0) ? max(place + size, 0) : min(place, size);
+  };
+  const Size first = clamped(start);
+  const Size length = ceil_div(max(clamped(end) - first, 0), step);
+  return x.view(x.geometry().sliced(wrap_axis(dim, x.rank()), first, length, step));
 }
 
-Tensor narrow(const Tensor& x, int64_t dim, int64_t start, int64_t length) {
-  const int64_t size = x.size(dim);
-  const int64_t first = start < 0 ? start + size : start;
-  require(first >= 0 && length >= 0 && first <= size - length,
+Tensor narrow(const Tensor& x, int64_t dim, const Size& start, const Size& length) {
+  const Size size = x.size(dim);
+  const Size first = guard(start < 0) ? start + size : start;
+  require(guard(first >= 0) && guard(length >= 0) && guard(first <= size - length),
           "{} elements from {} do not lie within size {}", length, start, size);
-  return slice(x, dim, first, first + length);
+  return x.view(x.geometry().sliced(wrap_axis(dim, x.rank()), first, length));
 }
 
-Tensor select(const Tensor& x, int64_t dim, int64_t index) {
-  const int64_t size = x.size(dim);
-  require(index >= -size && index < size, "index {} is out of range for size {}", index, size);
-  return x.view(x.geometry().selected(wrap_axis(dim, x.rank()), index < 0 ? index + size : index));
+Tensor select(const Tensor& x, int64_t dim, const Size& index) {
+  const Size size = x.size(dim);
+  const Size place = guard(index < 0) ? index + size : index;
+  require(guard(place >= 0) && guard(place < size), "index {} is out of range for size {}", index,
+          size);
+  return x.view(x.geometry().selected(wrap_axis(dim, x.rank()), place));
 }
 
 Tensor diagonal(const Tensor& x, int64_t offset, int64_t dim1, int64_t dim2) {
@@ -36,13 +40,13 @@ Tensor diagonal(const Tensor& x, int64_t offset, int64_t dim1, int64_t dim2) {
   require(offset > INT32_MIN && offset < INT32_MAX, "offset {} is out of range", offset);
   const int64_t row = std::max<int64_t>(-offset, 0);
   const int64_t column = std::max<int64_t>(offset, 0);
-  const int64_t length = std::max<int64_t>(std::min(x.size(dim1) - row, x.size(dim2) - column), 0);
-  const int64_t row_stride = x.strides()[axes[0]];
-  const int64_t column_stride = x.strides()[axes[1]];
+  const Size length = max(min(x.size(dim1) - row, x.size(dim2) - column), 0);
+  const Size row_stride = x.strides()[axes[0]];
+  const Size column_stride = x.strides()[axes[1]];
 
   Geometry result =
       x.geometry().selected(std::ranges::max(axes), 0).selected(std::ranges::min(axes), 0);
-  if (length > 0) result.offset += row * row_stride + column * column_stride;
+  if (guard(length > 0)) result.offset += row * row_stride + column * column_stride;
   result.sizes.push_back(length);
   result.strides.push_back(row_stride + column_stride);
   return x.view(std::move(result));
@@ -51,7 +55,7 @@ Tensor diagonal(const Tensor& x, int64_t offset, int64_t dim1, int64_t dim2) {
 Tensor unsqueeze(const Tensor& x, int64_t dim) {
   const int64_t axis = wrap_axis(dim, x.rank() + 1);
   Geometry result = x.geometry();
-  const int64_t stride = axis < x.rank() ? result.sizes[axis] * result.strides[axis] : 1;
+  const Size stride = axis < x.rank() ? result.sizes[axis] * result.strides[axis] : 1;
   result.sizes.insert(result.sizes.begin() + axis, 1);
   result.strides.insert(result.strides.begin() + axis, stride);
   return x.view(std::move(result));
@@ -82,8 +86,9 @@ Tensor expand(const Tensor& x, const Shape& shape) {
       result.sizes.insert(result.sizes.begin(), 1);
     }
     const int64_t place = std::max<int64_t>(axis - added, 0);
-    if (shape[axis] == result.sizes[place] || (shape[axis] == -1 && axis >= added)) continue;
-    require(result.sizes[place] == 1, "cannot expand {} to {}", x.sizes(), shape);
+    if (guard(shape[axis] == result.sizes[place]) || (axis >= added && guard(shape[axis] == -1)))
+      continue;
+    require(same(result.sizes[place], 1), "cannot expand {} to {}", x.sizes(), shape);
     result.sizes[place] = shape[axis];
     result.strides[place] = 0;
   }
@@ -99,8 +104,8 @@ Tensor clone(const Tensor& x, MemoryFormat format) {
 }
 
 Tensor clone_for_writing(const Tensor& x) {
-  if (x.numel() == 0 || x.geometry().is_dense() || std::ranges::count(x.strides(), 0) > 0)
-    return clone(x);
+  const auto is_zero = [](const Size& stride) { return guard(stride == 0); };
+  if (is_dense(x.geometry()) || std::ranges::any_of(x.strides(), is_zero)) return clone(x);
   // Eager keeps even the gaps between the elements.
   const Value contents = x.storage()->contents();
   return {std::make_shared<Storage>(Storage::Kind::Fresh, contents), x.geometry()};
@@ -113,15 +118,16 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
   return make_tensor(ir::reshape(x.read(), sizes));
 }
 
-Shape infer_shape(Shape shape, int64_t numel) {
-  if (const auto open = std::ranges::find(shape, -1); open != shape.end()) {
+Shape infer_shape(Shape shape, const Size& numel) {
+  const auto is_open = [](const Size& size) { return guard(size == -1); };
+  if (const auto open = std::ranges::find_if(shape, is_open); open != shape.end()) {
     *open = 1;
-    const int64_t others = ir::numel(checked_shape(shape));
-    require(others > 0, "the size -1 is ambiguous beside a size 0");
-    *open = numel / others;
+    const Shape others = checked_shape(shape);
+    require(!is_empty(others), "the size -1 is ambiguous beside a size 0");
+    *open = numel / ir::numel(others);
   }
-  require(ir::numel(checked_shape(shape)) == numel, "shape {} does not hold {} elements", shape,
-          numel);
+  shape = checked_shape(std::move(shape));
+  require(guard(ir::numel(shape) == numel), "shape {} does not hold {} elements", shape, numel);
   return shape;
 }
 

@@ -8,9 +8,10 @@
 namespace braid::ops {
 
 /// Clamps its bounds as Python does.
-Tensor slice(const Tensor& x, int64_t dim, int64_t start, int64_t end, int64_t step = 1);
-Tensor narrow(const Tensor& x, int64_t dim, int64_t start, int64_t length);
-Tensor select(const Tensor& x, int64_t dim, int64_t index);
+Tensor slice(const Tensor& x, int64_t dim, const Size& start, const Size& end,
+             const Size& step = 1);
+Tensor narrow(const Tensor& x, int64_t dim, const Size& start, const Size& length);
+Tensor select(const Tensor& x, int64_t dim, const Size& index);
 Tensor diagonal(const Tensor& x, int64_t offset, int64_t dim1, int64_t dim2);
 Tensor unsqueeze(const Tensor& x, int64_t dim);
 Tensor permute(const Tensor& x, const std::vector<int64_t>& dims);
@@ -31,6 +32,6 @@ Tensor clone_for_writing(const Tensor& x);
 Tensor reshape(const Tensor& x, const Shape& shape);
 
 /// `shape` with its -1 worked out.
-Shape infer_shape(Shape shape, int64_t numel);
+Shape infer_shape(Shape shape, const Size& numel);
 
 }  // namespace braid::ops

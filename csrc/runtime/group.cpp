@@ -7,12 +7,14 @@
 #include "runtime/launch_observer.h"
 #include "runtime/plan_cache.h"
 #include "support/counters.h"
+#include "support/interrupt.h"
 
 namespace braid::runtime {
 namespace {
 
 struct ThreadState {
   CallRecorder* recorder = nullptr;
+  bool is_rehearsing = false;
   std::unique_ptr<CallState> spare_call_state;
 };
 
@@ -46,6 +48,9 @@ class BorrowedCallState {
 CallRecorder::CallRecorder() : outer_(std::exchange(thread_state.recorder, this)) {}
 CallRecorder::~CallRecorder() { thread_state.recorder = outer_; }
 
+Rehearsal::Rehearsal() : was_rehearsing_(std::exchange(thread_state.is_rehearsing, true)) {}
+Rehearsal::~Rehearsal() { thread_state.is_rehearsing = was_rehearsing_; }
+
 class Group::State {
  public:
   State(std::shared_ptr<torch::jit::Graph> graph, CompileOptions options)
@@ -54,19 +59,28 @@ class Group::State {
   void run(torch::jit::Stack& stack) {
     ThreadState& thread = thread_state;
     const BorrowedCallState call(thread);
-    const std::shared_ptr<const Plan> plan =
-        plans_.plan_for(std::span(stack).last(subgraph_.input_count), *call);
+    PlanCache::Match match;
+    try {
+      match = plans_.plan_for(std::span(stack).last(subgraph_.input_count), (*call).signature);
+    } catch (const Interrupted&) {
+      return run_original_ops(stack);
+    }
+    const Plan& plan = match.entry->plan;
+    const bool is_rehearsed = thread.is_rehearsing && match.entry->is_prepared.exchange(true);
 
-    CallReport* report = thread.recorder
-                             ? &thread.recorder->calls.emplace_back(CallReport{subgraph_.graph})
-                             : nullptr;
-    const auto* computation = std::get_if<Computation>(&plan->action);
-    if (computation == nullptr) return refuse(std::get<Refusal>(plan->action), stack, report);
+    CallReport* report = nullptr;
+    if (thread.recorder != nullptr) {
+      report = &thread.recorder->calls.emplace_back(CallReport{
+          .subgraph = subgraph_.graph, .free_sizes = plan.free_sizes(), .plan_cause = plan.cause});
+    }
+    if (const auto* refusal = std::get_if<Refusal>(&plan.action))
+      return refuse(*refusal, stack, report);
+    if (is_rehearsed) return match.bound->rehearse(*call, stack, subgraph_.input_count);
 
     std::optional<LaunchObserver> observer;
     if (report != nullptr || at::hasCallbacks()) observer.emplace(subgraph_, report);
     count(Counter::GroupCalls);
-    if (!computation->run(*call, stack, subgraph_.input_count, observer ? &*observer : nullptr))
+    if (!match.bound->run(*call, stack, subgraph_.input_count, observer ? &*observer : nullptr))
       run_original_ops(stack);
   }
 

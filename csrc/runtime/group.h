@@ -22,6 +22,8 @@ struct KernelReport {
 struct CallReport {
   std::shared_ptr<torch::jit::Graph> subgraph;
   std::vector<KernelReport> kernels;
+  std::vector<std::string> free_sizes;  ///< of the plan that served it
+  std::string plan_cause;               ///< why that plan was made, unless it was the first
   std::optional<std::string> fallback_reason;
   const torch::jit::Node* fallback_node = nullptr;  ///< if one node is to blame
 };
@@ -38,6 +40,20 @@ class CallRecorder {
 
  private:
   CallRecorder* outer_;
+};
+
+/// While one lives, the calls that its thread makes to any group only prepare for calls of their
+/// sizes. They make and keep plans, and map working memory. Only the first call of each plan runs
+/// its kernels; the others give zeros, and write to no input.
+class Rehearsal {
+ public:
+  Rehearsal();
+  ~Rehearsal();
+  Rehearsal(const Rehearsal&) = delete;
+  Rehearsal& operator=(const Rehearsal&) = delete;
+
+ private:
+  bool was_rehearsing_;
 };
 
 /// A fused subgraph and its plans. Tensor constants in the subgraph are its weights, which are

@@ -16,6 +16,10 @@ enum class Role : uint8_t {
   Read,    ///< turns a tensor's data into a host value, so it fuses only if that came from sizes
 };
 
+/// Unrolling a loop gives a plan for one number of steps, which grows with that number. This is a
+/// bound on planning, not a tuned number: it lets in loops over layers or heads.
+constexpr int64_t kMostUnrolledSteps = 64;
+
 struct Support {
   Role role;
   std::string reason;  ///< why it is unsupported, such as "dropout: train is not constant false"

@@ -89,6 +89,10 @@ bool writes_first_argument(const Node* node) {
   return alias != nullptr && alias->isWrite();
 }
 
+std::string name_of(const torch::jit::Value* value) {
+  return value->hasDebugName() ? value->debugNameBase() : "%" + value->debugName();
+}
+
 ops::Argument plain_argument(const c10::IValue& value, ops::Variable* variable) {
   if (value.isNone()) return {};
   if (value.isBool()) return {value.toBool(), variable};

@@ -43,6 +43,9 @@ bool is_read(const ops::Entry& entry, const c10::FunctionSchema& schema);
 
 bool writes_first_argument(const Node* node);
 
+/// What the program calls the value, or else its number as the graph prints it.
+std::string name_of(const torch::jit::Value* value);
+
 /// Anything but a tensor or a list. Throws Unsupported for a value that no lowering takes.
 ops::Argument plain_argument(const c10::IValue& value, ops::Variable* variable = nullptr);
 

@@ -10,20 +10,8 @@
 #include "runtime/results.h"
 #include "runtime/scalar_program.h"
 #include "runtime/signature.h"
-#include "runtime/undo_log.h"
 
 namespace braid::runtime {
-
-/// A call's working memory. A thread keeps one, so that a warm call allocates only its outputs.
-struct CallState {
-  Signature signature;
-  std::vector<c10::IValue> registers;  ///< of the plan's ScalarProgram
-  std::vector<int64_t> numbers;        ///< the bits of the registers that kernels read
-  std::vector<c10::Storage> buffers;   ///< for the outputs
-  std::vector<void*> addresses;        ///< of the IR's inputs, and then of its outputs
-  std::vector<c10::IValue> items;      ///< of the plan's Results
-  UndoLog undo_log;
-};
 
 /// What a call must have in common with the one that a plan was made for.
 struct Guards {
@@ -34,14 +22,17 @@ struct Guards {
     bool holds;
   };
 
-  /// Leaves the call's registers ready for the plan's computation.
-  bool admit(CallState& call) const;
+  /// Checks all but the call's extents and scalars, which is a BoundPlan's job.
+  bool admit_kind(Signature& call) const;
 
   Modes modes;
-  std::vector<int64_t> signature;
-  ScalarProgram scalars;
+  std::vector<int64_t> words;
   std::vector<Identity> identities;
   std::optional<std::vector<Overlap>> overlaps;  ///< if they matter
+
+  std::unique_ptr<ir::Symbols> symbols = std::make_unique<ir::Symbols>();
+  size_t extent_count = 0;  ///< of the symbols, those that the signature gives values to
+  ScalarProgram scalars;    ///< gives values to the others
 };
 
 /// Why a group runs its original ops.
@@ -58,14 +49,8 @@ struct Computation {
     size_t index;
   };
 
-  /// Replaces the last `input_count` values on the stack with the outputs. If a kernel meets a bad
-  /// index or a zero divisor, it returns false with all as it was, so that the original ops can
-  /// raise eager's error. Where it cannot take its writes back, it raises a shorter one itself.
-  bool run(CallState& call, torch::jit::Stack& stack, size_t input_count,
-           engine::Observer* observer) const;
-
   std::vector<Slot> slots;
-  std::vector<size_t> buffer_bytes;  ///< those that are not empty are the IR's outputs
+  std::vector<ir::Size> buffer_bytes;  ///< those that are not empty are the IR's outputs
   std::unique_ptr<engine::Executable> executable;  ///< null if there is nothing to compute
   std::vector<size_t> written_leaves;
   std::vector<size_t> bumped_leaves;  ///< once for each write, as eager counts versions
@@ -74,10 +59,14 @@ struct Computation {
   Results results;
 };
 
-/// What a group does for one kind of call.
+/// What a group does for one kind of call, at all the sizes that meet its guards.
 struct Plan {
+  /// Such as "32 <= x.size(1) <= 127", for each symbol that guards have not tied down.
+  std::vector<std::string> free_sizes() const;
+
   Guards guards;
   std::variant<Computation, Refusal> action;
+  std::string cause;  ///< why the plan in use before it did not do; empty for a group's first
 };
 
 }  // namespace braid::runtime

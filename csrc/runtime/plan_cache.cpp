@@ -12,16 +12,35 @@ namespace {
 
 /// The storage, if any, that the plan writes to as an input and also takes for an unchanging
 /// weight.
-const c10::StorageImpl* written_weight(const Plan& plan, const CallState& call,
+const c10::StorageImpl* written_weight(const Plan& plan, const Signature& call,
                                        const Weights& weights) {
   const auto* computation = std::get_if<Computation>(&plan.action);
   if (computation == nullptr) return nullptr;
   for (const size_t leaf : computation->written_leaves) {
-    const c10::TensorImpl* tensor = call.signature.leaves()[leaf]->unsafeToTensorImpl();
+    const c10::TensorImpl* tensor = call.leaves()[leaf]->unsafeToTensorImpl();
     const c10::StorageImpl* storage = tensor->unsafe_storage().unsafeGetStorageImpl();
     if (weights.assume_unchanged(storage)) return storage;
   }
   return nullptr;
+}
+
+/// Equal for calls that are likely to share a plan.
+size_t hash_of(const Signature& call) {
+  Fingerprint key = Fingerprint().add(call.words());
+  for (const int64_t extent : call.extents()) key.add(ir::size_class(extent).least);
+  return Fingerprint::Hash()(key);
+}
+
+/// Why the plan does not serve the call.
+std::string objection_of(PlanCache::Entry& entry, Signature& call) {
+  const Guards& guards = entry.plan.guards;
+  if (guards.modes != call.modes()) return "a mode or the number of threads differs";
+  if (guards.words != call.words()) {
+    return "a type, a rank, a layout or one of the small sizes that plans fix differs";
+  }
+  if (!guards.admit_kind(call)) return "the inputs share memory in another way";
+  const BoundPlanPool::Loan bound = entry.pool.borrow();
+  return bound->bind(call) ? "" : bound->objection();
 }
 
 }  // namespace
@@ -31,16 +50,16 @@ PlanCache::PlanCache(const Subgraph& subgraph, const CompileOptions& options)
       options_(options),
       snapshot_(std::make_shared<Snapshot>(std::make_shared<Weights>(subgraph))) {}
 
-std::shared_ptr<const Plan> PlanCache::plan_for(std::span<const c10::IValue> inputs,
-                                                CallState& call) {
+PlanCache::Match PlanCache::plan_for(std::span<const c10::IValue> inputs, Signature& call) {
   SnapshotPtr snapshot = current();
   if (!snapshot->weights->admit_call()) snapshot = renew_weights(*snapshot);
   while (true) {
-    call.signature.read(subgraph_, inputs, snapshot->weights->unpacked());
-    const Plan* plan = find(*snapshot, call);
-    if (plan == nullptr) plan = find_or_make(snapshot, call);
-    const c10::StorageImpl* written = written_weight(*plan, call, *snapshot->weights);
-    if (written == nullptr) return {std::move(snapshot), plan};
+    call.read(subgraph_, inputs, snapshot->weights->unpacked());
+    Found found = find(*snapshot, call);
+    if (!found.bound) found = find_or_make(snapshot, call);
+    const c10::StorageImpl* written = written_weight(found.entry->plan, call, *snapshot->weights);
+    if (written == nullptr) return {{std::move(snapshot), found.entry}, std::move(found.bound)};
+    found = {};
     snapshot = renew_weights(*snapshot, written);
   }
 }
@@ -67,33 +86,40 @@ PlanCache::SnapshotPtr PlanCache::renew_weights(const Snapshot& stale,
   return next;
 }
 
-const Plan* PlanCache::find(const Snapshot& snapshot, CallState& call) {
+PlanCache::Found PlanCache::find(const Snapshot& snapshot, Signature& call) {
   const auto& entries = snapshot.entries;
-  if (entries.empty()) return nullptr;
-  const auto admits = [&](const auto& entry) { return entry->plan.guards.admit(call); };
-  const auto& latest = entries[snapshot.latest.load(std::memory_order_relaxed)];
-  if (admits(latest)) return &latest->plan;
-
-  const auto found = std::ranges::find_if(entries, admits);
-  if (found == entries.end()) return nullptr;
-  (*found)->last_use = ++clock_;
-  snapshot.latest.store(found - entries.begin(), std::memory_order_relaxed);
-  return &(*found)->plan;
+  const size_t latest = snapshot.latest.load(std::memory_order_relaxed);
+  for (size_t step = 0; step < entries.size(); ++step) {
+    const size_t index = latest + step - (latest + step < entries.size() ? 0 : entries.size());
+    Entry& entry = *entries[index];
+    if (!entry.plan.guards.admit_kind(call)) continue;
+    BoundPlanPool::Loan bound = entry.pool.borrow();
+    if (!bound->bind(call)) continue;
+    if (index != latest) {
+      entry.last_use = ++clock_;
+      snapshot.latest.store(index, std::memory_order_relaxed);
+    }
+    return {&entry, std::move(bound)};
+  }
+  return {};
 }
 
 /// Replaces `snapshot` with one that has the same weights, and holds the plan.
-const Plan* PlanCache::find_or_make(SnapshotPtr& snapshot, CallState& call) {
-  const size_t hash = Fingerprint::Hash()(Fingerprint().add(call.signature.words()));
-  const std::scoped_lock lock(planning_[hash % planning_.size()]);
+PlanCache::Found PlanCache::find_or_make(SnapshotPtr& snapshot, Signature& call) {
+  const std::scoped_lock lock(planning_[hash_of(call) % planning_.size()]);
   if (SnapshotPtr latest = current(); latest->weights == snapshot->weights) {
     snapshot = std::move(latest);
-    if (const Plan* plan = find(*snapshot, call)) return plan;
+    if (Found found = find(*snapshot, call); found.bound) return found;
   }
-  Plan plan = make_plan(subgraph_, call.signature, options_, *snapshot->weights);
-  invariant(plan.guards.admit(call), "a plan admits the call that it was made for");
+  Plan plan = make_plan(subgraph_, call, options_, *snapshot->weights);
   count(Counter::PlansBuilt);
+  if (!snapshot->entries.empty()) {
+    plan.cause = objection_of(*snapshot->entries[snapshot->latest], call);
+  }
   snapshot = insert(*snapshot, std::move(plan));
-  return &snapshot->entries.back()->plan;
+  Found found = find(*snapshot, call);
+  invariant(found.bound != nullptr, "a plan admits the call that it was made for");
+  return found;
 }
 
 PlanCache::SnapshotPtr PlanCache::insert(const Snapshot& used, Plan plan) {
@@ -104,9 +130,12 @@ PlanCache::SnapshotPtr PlanCache::insert(const Snapshot& used, Plan plan) {
   const bool is_kept = latest->weights == used.weights;
   auto next = std::make_shared<Snapshot>(used.weights);
   if (is_kept) next->entries = latest->entries;
-  if (next->entries.size() == kCapacity)
-    next->entries.erase(std::ranges::min_element(
-        next->entries, {}, [](const auto& entry) { return entry->last_use.load(); }));
+  const auto is_prepared = [](const auto& entry) { return entry->is_prepared.load(); };
+  if (next->entries.size() >= kCapacity + std::ranges::count_if(next->entries, is_prepared)) {
+    next->entries.erase(std::ranges::min_element(next->entries, {}, [&](const auto& entry) {
+      return std::pair(is_prepared(entry), entry->last_use.load());
+    }));
+  }
   next->latest = next->entries.size();
   next->entries.push_back(std::make_shared<Entry>(std::move(plan), ++clock_));
   if (is_kept) publish(next);

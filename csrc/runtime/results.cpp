@@ -17,8 +17,8 @@ struct Assembler {
     auto tensor = c10::make_intrusive<c10::TensorImpl, c10::UndefinedTensorImpl>(
         c10::Storage(from.buffers[item.buffer]), c10::DispatchKeySet(c10::DispatchKey::CPU),
         item.dtype);
-    const auto& [sizes, strides, offset] = item.geometry;
-    tensor->set_sizes_and_strides(c10::IntArrayRef(sizes), c10::IntArrayRef(strides), offset);
+    const auto [sizes, strides, offset] = look_up(item.window);
+    tensor->set_sizes_and_strides(sizes, strides, offset);
     if (item.sibling && !tensor->is_inference())
       tensor->set_version_counter(earlier[*item.sibling].unsafeToTensorImpl()->version_counter());
     return at::Tensor(std::move(tensor));
@@ -27,7 +27,7 @@ struct Assembler {
   /// Goes through the dispatcher, so that autograd knows the view from its base.
   c10::IValue operator()(const Results::View& item) const {
     const at::Tensor& base = earlier[item.base].toTensor();
-    const auto& [sizes, strides, offset] = item.geometry;
+    const auto [sizes, strides, offset] = look_up(item.window);
     const at::Tensor view = base.as_strided(sizes, strides, base.storage_offset() + offset);
     return item.is_detached ? view.detach() : view;
   }
@@ -37,6 +37,11 @@ struct Assembler {
   }
   c10::IValue operator()(const Results::Tuple& item) const {
     return tuple_of(item.named_type, gather(item.elements));
+  }
+
+  std::tuple<c10::IntArrayRef, c10::IntArrayRef, int64_t> look_up(Results::Window window) const {
+    const int64_t* first = from.sizes.data() + window.first;
+    return {{first, window.rank}, {first + window.rank, window.rank}, first[2 * window.rank]};
   }
 
   std::vector<c10::IValue> gather(const std::vector<size_t>& items) const {
@@ -49,6 +54,14 @@ struct Assembler {
 
 }  // namespace
 
+Results::Window Results::add_window(const ir::Geometry& geometry) {
+  const Window window{sizes.size(), geometry.sizes.size()};
+  sizes.insert(sizes.end(), geometry.sizes.begin(), geometry.sizes.end());
+  sizes.insert(sizes.end(), geometry.strides.begin(), geometry.strides.end());
+  sizes.push_back(geometry.offset);
+  return window;
+}
+
 void Results::assemble(const Ingredients& from, std::vector<c10::IValue>& values) const {
   const Assembler assembler{from, values};
   for (const Item& item : items) values.push_back(std::visit(assembler, item));
@@ -58,18 +71,6 @@ void Results::assemble(const Ingredients& from, std::vector<c10::IValue>& values
     list.clear();
     list.append(values[assignment.contents].toList());
   }
-}
-
-c10::IValue list_of(const c10::TypePtr& element_type, std::vector<c10::IValue> elements) {
-  c10::impl::GenericList list(element_type);
-  list.reserve(elements.size());
-  for (c10::IValue& element : elements) list.push_back(std::move(element));
-  return list;
-}
-
-c10::IValue tuple_of(const c10::TupleTypePtr& type, std::vector<c10::IValue> elements) {
-  if (type && type->schema()) return c10::ivalue::Tuple::createNamed(std::move(elements), type);
-  return c10::ivalue::Tuple::create(std::move(elements));
 }
 
 }  // namespace braid::runtime

@@ -8,6 +8,7 @@
 #include <ATen/core/jit_type.h>
 
 #include "ir/geometry.h"
+#include "runtime/containers.h"
 
 namespace braid::runtime {
 
@@ -24,15 +25,20 @@ struct Results {
   struct Number {
     size_t scalar_register;
   };
+  /// Where a tensor's extents, strides and offset lie among the `sizes`, in that order.
+  struct Window {
+    size_t first;
+    size_t rank;
+  };
   struct NewTensor {
     size_t buffer;
-    ir::Geometry geometry;
+    Window window;
     caffe2::TypeMeta dtype;
     std::optional<size_t> sibling;  ///< an earlier item on the buffer, whose version it shares
   };
   struct View {
     size_t base;
-    ir::Geometry geometry;  ///< the offset counts from the base's
+    Window window;  ///< the offset counts from the base's
     bool is_detached;
   };
   struct List {
@@ -55,19 +61,18 @@ struct Results {
     const std::vector<const c10::IValue*>& leaves;
     const std::vector<c10::IValue>& registers;
     const std::vector<c10::Storage>& buffers;
+    c10::IntArrayRef sizes;  ///< the call's value of each
   };
+
+  Window add_window(const ir::Geometry& geometry);
 
   /// Appends each item's value to `values`, which starts empty.
   void assemble(const Ingredients& from, std::vector<c10::IValue>& values) const;
 
   std::vector<Item> items;
+  std::vector<ir::Size> sizes;
   std::vector<Assignment> assignments;
   std::vector<size_t> outputs;
 };
-
-c10::IValue list_of(const c10::TypePtr& element_type, std::vector<c10::IValue> elements);
-
-/// `type` matters only if it is a named tuple's, and may be null.
-c10::IValue tuple_of(const c10::TupleTypePtr& type, std::vector<c10::IValue> elements);
 
 }  // namespace braid::runtime

@@ -1,7 +1,10 @@
 #include "runtime/scalar_program.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
+
+#include "support/overloaded.h"
 
 namespace braid::runtime {
 namespace {
@@ -17,19 +20,8 @@ bool is_same_number(const c10::IValue& a, const c10::IValue& b) {
 
 }  // namespace
 
-ScalarProgram::Register ScalarProgram::add_constant(c10::IValue value) {
-  return add({.constant = std::move(value)});
-}
-
-ScalarProgram::Register ScalarProgram::add_leaf(size_t leaf) { return add({.leaf = leaf}); }
-
-ScalarProgram::Register ScalarProgram::add_operation(torch::jit::Operation operation,
-                                                     std::vector<Register> operands) {
-  return add({.operation = std::move(operation), .operands = std::move(operands)});
-}
-
-ScalarProgram::Register ScalarProgram::add(Step step) {
-  steps_.push_back(std::move(step));
+ScalarProgram::Register ScalarProgram::add(Source source) {
+  steps_.push_back({std::move(source)});
   return steps_.size() - 1;
 }
 
@@ -45,24 +37,32 @@ bool ScalarProgram::Step::accepts(const c10::IValue& value) const {
   return size <= limit || !std::isfinite(size);
 }
 
-bool ScalarProgram::replay(const std::vector<const c10::IValue*>& leaves,
-                           std::vector<c10::IValue>& registers) const {
-  // The registers double as the operations' stack: each result lands in its own place.
+bool ScalarProgram::run(const std::vector<const c10::IValue*>& leaves, ir::Binding& sizes,
+                        std::vector<c10::IValue>& registers) const {
+  const auto push = [&](const c10::IValue& value) {
+    registers.push_back(value);
+    return true;
+  };
+  const Overloaded evaluate{
+      push, [&](const Leaf& leaf) { return push(*leaves[leaf.index]); },
+      [&](const ir::Size& size) { return push(sizes[size]); },
+      [&](const Symbol& symbol) {
+        return push(registers[symbol.source]) && sizes.bind_next(registers.back().toInt());
+      },
+      [&](const Operation& operation) {
+        // The registers double as the operations' stack: each result lands in its own place.
+        for (const Register operand : operation.operands) push(registers[operand]);
+        try {
+          operation.run(registers);
+          return true;
+        } catch (const std::exception&) {
+          return false;  // Planning this call finds the error again, and leaves it to the fallback.
+        }
+      }};
   registers.clear();
-  for (const Step& step : steps_) {
-    if (step.operation) {
-      for (const Register operand : step.operands) registers.push_back(registers[operand]);
-      try {
-        step.operation(registers);
-      } catch (const std::exception&) {
-        return false;  // Planning this call finds the error again, and leaves it to the fallback.
-      }
-    } else {
-      registers.push_back(step.leaf ? *leaves[*step.leaf] : step.constant);
-    }
-    if (!step.accepts(registers.back())) return false;
-  }
-  return true;
+  return std::ranges::all_of(steps_, [&](const Step& step) {
+    return std::visit(evaluate, step.source) && step.accepts(registers.back());
+  });
 }
 
 }  // namespace braid::runtime

@@ -30,7 +30,7 @@ void add_attribute_roots(Subgraph& subgraph, const std::vector<const Node*>& nod
     if (owner == subgraph.root_of.end() || !type) continue;
     const size_t slot = type->getAttributeSlot(node->s(c10::attr::name));
     const auto [place, is_new] = known.try_emplace({owner->second, slot}, subgraph.roots.size());
-    if (is_new) subgraph.roots.push_back({owner->second, slot});
+    if (is_new) subgraph.roots.push_back({owner->second, slot, {.is_held = true}, node->s(c10::attr::name)});
     subgraph.root_of.emplace(node->output(), place->second);
   }
 }
@@ -69,7 +69,7 @@ std::vector<Subgraph::Weight> find_weights(const std::vector<const Node*>& const
       if (!part.isTensor()) return part.isObject();  // No plan looks inside an object.
       const auto [place, is_new] = places.try_emplace(part.unsafeToTensorImpl(), weights.size());
       if (is_new) weights.push_back({part});
-      weights[place->second].feeds_read |= feed_reads.contains(node->output());
+      weights[place->second].use.feeds_read |= feed_reads.contains(node->output());
       return true;
     });
   }
@@ -87,15 +87,19 @@ std::string short_name(const Node* node) {
 
 Subgraph::Subgraph(std::shared_ptr<torch::jit::Graph> source)
     : graph(std::move(source)), input_count(graph->inputs().size()), roots(input_count) {
-  for (const Value* input : graph->inputs()) root_of.emplace(input, input->offset());
+  for (const Value* input : graph->inputs()) {
+    root_of.emplace(input, input->offset());
+    roots[input->offset()].name = name_of(input);
+  }
 
   std::vector<const Node*> nodes;
   std::vector<const Node*> constants;
   collect_nodes(graph->block(), nodes, constants);
   op_count = std::ssize(nodes);
+  has_loops = std::ranges::count(nodes, c10::prim::Loop, &Node::kind) > 0;
   add_attribute_roots(*this, nodes);
   const std::unordered_set<const Value*> feed_reads = find_tensors_that_feed_reads(*this, nodes);
-  for (const auto& [value, root] : root_of) roots[root].feeds_read |= feed_reads.contains(value);
+  for (const auto& [value, root] : root_of) roots[root].use.feeds_read |= feed_reads.contains(value);
   weights = find_weights(constants, feed_reads);
   for (const Node* node : nodes) {
     if (overload_of(node) == nullptr) continue;

@@ -13,18 +13,24 @@ namespace braid::runtime {
 struct Subgraph {
   explicit Subgraph(std::shared_ptr<torch::jit::Graph> graph);
 
+  /// What a plan fixes about a value that it reads afresh on each call.
+  struct Use {
+    bool is_held = false;     ///< it is the model's own, and no argument, so its sizes are fixed
+    bool feeds_read = false;  ///< `int(x)` or the like may read its element, so that is fixed too
+  };
+
   /// A value that each call supplies: an input of the graph, or an attribute of an earlier root.
   struct Root {
     size_t owner = 0;
     size_t slot = 0;
-    bool feeds_read =
-        false;  ///< the graph may read its element, as `int(x)` does, so plans fix that
+    Use use;
+    std::string name;
   };
 
   /// A tensor that the graph holds as a constant, or inside one.
   struct Weight {
     c10::IValue tensor;
-    bool feeds_read = false;
+    Use use{.is_held = true};
   };
 
   std::shared_ptr<torch::jit::Graph> graph;
@@ -39,6 +45,7 @@ struct Subgraph {
   std::unordered_map<const torch::jit::Node*, int32_t> origin_of;
 
   int64_t op_count = 0;  ///< nodes at any depth, other than constants
+  bool has_loops = false;
 };
 
 }  // namespace braid::runtime

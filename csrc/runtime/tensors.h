@@ -1,6 +1,9 @@
 #pragma once
 
+#include <bit>
+
 #include <ATen/core/Tensor.h>
+#include <ATen/core/ivalue.h>
 
 #include "ir/dtype.h"
 
@@ -38,6 +41,11 @@ int64_t span_of(const at::Tensor& tensor);
 
 /// Whether the tensor's storage holds all its elements. Resizing a storage can cut some off.
 bool fits_its_storage(const at::Tensor& tensor);
+
+/// Of an integer or a float.
+inline int64_t bits_of(const c10::IValue& number) {
+  return number.isInt() ? number.toInt() : std::bit_cast<int64_t>(number.toDouble());
+}
 
 /// The only element of a tensor.
 ir::Scalar item_of(const at::Tensor& tensor);

@@ -11,7 +11,8 @@ int64_t arena_bytes_written(const Step& step, const Schedule& schedule) {
   int64_t bytes = 0;
   for (const BufferId id : writes_of(step)) {
     const Buffer& buffer = schedule.storage_of(id);
-    if (buffer.space == Buffer::Space::Arena) bytes += buffer.length * ir::size_of(buffer.dtype);
+    if (buffer.space == Buffer::Space::Arena)
+      bytes += buffer.length.typical() * ir::size_of(buffer.dtype);
   }
   return bytes;
 }

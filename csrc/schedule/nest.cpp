@@ -1,7 +1,7 @@
 #include "schedule/nest.h"
 
 #include <bit>
-#include <cstdlib>
+#include <cmath>
 
 namespace braid::schedule {
 namespace {
@@ -12,7 +12,7 @@ bool same_literal(const ir::Scalar& a, const ir::Scalar& b) {
   return std::visit(bits, a) == std::visit(bits, b);
 }
 
-bool same(const Expr& a, const Expr& b) {
+bool same_expr(const Expr& a, const Expr& b) {
   return a.kind == b.kind && a.dtype == b.dtype && a.op == b.op && a.access == b.access &&
          a.member == b.member && a.operands == b.operands && same_literal(a.literal, b.literal);
 }
@@ -40,6 +40,16 @@ void copy_into(Nest& target, const Nest& source, const std::vector<bool>& wanted
 
 }  // namespace
 
+int64_t Access::loop_with_stride(int64_t stride) const {
+  const auto found = std::ranges::find_if(strides, [&](const auto& s) { return same(s, stride); });
+  return found != strides.end() ? found - strides.begin() : kNone;
+}
+
+bool Access::operator==(const Access& other) const {
+  return buffer == other.buffer && group == other.group && same(offset, other.offset) &&
+         same(strides, other.strides);
+}
+
 ir::Shape Nest::extents() const {
   ir::Shape shape;
   shape.reserve(loops.size());
@@ -47,15 +57,25 @@ ir::Shape Nest::extents() const {
   return shape;
 }
 
-int64_t Nest::extent_of(Loop::Kind kind) const {
-  int64_t product = 1;
-  for (const Loop& loop : loops) product *= loop.kind == kind ? loop.extent : 1;
+ir::Size Nest::iterations() const {
+  ir::Size product = 1;
+  for (const Loop& loop : loops) product *= loop.extent;
   return product;
 }
 
-int64_t Nest::footprint(const Access& access) const {
-  int64_t product = 1;
-  for (int64_t l = 0; l < rank(); ++l) product *= access.strides[l] != 0 ? loops[l].extent : 1;
+ir::Size Nest::extent_of(Loop::Kind kind) const {
+  ir::Size product = 1;
+  for (const Loop& loop : loops) {
+    if (loop.kind == kind) product *= loop.extent;
+  }
+  return product;
+}
+
+ir::Size Nest::footprint(const Access& access) const {
+  ir::Size product = 1;
+  for (int64_t l = 0; l < rank(); ++l) {
+    if (access.follows(l)) product *= loops[l].extent;
+  }
   return product;
 }
 
@@ -72,7 +92,7 @@ bool Nest::loads(BufferId buffer) const {
 }
 
 int64_t Nest::cost() const {
-  int64_t total = 2 * std::ssize(stores);
+  int64_t total = kMemoryCost * std::ssize(stores);
   for (const Expr& expr : exprs) total += expr.cost();
   return total;
 }
@@ -85,7 +105,7 @@ int32_t Nest::add(const Access& access) {
 }
 
 ExprId Nest::add(const Expr& expr) {
-  const auto known = std::ranges::find_if(exprs, [&](const Expr& e) { return same(e, expr); });
+  const auto known = std::ranges::find_if(exprs, [&](const Expr& e) { return same_expr(e, expr); });
   const auto index = static_cast<ExprId>(known - exprs.begin());
   if (known == exprs.end()) exprs.push_back(expr);
   return index;
@@ -96,9 +116,9 @@ void Nest::erase_loop(int64_t loop) {
   for (Access& access : accesses) access.strides.erase(access.strides.begin() + loop);
 }
 
-void Nest::split_loop(ir::Split split) {
+void Nest::split_loop(const ir::Split& split) {
   for (Access& access : accesses) access.strides = ir::split_axis(geometry(access), split).strides;
-  loops[split.axis].extent /= split.factor;
+  loops[split.axis].extent = *exact_quotient(loops[split.axis].extent, split.factor);
   loops.insert(loops.begin() + split.axis + 1, {split.factor, loops[split.axis].kind});
 }
 
@@ -112,11 +132,11 @@ void Nest::reorder_loops(const ir::Axes& order) {
 
 void Nest::coalesce_loops() {
   for (int64_t l = rank() - 1; l >= 0; --l) {
-    if (loops[l].extent == 1) erase_loop(l);
+    if (same(loops[l].extent, 1)) erase_loop(l);
   }
   for (int64_t inner = rank() - 1; inner > 0; --inner) {
     const auto continues = [&](const Access& access) {
-      return access.strides[inner - 1] == access.strides[inner] * loops[inner].extent;
+      return same(access.strides[inner - 1], access.strides[inner] * loops[inner].extent);
     };
     if (loops[inner - 1].kind == loops[inner].kind && std::ranges::all_of(accesses, continues)) {
       loops[inner].extent *= loops[inner - 1].extent;
@@ -146,15 +166,16 @@ ir::Axes memory_order(const Nest& nest) {
   std::erase_if(voters, [&](int64_t a) { return nest.accesses[a].buffer == kNone; });
   std::ranges::sort(voters, {}, [&](int64_t a) {
     const bool stored = std::ranges::count(nest.stores, a, &Store::access) > 0;
-    return std::tuple(-nest.footprint(nest.accesses[a]), !stored, a);
+    return std::tuple(-nest.footprint(nest.accesses[a]).mean(), !stored, a);
   });
   const auto compare = [&](int64_t a, int64_t b) {
     for (const int64_t voter : voters) {
-      const ir::Strides& strides = nest.accesses[voter].strides;
-      const int64_t difference = std::abs(strides[a]) - std::abs(strides[b]);
-      if (strides[a] != 0 && strides[b] != 0 && difference != 0) return difference;
+      const Access& access = nest.accesses[voter];
+      const double difference =
+          std::abs(access.strides[a].mean()) - std::abs(access.strides[b].mean());
+      if (access.follows(a) && access.follows(b) && difference != 0) return difference;
     }
-    return int64_t{0};
+    return 0.0;
   };
 
   // An insertion sort, because the order is partial: a loop moves out past those that it outranks.
@@ -162,7 +183,7 @@ ir::Axes memory_order(const Nest& nest) {
   for (int64_t loop = 0; loop < nest.rank(); ++loop) {
     auto place = std::ssize(order);
     for (auto i = place - 1; i >= 0; --i) {
-      const int64_t verdict = compare(loop, order[i]);
+      const double verdict = compare(loop, order[i]);
       if (verdict < 0) break;
       if (verdict > 0) place = i;
     }
@@ -177,7 +198,7 @@ void append(Nest& target, const Nest& source, const std::function<ExprId(const E
 
 Nest copy_nest(const ir::Shape& extents, ir::DType dtype, const Access& from, const Access& to) {
   Nest nest;
-  for (const int64_t extent : extents) nest.loops.push_back({extent});
+  for (const ir::Size& extent : extents) nest.loops.push_back({extent});
   const ExprId value =
       nest.add({.kind = Expr::Kind::Load, .dtype = dtype, .access = nest.add(from)});
   nest.stores.push_back({nest.add(to), {value}});

@@ -12,12 +12,15 @@ using BufferId = int32_t;
 using ExprId = int32_t;
 constexpr int32_t kNone = -1;
 
+/// A load or a store, in vector instructions: its address and its move.
+constexpr int64_t kMemoryCost = 2;
+
 struct Loop {
   /// A caller runs any range of the flattened rows by any range of the flattened columns. Reduced
   /// loops always run whole.
   enum class Kind : uint8_t { Row, Column, Reduced };
 
-  int64_t extent;
+  ir::Size extent;  ///< a reduced loop always runs; any other may be empty in some calls
   Kind kind = Kind::Row;
 
   bool is_reduced() const { return kind == Kind::Reduced; }
@@ -27,11 +30,15 @@ struct Loop {
 struct Access {
   BufferId buffer;  ///< kNone if the position itself is the value wanted
   ir::Strides strides;
-  int64_t offset = 0;
+  ir::Size offset = 0;
   /// This many neighbouring elements move together for each lane, and are shuffled apart.
   int64_t group = 1;
 
-  bool operator==(const Access&) const = default;
+  /// Whether the position changes along a loop.
+  bool follows(int64_t loop) const { return !same(strides[loop], 0); }
+  /// The first loop along which it has this stride, or kNone.
+  int64_t loop_with_stride(int64_t stride) const;
+  bool operator==(const Access& other) const;
 };
 
 struct Expr {
@@ -54,7 +61,7 @@ struct Expr {
 
   /// Roughly, in vector instructions.
   int64_t cost() const {
-    return kind == Kind::Apply ? ir::traits(op).cost : kind == Kind::Literal ? 0 : 2;
+    return kind == Kind::Apply ? ir::traits(op).cost : kind == Kind::Literal ? 0 : kMemoryCost;
   }
   bool is_indirect() const { return kind == Kind::Load && !operands.empty(); }
   bool is_fold() const { return kind == Kind::Reduce || kind == Kind::Scan; }
@@ -75,15 +82,11 @@ struct Vectorization {
   int64_t unroll = 0;
   bool wide_folds = false;   ///< float32 sums and products are so long that they run in float64
   std::vector<ExprId> kept;  ///< saved in a row of scratch by one pass, for the later ones
-  int64_t kept_bytes = 0;    ///< of one such row
+  ir::Size kept_bytes = 0;   ///< of one such row
+  bool transposes = false;   ///< an access runs along the last row loop, so tasks are narrow
+  int64_t cost = 0;          ///< roughly, instructions for one vector
 
   int64_t step() const { return lanes * std::max<int64_t>(unroll, 1); }
-};
-
-/// The rows and columns that a thread takes at a time.
-struct TaskSize {
-  int64_t rows = 1;
-  int64_t columns = 1;
 };
 
 /// A perfect loop nest around a DAG of expressions. Every load of an iteration precedes its stores.
@@ -93,18 +96,17 @@ struct Nest {
   std::vector<Expr> exprs;  ///< operands come first
   std::vector<Store> stores;
   Vectorization vector;
-  TaskSize task;
 
   int64_t rank() const { return std::ssize(loops); }
   ir::Shape extents() const;
-  int64_t iterations() const { return ir::numel(extents()); }
+  ir::Size iterations() const;
   /// The product of the extents of one kind of loop.
-  int64_t extent_of(Loop::Kind kind) const;
+  ir::Size extent_of(Loop::Kind kind) const;
   ir::Geometry geometry(const Access& access) const {
     return {extents(), access.strides, access.offset};
   }
   /// How many distinct elements an access meets, if it does not overlap itself.
-  int64_t footprint(const Access& access) const;
+  ir::Size footprint(const Access& access) const;
 
   bool reduces() const;
   /// Holds a scan or a scatter, whose iterations must keep their order.
@@ -119,7 +121,7 @@ struct Nest {
   ExprId add(const Expr& expr);
 
   void erase_loop(int64_t loop);
-  void split_loop(ir::Split split);
+  void split_loop(const ir::Split& split);
   void reorder_loops(const ir::Axes& order);
   /// Drops loops of extent 1, and joins neighbours of one kind that every access sees as one.
   void coalesce_loops();

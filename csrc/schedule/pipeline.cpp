@@ -1,6 +1,8 @@
 #include "schedule/pipeline.h"
 
 #include <algorithm>
+#include <chrono>
+#include <cstdlib>
 
 #include "ir/print.h"
 #include "schedule/assign_launches.h"
@@ -11,29 +13,80 @@
 #include "schedule/plan_memory.h"
 #include "schedule/print.h"
 #include "schedule/products/absorb_affine.h"
-#include "schedule/products/block_products.h"
 #include "schedule/products/fuse_products.h"
 #include "schedule/products/lay_out_products.h"
 #include "schedule/products/merge_siblings.h"
+#include "schedule/products/plan_products.h"
+#include "schedule/rewrite/constants.h"
+#include "schedule/rewrite/copy_outputs.h"
 #include "schedule/rewrite/simplify.h"
+#include "support/interrupt.h"
 #include "support/log.h"
 
 namespace braid::schedule {
 namespace {
 
-/// Shows a program after each pass, when TORCH_BRAID_LOG asks for the IR.
-class Trace {
+bool is_skipped(std::string_view pass) {
+  const char* list = std::getenv("TORCH_BRAID_SKIP");
+  return list != nullptr &&
+         fmt::format(",{},", list).find(fmt::format(",{},", pass)) != std::string::npos;
+}
+
+/// Holds a program, first as a graph and then as a schedule, and runs passes on it. When
+/// TORCH_BRAID_LOG asks for the IR, it shows each pass's time and result.
+class Passes {
  public:
-  template <typename Program>
-  void after(std::string_view pass, const Program& program) {
-    if (!logging(Log::Ir)) return;
-    std::string text = print(program);
-    log_section(fmt::format("after {}", pass), text == last_ ? "(unchanged)" : text);
-    last_ = std::move(text);
+  Passes(const ir::Graph& graph, const Config& config) : graph_(&graph), config_(config) {
+    if (logging(Log::Ir)) show("tracing", {});
+  }
+
+  const ir::Graph& graph() const { return *graph_; }
+  Schedule result() && { return std::move(*schedule_); }
+
+  /// A pass makes a new graph from a graph, lowers a graph, or changes a schedule.
+  template <typename Pass, typename... Arguments>
+  void run(std::string_view name, Pass pass, const Arguments&... arguments) {
+    check_for_interrupt();
+    const auto start = std::chrono::steady_clock::now();
+    if constexpr (std::is_invocable_v<Pass, Schedule&, const Arguments&...>) {
+      with_loop_bodies(*schedule_, [&](Schedule& schedule) { pass(schedule, arguments...); });
+    } else {
+      keep(pass(*graph_, arguments...));
+    }
+    if (logging(Log::Ir)) show(name, std::chrono::steady_clock::now() - start);
+  }
+
+  /// A pass that only gains speed. TORCH_BRAID_SKIP can leave it out, to find which one is wrong.
+  void optimise(std::string_view name, auto pass, const auto&... arguments) {
+    if (!is_skipped(name)) run(name, pass, arguments...);
   }
 
  private:
-  std::string last_;
+  static void with_loop_bodies(Schedule& schedule, const std::function<void(Schedule&)>& pass) {
+    for (Step& step : schedule.steps) {
+      if (auto* repeat = std::get_if<Repeat>(&step.work)) with_loop_bodies(*repeat->body, pass);
+    }
+    pass(schedule);
+  }
+
+  void keep(Schedule schedule) { schedule_ = std::move(schedule); }
+  void keep(std::unique_ptr<ir::Graph> graph) {
+    rewritten_ = std::move(graph);
+    graph_ = rewritten_.get();
+  }
+
+  void show(std::string_view pass, std::chrono::duration<double, std::milli> time) {
+    std::string text = schedule_ ? print(*schedule_, config_.threads) : ir::print(*graph_);
+    log_section(fmt::format("after {} ({:.2f} ms)", pass, time.count()),
+                text == shown_ ? "(unchanged)" : text);
+    shown_ = std::move(text);
+  }
+
+  const ir::Graph* graph_;
+  std::unique_ptr<ir::Graph> rewritten_;
+  std::optional<Schedule> schedule_;
+  const Config& config_;
+  std::string shown_;
 };
 
 bool has_products(const ir::Graph& graph) {
@@ -41,42 +94,45 @@ bool has_products(const ir::Graph& graph) {
                              [](const ir::Node& n) { return n.is<ir::MatMul, ir::Convolution>(); });
 }
 
-}  // namespace
-
-std::unique_ptr<ir::Graph> rewrite(const ir::Graph& graph, const Config& config) {
-  Trace trace;
-  trace.after("tracing", graph);
-  std::unique_ptr<ir::Graph> current;
-  const auto run = [&](std::string_view name, auto pass, const auto&... arguments) {
-    current = pass(current ? *current : graph, arguments...);
-    trace.after(name, *current);
-  };
-
-  run("simplify", simplify);
-  if (!has_products(*current)) return current;
-  run("absorb_affine", absorb_affine);
-  run("merge_siblings", merge_siblings);  // after the biases, which merge with their weights
-  run("lay_out_products", lay_out_products, config);
-  return current;
+/// From what the program computes to how: algorithms, packing and padding, still as IR.
+void choose_algorithms(Passes& passes, const Config& config) {
+  passes.optimise("simplify", simplify);
+  passes.run("copy_outputs", copy_outputs);
+  if (!has_products(passes.graph())) return;
+  passes.optimise("absorb_affine", absorb_affine);
+  // This comes after the biases, which merge with their weights.
+  passes.optimise("merge_siblings", merge_siblings);
+  passes.run("lay_out_products", lay_out_products, config);
 }
 
-Schedule make_schedule(const ir::Graph& graph, const Config& config) {
-  Trace trace;
-  Schedule schedule = lower(graph);
-  trace.after("lower", schedule);
-  const auto run = [&](std::string_view name, auto pass, const auto&... arguments) {
-    pass(schedule, arguments...);
-    trace.after(name, schedule);
-  };
+Schedule make_steps(Passes passes, const Config& config) {
+  passes.run("lower", lower);
+  passes.optimise("split_reductions", split_reductions, config);
+  passes.optimise("fuse_nests", fuse_nests);
+  // This comes after the nests, so that a whole chain of them is one epilogue.
+  passes.optimise("fuse_products", fuse_products);
+  passes.run("plan_products", plan_products, config);
+  passes.run("vectorize", vectorize, config);  // now that the tiles have their strides
+  passes.run("assign_launches", assign_launches);
+  passes.run("plan_memory", plan_memory);
+  return std::move(passes).result();
+}
 
-  run("split_reductions", split_reductions, config);
-  run("fuse_nests", fuse_nests);
-  run("fuse_products", fuse_products);  // after the nests, so that a whole chain is one epilogue
-  run("block_products", block_products, config);
-  run("vectorize", vectorize, config);  // after blocking, which sets the strides of tiles
-  run("assign_launches", assign_launches);
-  run("plan_memory", plan_memory);
-  return schedule;
+}  // namespace
+
+Schedule make_schedule(const ir::Graph& graph, const Config& config,
+                       const EvaluateConstants& evaluate) {
+  Passes passes(graph, config);
+  choose_algorithms(passes, config);
+  if (const std::vector<ir::Value> constants = choose_constants(passes.graph()); !constants.empty())
+    passes.run("bind_constants", bind_constants, constants, evaluate(passes.graph(), constants));
+  return make_steps(std::move(passes), config);
+}
+
+Schedule schedule_constants(const ir::Graph& graph, const std::vector<ir::Value>& constants,
+                            const Config& config) {
+  const std::unique_ptr<ir::Graph> extracted = extract_constants(graph, constants);
+  return make_steps(Passes(*extracted, config), config);
 }
 
 }  // namespace braid::schedule

@@ -1,18 +1,22 @@
 #pragma once
 
-#include <memory>
+#include <functional>
 
 #include "schedule/schedule.h"
 
-// The two halves of scheduling. Between them the caller may compute the graph's constants and bind
-// them, with "schedule/rewrite/constants.h".
-
 namespace braid::schedule {
 
-/// From what the program computes to how: algorithms, packing and padding, still as IR.
-std::unique_ptr<ir::Graph> rewrite(const ir::Graph& graph, const Config& config);
+/// Computes some constants of a graph, and returns where each of them lies.
+using EvaluateConstants =
+    std::function<std::vector<const void*>(const ir::Graph&, const std::vector<ir::Value>&)>;
 
-/// From a rewritten graph to launches of fused, vectorised steps over one arena.
-Schedule make_schedule(const ir::Graph& graph, const Config& config);
+/// From what a program computes to launches of fused, vectorised steps over one arena. Halfway,
+/// `evaluate` is asked for the work that need be done only once, such as packing the weights.
+Schedule make_schedule(const ir::Graph& graph, const Config& config,
+                       const EvaluateConstants& evaluate);
+
+/// A schedule whose outputs are the constants that `evaluate` was asked for.
+Schedule schedule_constants(const ir::Graph& graph, const std::vector<ir::Value>& constants,
+                            const Config& config);
 
 }  // namespace braid::schedule

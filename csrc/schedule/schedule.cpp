@@ -21,13 +21,18 @@ void add_reads(Ids& buffers, const Nest& nest) {
 
 void add_reads(Ids& buffers, const Sort& sort) { buffers.push_back(sort.source.buffer); }
 
-void add_reads(Ids& buffers, const Pipeline& pipeline) {
-  for (const Product& product : pipeline.products) {
-    buffers.insert(buffers.end(), {product.a.buffer, product.b.buffer});
-    if (product.bias) buffers.push_back(product.bias->buffer);
-    if (product.transformed) buffers.push_back(product.transformed->buffer);
-    if (product.epilogue) add_reads(buffers, *product.epilogue);
+void add_reads(Ids& buffers, const Repeat& repeat) {
+  for (const Repeat::Input& input : repeat.inputs) buffers.push_back(input.first_step.buffer);
+}
+
+void add_reads(Ids& buffers, const ProductPlan& plan) {
+  for (const Product* product : products_of(plan)) {
+    buffers.insert(buffers.end(), {product->a.buffer, product->b.buffer});
+    if (product->bias) buffers.push_back(product->bias->buffer);
+    if (product->epilogue) add_reads(buffers, *product->epilogue);
   }
+  if (const auto* winograd = std::get_if<WinogradProduct>(&plan))
+    buffers.push_back(winograd->filters.buffer);
 }
 
 void add_writes(Ids& buffers, const Nest& nest) {
@@ -36,10 +41,14 @@ void add_writes(Ids& buffers, const Nest& nest) {
 
 void add_writes(Ids& buffers, const Sort& sort) { buffers.push_back(sort.result); }
 
-void add_writes(Ids& buffers, const Pipeline& pipeline) {
-  for (const Product& product : pipeline.products) {
-    buffers.push_back(product.result);
-    if (product.epilogue) add_writes(buffers, *product.epilogue);
+void add_writes(Ids& buffers, const Repeat& repeat) {
+  for (const Repeat::Output& output : repeat.outputs) buffers.push_back(output.buffer);
+}
+
+void add_writes(Ids& buffers, const ProductPlan& plan) {
+  for (const Product* product : products_of(plan)) {
+    buffers.push_back(product->result);
+    if (product->epilogue) add_writes(buffers, *product->epilogue);
   }
 }
 

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <variant>
 #include <vector>
 
 #include "ir/graph.h"
 #include "schedule/nest.h"
+#include "schedule/products/product_plan.h"
 #include "schedule/target.h"
 #include "support/compile_options.h"
 
@@ -30,8 +32,8 @@ struct Buffer {
 
   Space space;
   ir::DType dtype;
-  int64_t length;
-  int64_t slot = 0;  ///< of an input or output; for the arena, the offset in bytes
+  ir::Size length;
+  int64_t slot = 0;  ///< of an input or output
   const void* data = nullptr;
   BufferId previous = kNone;  ///< the contents that these overwrite
   BufferId storage = kNone;   ///< the first buffer in this memory, which alone says where it is
@@ -39,77 +41,59 @@ struct Buffer {
   bool is_product = false;
 };
 
-struct Place {
-  BufferId buffer;
-  ir::Geometry geometry;
-
-  Access access() const { return {buffer, geometry.strides, geometry.offset}; }
-};
-
-/// How a product is cut up. A task computes `rows` by `columns` of the result, `depth` at a time.
-struct Blocking {
-  int64_t rows = 0;
-  int64_t columns = 0;
-  int64_t depth = 0;
-  int64_t tile_stride = 0;  ///< between rows of a block that is held in scratch
-};
-
-/// An ir::Product, and the loop nest, if any, that consumes each block while it is in cache.
-struct Product {
-  ir::ProductLayout layout;
-  Place a;
-  Place b;
-  std::optional<Place> bias;
-  std::optional<Place> transformed;
-  BufferId result;
-  int64_t columns;  ///< of one group
-  Blocking blocking;
-  std::optional<Nest> epilogue;
-
-  ir::Geometry batch_axes(const Place& operand) const {
-    return operand.geometry.axes(0, layout.batch_rank);
-  }
-  ir::Geometry row_axes() const { return a.geometry.axes(layout.batch_rank, group_axis()); }
-  ir::Geometry depth_axes() const {
-    const bool ends_in_columns = layout.form == ir::ProductLayout::Form::Depthwise;
-    return a.geometry.axes(group_axis() + 1, a.geometry.rank() - (ends_in_columns ? 1 : 0));
-  }
-  int64_t group_axis() const { return layout.batch_rank + layout.row_rank; }
-  int64_t batches() const { return batch_axes(a).numel(); }
-  int64_t rows() const { return row_axes().numel(); }
-  int64_t groups() const { return a.geometry.sizes[group_axis()]; }
-  int64_t depth() const { return depth_axes().numel(); }
-};
-
-/// Products that run one after another on each block of rows. Of two, the first's epilogue makes
-/// the second's left operand: that is attention, and its scores never exist whole.
-struct Pipeline {
-  std::vector<Product> products;
-  /// If nonzero, row r of the scores is masked out after column r % causal_period.
-  int64_t causal_period = 0;
-};
-
 /// An ir::ArgSort of contiguous rows.
 struct Sort {
   Place source;
   BufferId result;
-  int64_t count;
+  ir::Size count;
   ir::ArgSort order;
 };
 
+struct Schedule;
+
+/// An ir::Loop: a schedule of its own, which runs once for each step.
+struct Repeat {
+  /// Contiguous memory for an input slot of the body. The states come first, with their initial
+  /// values; after the first step, state i is what the step before left in output i.
+  struct Input {
+    Place first_step;
+    ir::Size stride;  ///< from one step's elements to the next's; 0 if all read the same
+  };
+
+  /// A buffer that is not stacked has two rooms, which the steps take in turn. The last step takes
+  /// the first room.
+  struct Output {
+    BufferId buffer;
+    ir::Size length;  ///< of one step's part
+    bool stacked;
+  };
+
+  ir::Size steps;
+  int64_t states;
+  std::vector<Input> inputs;
+  std::vector<Output> outputs;
+  std::shared_ptr<Schedule> body;
+};
+
 struct Step {
-  std::variant<Nest, Pipeline, Sort> work;
+  std::variant<Nest, ProductPlan, Sort, Repeat> work;
   ir::Origins origins;
   int64_t launch = 0;
 };
 
+/// Where a buffer lies in the arena: just past the highest of some others.
+struct Temporary {
+  BufferId buffer;
+  std::vector<BufferId> above;
+};
+
 struct Schedule {
   std::vector<Buffer> buffers;
-  std::vector<Step> steps;  ///< in an order that may be run
-  int64_t arena_bytes = 0;
+  std::vector<Step> steps;       ///< in an order that may be run
+  std::vector<Temporary> arena;  ///< each after those that it lies above
 
   BufferId add_buffer(Buffer buffer);
-  BufferId add_temporary(ir::DType dtype, int64_t length) {
+  BufferId add_temporary(ir::DType dtype, const ir::Size& length) {
     return add_buffer({Buffer::Space::Arena, dtype, length});
   }
   const Buffer& storage_of(BufferId buffer) const { return buffers[buffers[buffer].storage]; }

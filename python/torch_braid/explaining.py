@@ -10,7 +10,7 @@ from torch_braid import torchscript
 from torch_braid._native import _C
 from torch_braid.compiling import compile, fused_with
 from torch_braid.options import Options
-from torch_braid.report import Group, Kernel, Report, Unfused
+from torch_braid.report import Group, Kernel, Plan, Report, Unfused
 from torch_braid.tracing import copy_tensors, split_examples
 
 Names = str | Iterable[str]
@@ -41,7 +41,7 @@ def explain(model: Any, example_inputs: Any = (), **options: Unpack[Options]) ->
 
 def report_on(fused: torch._C.Graph, settings: _C.Settings, run: Callable[[], object]) -> Report:
     """Reports on a graph that was fused with `settings`, as `run` calls it."""
-    graph, groups, kernels, unfused = _C.explain(fused, settings, run)
+    graph, groups, plans, kernels, unfused = _C.explain(fused, settings, run)
     every_node = list(torchscript.all_nodes(graph))
 
     def members(places: list[int]) -> dict[str, Any]:
@@ -56,6 +56,7 @@ def report_on(fused: torch._C.Graph, settings: _C.Settings, run: Callable[[], ob
         [Group(**members(places)) for places in groups],
         [Kernel(**fields, **members(places)) for places, fields in kernels],
         [Unfused(**fields, **subject(place)) for place, fields in unfused],
+        [Plan(**fields) for fields in plans],
     )
 
 

@@ -48,6 +48,18 @@ class Unfused:
     node: torch._C.Node = field(repr=False)
 
 
+@dataclass(frozen=True)
+class Plan:
+    """What served a call of `group`. It also serves any other sizes within `free_sizes`.
+
+    `cause` names the guard that the call failed in the plan before. It is empty for the first.
+    """
+
+    group: int
+    free_sizes: list[str]
+    cause: str
+
+
 @dataclass(frozen=True, repr=False)
 class Report:
     """`graph` is the model's graph without its groups: inlined and, after `compile`, frozen."""
@@ -56,6 +68,7 @@ class Report:
     groups: list[Group]
     kernels: list[Kernel]
     unfused: list[Unfused]
+    plans: list[Plan] = field(default_factory=list)
 
     def __repr__(self) -> str:
         counts = (
@@ -64,6 +77,7 @@ class Report:
         )
         tables = [
             (("group", "nodes", "kinds"), self._group_rows()),
+            (("plan of group", "leaves free", "made because"), self._plan_rows()),
             (("kernel", "group", "launch", "time", "reads", "writes"), self._kernel_rows()),
             (("unfused", "count", "reason", "source"), self._unfused_rows()),
         ]
@@ -77,6 +91,12 @@ class Report:
             kinds = [kind if count == 1 else f"{kind} x{count}" for kind, count in common]
             rows.append((str(number), str(len(group.kinds)), _listing(kinds)))
         return rows
+
+    def _plan_rows(self) -> list[tuple[str, ...]]:
+        return [
+            (str(plan.group), _listing(plan.free_sizes) or "nothing", plan.cause or "it is the first")
+            for plan in self.plans
+        ]
 
     def _kernel_rows(self) -> list[tuple[str, ...]]:
         return [

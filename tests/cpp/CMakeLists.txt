@@ -1,5 +1,10 @@
 find_package(GTest REQUIRED)
 
+set(target_table ${PROJECT_SOURCE_DIR}/csrc/codegen/targets.cpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${target_table})
+file(STRINGS ${target_table} targets REGEX "^ *\\.name = \"")
+list(TRANSFORM targets REPLACE ".*\"(.*)\".*" "\\1")
+
 # One program for each layer that has a folder of tests.
 foreach(layer support ir ops schedule codegen engine runtime fuser)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
@@ -16,7 +21,7 @@ foreach(layer support ir ops schedule codegen engine runtime fuser)
     target_link_libraries(${layer}_test PRIVATE braid_llvm)
   endif()
   if(layer MATCHES "codegen|engine")
-    foreach(target avx512 avx2 portable)
+    foreach(target IN LISTS targets)
       add_test(NAME ${layer}.${target} COMMAND ${layer}_test --gtest_brief=1)
       set_tests_properties(${layer}.${target} PROPERTIES ENVIRONMENT TORCH_BRAID_TARGET=${target})
     endforeach()
@@ -26,7 +31,3 @@ foreach(layer support ir ops schedule codegen engine runtime fuser)
 endforeach()
 
 target_compile_definitions(ops_test PRIVATE BRAID_DOCS_DIR="${PROJECT_SOURCE_DIR}/docs")
-
-# Only products differ on this target.
-add_test(NAME engine.avx512bf16 COMMAND engine_test --gtest_brief=1 --gtest_filter=MatMul.*)
-set_tests_properties(engine.avx512bf16 PROPERTIES ENVIRONMENT TORCH_BRAID_TARGET=avx512bf16)

@@ -2,6 +2,7 @@ import pytest
 import torch
 from torch import nn, randn
 
+import torch_braid
 from checks import check
 
 LAYERS = {
@@ -33,8 +34,40 @@ def test_cell(cell):
     check(cell(5, 12).eval(), randn(3, 5), state, mode="compile")
 
 
-def test_a_sequence_too_long_to_write_out_falls_back():
-    check(nn.RNN(1, 2).eval(), randn(8193, 1, 1), mode="compile", fallback=True)
+def test_a_long_sequence_is_one_loop():
+    check(nn.RNN(1, 2).eval(), randn(20_000, 1, 1), mode="compile")
+    assert torch_braid.stats()["kernel_launches"] < 10
+
+
+@pytest.mark.every_target
+@pytest.mark.parametrize("name", ["lstm", "gru"])
+def test_one_plan_serves_many_lengths_and_batches(name):
+    layer = LAYERS[name](bidirectional=True).eval()
+    others = [(randn(length, 5 + length % 3, 5),) for length in (8, 13, 22, 31)]
+    check(layer, randn(9, 6, 5), mode="compile", also=others)
+    assert torch_braid.stats()["plans_built"] == 1
+
+
+class Packed(nn.Module):
+    def __init__(self, layer):
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, data, batch_sizes, state):
+        sequence = nn.utils.rnn.PackedSequence(data, batch_sizes, None, None)
+        outputs, last = self.layer(sequence, state)
+        return outputs.data, last
+
+
+@pytest.mark.parametrize("name", ["gru", "tanh"])
+def test_packed_sequences(name):
+    def inputs(*lengths):
+        packed = nn.utils.rnn.pack_sequence([randn(length, 5) for length in lengths])
+        return packed.data, packed.batch_sizes, randn(4, len(lengths), 12)
+
+    model = Packed(LAYERS[name](num_layers=2, bidirectional=True)).eval()
+    others = [inputs(9, 9, 2), inputs(12, 7, 7, 3, 1), inputs(1)]
+    check(model, *inputs(6, 4, 1), mode="script", also=others, unfused=["aten::Int", "aten::select"])
 
 
 def test_a_state_of_the_wrong_shape_raises():

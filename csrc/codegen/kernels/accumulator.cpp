@@ -27,16 +27,8 @@ Accumulator::Accumulator(Builder& builder, ir::Op op, ir::DType dtype, unsigned 
     met_nan_.emplace(builder, builder.constant(int64_t{0}, bits_type(dtype), lanes));
 }
 
-Vec Accumulator::apply(ir::Op op, ir::DType dtype, const std::vector<Vec>& operands) const {
-  return emit_elementwise(*builder_, op, dtype, operands).result;
-}
-
-Vec Accumulator::convert(Vec value, ir::DType dtype) const {
-  return value.dtype == dtype ? value : apply(ir::Op::Cast, dtype, {value});
-}
-
 Vec Accumulator::combine(Vec a, Vec b) const {
-  if (!met_nan_) return apply(op_, a.dtype, {a, b});
+  if (!met_nan_) return builder_->apply(op_, {a, b});
   const auto wins = op_ == ir::Op::Max ? llvm::CmpInst::FCMP_OGT : llvm::CmpInst::FCMP_OLT;
   return {builder_->CreateSelect(builder_->CreateFCmp(wins, b.value, a.value), b.value, a.value),
           a.dtype};
@@ -64,12 +56,12 @@ void Accumulator::fold(Vec value, Lanes lanes) const {
     met_nan_->set(b.CreateOr(before, b.CreateSExt(either, before->getType())));
   }
   total_.set(
-      combine({total_.get(), held_as_}, convert(halve_down_to(value, lanes_), held_as_)).value);
+      combine({total_.get(), held_as_}, builder_->cast(halve_down_to(value, lanes_), held_as_)).value);
 }
 
 Vec Accumulator::result(unsigned lanes) const {
   Builder& b = *builder_;
-  Vec total = convert(halve_down_to({total_.get(), held_as_}, lanes), dtype_);
+  Vec total = builder_->cast(halve_down_to({total_.get(), held_as_}, lanes), dtype_);
   if (!met_nan_) return total;
   llvm::Value* is_nan = b.CreateIsNeg(met_nan_->get());
   if (lanes < lanes_) is_nan = b.CreateOrReduce(is_nan);

@@ -20,8 +20,6 @@ class Accumulator {
   Vec across_lanes() const { return result(1); }
 
  private:
-  Vec apply(ir::Op op, ir::DType dtype, const std::vector<Vec>& operands) const;
-  Vec convert(Vec value, ir::DType dtype) const;
   Vec combine(Vec a, Vec b) const;
   Vec halve_down_to(Vec value, unsigned lanes) const;
   Vec result(unsigned lanes) const;

@@ -1,9 +1,7 @@
 #include "codegen/kernels/builder.h"
 
-#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/Module.h>
 
-#include "codegen/instruction_set.h"
 #include "support/overloaded.h"
 
 namespace braid::codegen {
@@ -95,21 +93,6 @@ llvm::Value* Builder::pick(llvm::Value* vector, unsigned first, unsigned count, 
   llvm::SmallVector<int> mask;
   for (unsigned i = 0; i < count; ++i) mask.push_back(static_cast<int>(first + i * step));
   return CreateShuffleVector(vector, mask);
-}
-
-llvm::Value* Builder::add_bfloat16_dot(llvm::Value* total, llvm::Value* a, llvm::Value* b) {
-  if (instruction_set().has_bfloat16_dot) {
-    llvm::Type* halves = llvm::FixedVectorType::get(getBFloatTy(), 32);
-    return CreateIntrinsic(llvm::Intrinsic::x86_avx512bf16_dpbf16ps_512, {},
-                           {total, CreateBitCast(a, halves), CreateBitCast(b, halves)});
-  }
-  const auto odd = [&](llvm::Value* pairs) {
-    return CreateBitCast(CreateAnd(pairs, 0xffff0000), total->getType());
-  };
-  const auto even = [&](llvm::Value* pairs) {
-    return CreateBitCast(CreateShl(pairs, 16), total->getType());
-  };
-  return multiply_add(even(a), even(b), multiply_add(odd(a), odd(b), total));
 }
 
 llvm::Constant* Builder::lane_numbers(llvm::Type* type, unsigned lanes) {

@@ -77,8 +77,14 @@ class Builder : public llvm::IRBuilder<> {
     return CreateIntrinsic(llvm::Intrinsic::fmuladd, {a->getType()}, {a, b, c});
   }
 
-  /// Adds to each float32 lane the dot product of the two bfloat16s in that i32 lane of a and of b.
-  llvm::Value* add_bfloat16_dot(llvm::Value* total, llvm::Value* a, llvm::Value* b);
+  /// A primitive that cannot fault, and whose result has its operands' dtype.
+  Vec apply(ir::Op op, std::initializer_list<Vec> operands) {
+    return emit_elementwise(*this, op, operands.begin()->dtype, operands).result;
+  }
+  Vec cast(Vec value, ir::DType dtype) {
+    if (value.dtype == dtype) return value;
+    return emit_elementwise(*this, ir::Op::Cast, dtype, {&value, 1}).result;
+  }
 
  private:
   llvm::Value* field(llvm::Type* type, llvm::Value* block, size_t offset);

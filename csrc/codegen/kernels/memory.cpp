@@ -98,13 +98,8 @@ llvm::Value* is_whole(Builder& b, Lanes lanes) {
 }
 
 Vec add(Builder& b, Vec x, Vec y) {
-  const auto apply = [&](ir::Op op, DType dtype, std::vector<Vec> operands) {
-    return emit_elementwise(b, op, dtype, operands).result;
-  };
   const DType wide = ir::compute_type(x.dtype);
-  if (wide == x.dtype) return apply(ir::Op::Add, wide, {x, y});
-  return apply(ir::Op::Cast, x.dtype,
-               {add(b, apply(ir::Op::Cast, wide, {x}), apply(ir::Op::Cast, wide, {y}))});
+  return b.cast(b.apply(ir::Op::Add, {b.cast(x, wide), b.cast(y, wide)}), x.dtype);
 }
 
 Stream member_stream(Builder& b, const Stream& groups, unsigned group, unsigned member) {

@@ -93,28 +93,33 @@ class NestEmitter {
   Scope read_arguments(const std::vector<bool>& baked) {
     Scope scope{.values = std::vector<Vec>(nest_.exprs.size()),
                 .splats = std::vector<Vec>(nest_.exprs.size())};
+    constexpr size_t kWord = sizeof(int64_t);
+    llvm::Value* box = b_.argument(0);
     size_t word = 0;
-    for (size_t a = 0; a < nest_.accesses.size(); ++a, word += 8) {
-      scope.addresses.push_back(is_position(a) ? b_.integer_at(b_.argument(0), word)
-                                               : b_.pointer_at(b_.argument(0), word));
+    for (size_t a = 0; a < nest_.accesses.size(); ++a, ++word) {
+      scope.addresses.push_back(is_position(a) ? b_.integer_at(box, kWord * word)
+                                               : b_.pointer_at(box, kWord * word));
     }
-    for (int64_t l = 0; l < nest_.rank(); ++l, word += 8)
-      extents_.push_back(b_.integer_at(b_.argument(0), word));
+    for (int64_t l = 0; l < nest_.rank(); ++l, ++word)
+      extents_.push_back(b_.integer_at(box, kWord * word));
 
-    word = 0;
-    for (const Access& access : nest_.accesses) {
+    llvm::Value* parameters = b_.argument(1);
+    const ParameterLayout layout{nest_};
+    for (size_t a = 0; a < nest_.accesses.size(); ++a) {
+      const Access& access = nest_.accesses[a];
       auto& strides = strides_.emplace_back();
-      for (int64_t l = 0; l < nest_.rank(); ++l, word += 8) {
-        strides.push_back(is_stride_baked(nest_, access, l) ? b_.index(access.strides[l])
-                                                            : b_.integer_at(b_.argument(1), word));
+      for (int64_t l = 0; l < nest_.rank(); ++l) {
+        strides.push_back(is_stride_baked(nest_, access, l)
+                              ? b_.index(*access.strides[l].constant())
+                              : b_.integer_at(parameters, kWord * layout.stride(a, l)));
       }
     }
-    kept_bytes_ = b_.integer_at(b_.argument(1), word);
+    kept_bytes_ = b_.integer_at(parameters, kWord * layout.kept_bytes());
+    word = layout.first_literal();
     for (ExprId id = 0; id < std::ssize(nest_.exprs); ++id) {
       const Expr& expr = nest_.exprs[id];
       if (expr.kind != Expr::Kind::Literal) continue;
-      word += 8;
-      const Stream bits{expr.dtype, b_.CreateConstGEP1_64(b_.getInt8Ty(), b_.argument(1), word)};
+      const Stream bits{expr.dtype, b_.CreateConstGEP1_64(b_.getInt8Ty(), parameters, kWord * word++)};
       define(scope, id,
              baked[id] ? Vec{b_.constant(expr.literal, expr.dtype, 1), expr.dtype}
                        : load(b_, bits, {}));
@@ -127,7 +132,7 @@ class NestEmitter {
   Scope enter(Scope scope, int64_t loop, llvm::Value* i) {
     scope.entered |= loop_bit(loop);
     for (size_t a = 0; a < nest_.accesses.size(); ++a) {
-      if (nest_.accesses[a].strides[loop] == 0) continue;
+      if (!nest_.accesses[a].follows(loop)) continue;
       llvm::Value* elements = b_.CreateMul(i, strides_[a][loop]);
       llvm::Value*& address = scope.addresses[a];
       address = is_position(a) ? b_.CreateAdd(address, elements)
@@ -250,7 +255,7 @@ class NestEmitter {
     if (!along_rows() || outer_loops_.empty() || scope.lanes.active != nullptr) return;
     for (size_t a = 0; a < nest_.accesses.size(); ++a) {
       const ir::Strides& strides = nest_.accesses[a].strides;
-      if (is_position(a) || strides[vector_.loop] != 1 || strides[outer_loops_.back()] == 0)
+      if (is_position(a) || !same(strides[vector_.loop], 1) || same(strides[outer_loops_.back()], 0))
         continue;
       const DType dtype = access_types_[a];
       llvm::Value* below = b_.advance(dtype, scope.addresses[a], strides_[a][outer_loops_.back()]);
@@ -321,7 +326,7 @@ class NestEmitter {
   Stream stream(const Scope& scope, int32_t access, ExprId shift, Lanes lanes) {
     const Access& a = nest_.accesses[access];
     Stream result{access_types_[access], scope.addresses[access]};
-    if (lanes.count > 1 && a.strides[vector_.loop] != a.group)
+    if (lanes.count > 1 && !same(a.strides[vector_.loop], a.group))
       result.stride = strides_[access][vector_.loop];
     if (shift == kNone) return result;
     llvm::Value* shifts = scope.values[shift].value;
@@ -363,8 +368,8 @@ class NestEmitter {
 }  // namespace
 
 bool is_stride_baked(const Nest& nest, const Access& access, int64_t loop) {
-  const int64_t stride = access.strides[loop];
-  return stride == 0 || (loop == nest.vector.loop && (stride == access.group || stride == -1));
+  const ir::Size& stride = access.strides[loop];
+  return same(stride, 0) || (loop == nest.vector.loop && (same(stride, access.group) || same(stride, -1)));
 }
 
 void emit_nest(llvm::Module& module, const std::string& name, const Nest& nest,

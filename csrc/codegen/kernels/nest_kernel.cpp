@@ -27,7 +27,8 @@ int64_t bits_of(const Expr& literal) {
 bool is_worth_baking(const Expr& user, const Expr& literal) {
   using enum ir::Op;
   if (const auto* bound = std::get_if<double>(&literal.literal)) {
-    return (user.op == Min || user.op == Max) && std::abs(*bound) <= 6 &&
+    constexpr double kBoundOfRelu6 = 6;
+    return (user.op == Min || user.op == Max) && std::abs(*bound) <= kBoundOfRelu6 &&
            *bound == std::trunc(*bound);
   }
   return user.op == Div || user.op == Rem || user.op == Pow || user.op == Shl || user.op == Shr;
@@ -53,7 +54,7 @@ std::string key_of(const Nest& nest, const std::vector<bool>& baked) {
   for (const schedule::Access& access : nest.accesses) {
     fmt::format_to(out, " {}:", access.group);
     for (int64_t l = 0; l < nest.rank(); ++l)
-      key += is_stride_baked(nest, access, l) ? std::to_string(access.strides[l]) : "s";
+      key += is_stride_baked(nest, access, l) ? to_string(access.strides[l]) : "s";
   }
   for (size_t id = 0; id < nest.exprs.size(); ++id) {
     const Expr& e = nest.exprs[id];
@@ -77,20 +78,26 @@ Source nest_kernel(const Nest& nest) {
           }};
 }
 
-std::vector<int64_t> nest_parameters(const Nest& nest) {
-  std::vector<int64_t> parameters;
-  for (const schedule::Access& access : nest.accesses) {
-    parameters.insert(parameters.end(), access.strides.begin(), access.strides.end());
-  }
-  parameters.push_back(nest.vector.kept_bytes);
-  for (const Expr& expr : nest.exprs) {
-    if (expr.kind == Expr::Kind::Literal) parameters.push_back(bits_of(expr));
-  }
-  return parameters;
+size_t nest_parameter_count(const Nest& nest) {
+  return ParameterLayout{nest}.first_literal() +
+         std::ranges::count(nest.exprs, Expr::Kind::Literal, &Expr::kind);
 }
 
-int64_t nest_scratch_bytes(const Nest& nest) {
-  return std::ssize(nest.vector.kept) * nest.vector.kept_bytes;
+void nest_parameters(const Nest& nest, const ir::Binding& sizes, std::span<int64_t> parameters) {
+  const ParameterLayout layout{nest};
+  for (size_t a = 0; a < nest.accesses.size(); ++a) {
+    for (size_t l = 0; l < nest.loops.size(); ++l)
+      parameters[layout.stride(a, l)] = sizes[nest.accesses[a].strides[l]];
+  }
+  parameters[layout.kept_bytes()] = sizes[nest.vector.kept_bytes];
+  size_t word = layout.first_literal();
+  for (const Expr& expr : nest.exprs) {
+    if (expr.kind == Expr::Kind::Literal) parameters[word++] = bits_of(expr);
+  }
+}
+
+int64_t nest_scratch_bytes(const Nest& nest, const ir::Binding& sizes) {
+  return std::ssize(nest.vector.kept) * sizes[nest.vector.kept_bytes];
 }
 
 }  // namespace braid::codegen

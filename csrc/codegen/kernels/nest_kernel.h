@@ -1,14 +1,15 @@
 #pragma once
 
 #include <cstddef>
-#include <vector>
+#include <span>
 
 #include "codegen/jit.h"
+#include "ir/sizes/binding.h"
 #include "schedule/nest.h"
 
-// The code for a nest knows its expressions and which strides are 0 or 1, and no other number:
-// extents, strides and literals are arguments. So layers, tensors and sequence lengths share
-// kernels.
+// The code for a nest knows its expressions, which strides are 0 or 1, and the few literals that
+// make for much better code, such as a divisor. Extents, other strides and other literals are
+// arguments. So layers, tensors and sequence lengths share kernels.
 
 namespace braid::codegen {
 
@@ -20,9 +21,11 @@ using NestFunction = uint32_t (*)(const int64_t* box, const int64_t* parameters,
 /// The nest must be vectorised, and outlive the source.
 Source nest_kernel(const schedule::Nest& nest);
 
-/// Each access's strides, the size of a kept row, then the bits of the literals.
-std::vector<int64_t> nest_parameters(const schedule::Nest& nest);
+size_t nest_parameter_count(const schedule::Nest& nest);
+/// Writes each access's strides, the size of a kept row, then the bits of the literals.
+void nest_parameters(const schedule::Nest& nest, const ir::Binding& sizes,
+                     std::span<int64_t> parameters);
 
-int64_t nest_scratch_bytes(const schedule::Nest& nest);
+int64_t nest_scratch_bytes(const schedule::Nest& nest, const ir::Binding& sizes);
 
 }  // namespace braid::codegen

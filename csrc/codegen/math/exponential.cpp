@@ -66,12 +66,15 @@ Pack times_coth(Pack y) {
 
 Pack exp(Pack x) { return shifted_exp(x, 0); }
 
-// At the lower bound the biased exponent is 0, which makes the power, and so the result, 0.
+// The power is built larger by a mantissa's length and more, so that it is normal wherever the
+// result is not 0. At the lower bound its biased exponent is 0. That makes it exactly 0, so a masked
+// score meets no underflow, which is slow.
 Pack softmax_exp(Pack x) {
-  x = at_least(x, -ln2 * x.exponent_bias());
-  const auto [n, power_bits] = nearest_exponent(x, log2e);
+  const int shift = x.mantissa_bits() + 3;
+  x = at_least(x, -ln2 * (x.exponent_bias() + shift));
+  const auto [n, power_bits] = nearest_exponent(x, log2e, shift);
   const Pack r = subtract_ln2(x, n);
-  return fma(kExp(r), r, 1) * from_bits(power_bits);
+  return fma(kExp(r), r, 1) * from_bits(power_bits) * std::ldexp(1.0, -shift);
 }
 
 Pack exp2(Pack x) {

@@ -4,7 +4,7 @@
 #include <array>
 #include <bit>
 
-#include "schedule/loops/vectorize.h"
+#include "schedule/loops/tasks.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
 
@@ -17,13 +17,18 @@ using schedule::Nest;
 constexpr size_t kMaxLoops = 64;
 constexpr size_t kMaxBoxWords = 512;
 
-class NestWork final : public Work {
+class NestWork final : public CopyableWork<NestWork> {
  public:
-  NestWork(const Nest& nest, const Context& context)
-      : call_(nest, context), size_(nest.task), across_(ceil_div(call_.columns(), size_.columns)) {
+  NestWork(const Nest& nest, const Context& context) : call_(nest, context) {}
+
+  void bind(CallLayout& call) override {
+    const Nest& nest = call_.nest();
+    call_.bind(call);
+    size_ = schedule::task_size(nest, call.sizes(), call.threads());
+    across_ = ceil_div(call_.columns(), size_.columns);
     tasks = ceil_div(call_.rows(), size_.rows) * across_;
-    cycles = schedule::estimate_cycles(nest);
-    scratch_bytes = codegen::nest_scratch_bytes(nest);
+    cycles = schedule::estimate_cycles(nest, call.sizes());
+    scratch_bytes = codegen::nest_scratch_bytes(nest, call.sizes());
   }
 
   uint32_t run(int64_t task, const Frame& frame) const override {
@@ -35,49 +40,65 @@ class NestWork final : public Work {
  private:
   NestCall call_;
   schedule::TaskSize size_;
-  int64_t across_;
+  int64_t across_ = 0;
 };
 
 }  // namespace
 
 NestCall::NestCall(const Nest& nest, const Context& context)
-    : parameters_(codegen::nest_parameters(nest)),
-      extents_(nest.extents()),
-      rows_(flatten(nest, Loop::Kind::Row)),
-      columns_(flatten(nest, Loop::Kind::Column)) {
+    : nest_(&nest),
+      parameters_(codegen::nest_parameter_count(nest)),
+      extents_(nest.loops.size()),
+      rows_(loops_of(nest, Loop::Kind::Row)),
+      columns_(loops_of(nest, Loop::Kind::Column)) {
   if (nest.accesses.size() + nest.loops.size() > kMaxBoxWords)
     unsupported("one op reads more than {} arrays", kMaxBoxWords - kMaxLoops);
   context.linker.request(codegen::nest_kernel(nest), function_);
 
-  for (int32_t a = 0; a < std::ssize(nest.accesses); ++a) {
-    const schedule::Access& access = nest.accesses[a];
+  using enum Operand::Kind;
+  for (const schedule::Access& access : nest.accesses) {
     if (access.buffer == schedule::kNone) {
-      operands_.push_back({Operand::Kind::Position, {}, access.offset, 1});
+      operands_.push_back({Position, 1});
       continue;
     }
     const schedule::Buffer& buffer = context.schedule.buffers[access.buffer];
-    Operand operand{Operand::Kind::Memory,
-                    {context.schedule, access.buffer, access.offset},
-                    0,
-                    ir::size_of(buffer.dtype)};
-    if (buffer.space == schedule::Buffer::Space::Tile) {
-      operand.kind =
-          nest.loads(access.buffer) ? Operand::Kind::LoadedTile : Operand::Kind::StoredTile;
-    }
-    operands_.push_back(operand);
+    const Operand::Kind tile = nest.loads(access.buffer) ? LoadedTile : StoredTile;
+    operands_.push_back(
+        {buffer.space == schedule::Buffer::Space::Tile ? tile : Memory, ir::size_of(buffer.dtype)});
   }
 }
 
-NestCall::Axis NestCall::flatten(const Nest& nest, Loop::Kind kind) {
-  Axis axis{.count = nest.extent_of(kind)};
-  int64_t span = axis.count;
+NestCall::Axis NestCall::loops_of(const Nest& nest, Loop::Kind kind) {
+  Axis axis;
   for (int64_t l = 0; l < nest.rank(); ++l) {
-    if (nest.loops[l].kind != kind) continue;
-    span /= nest.loops[l].extent;
-    axis.loops.push_back(l);
-    axis.spans.push_back(span);
+    if (nest.loops[l].kind == kind) axis.loops.push_back(l);
   }
+  axis.spans.resize(axis.loops.size());
   return axis;
+}
+
+void NestCall::bind(const CallLayout& call) {
+  codegen::nest_parameters(*nest_, call.sizes(), parameters_);
+  for (size_t l = 0; l < extents_.size(); ++l) {
+    extents_[l] = std::max<int64_t>(call[nest_->loops[l].extent], 0);
+  }
+  flatten(rows_);
+  flatten(columns_);
+  for (size_t a = 0; a < operands_.size(); ++a) {
+    const schedule::Access& access = nest_->accesses[a];
+    Operand& operand = operands_[a];
+    if (operand.kind == Operand::Kind::Position) operand.position = call[access.offset];
+    if (operand.kind == Operand::Kind::Memory)
+      operand.address = call.address(access.buffer, access.offset);
+  }
+}
+
+void NestCall::flatten(Axis& axis) const {
+  axis.count = 1;
+  for (size_t i = axis.loops.size(); i-- > 0;) {
+    axis.spans[i] = axis.count;
+    axis.count *= extents_[axis.loops[i]];
+  }
 }
 
 int64_t NestCall::take_box(const Axis& axis, Range range, int64_t* corner, int64_t* extents) const {
@@ -105,7 +126,7 @@ int64_t NestCall::origin(const Operand& operand, const Frame& frame, const Tiles
                          int64_t tile_corner) {
   switch (operand.kind) {
     case Operand::Kind::Memory: return std::bit_cast<int64_t>(operand.address.in(frame));
-    case Operand::Kind::Position: return operand.offset;
+    case Operand::Kind::Position: return operand.position;
     case Operand::Kind::LoadedTile:
       return std::bit_cast<int64_t>(tiles.loaded) - tile_corner * operand.element_bytes;
     default: return std::bit_cast<int64_t>(tiles.stored) - tile_corner * operand.element_bytes;

@@ -19,19 +19,23 @@ class NestCall {
  public:
   NestCall(const schedule::Nest& nest, const Context& context);
 
+  /// It may run afterwards, unless it has no rows or no columns.
+  void bind(const CallLayout& call);
+
   uint32_t run(const Frame& frame, Range rows, Range columns, const Tiles& tiles = {}) const;
   uint32_t run_whole(const Frame& frame) const;
 
   int64_t rows() const { return rows_.count; }
   int64_t columns() const { return columns_.count; }
+  const schedule::Nest& nest() const { return *nest_; }
 
  private:
   struct Operand {
     enum class Kind : uint8_t { Memory, Position, LoadedTile, StoredTile };
     Kind kind;
-    Address address;
-    int64_t offset;
     int64_t element_bytes;
+    Address address;
+    int64_t position = 0;
   };
 
   /// Some of the loops, flattened.
@@ -41,16 +45,18 @@ class NestCall {
     int64_t count = 1;
   };
 
-  static Axis flatten(const schedule::Nest& nest, schedule::Loop::Kind kind);
+  static Axis loops_of(const schedule::Nest& nest, schedule::Loop::Kind kind);
+  void flatten(Axis& axis) const;
   /// Sets the axis's loops to the largest box at the front of `range`, and returns its size.
   int64_t take_box(const Axis& axis, Range range, int64_t* corner, int64_t* extents) const;
   static int64_t origin(const Operand& operand, const Frame& frame, const Tiles& tiles,
                         int64_t tile_corner);
 
+  const schedule::Nest* nest_;
   codegen::NestFunction function_ = nullptr;
   std::vector<int64_t> parameters_;  ///< begins with the strides
   std::vector<Operand> operands_;
-  ir::Shape extents_;
+  std::vector<int64_t> extents_;
   Axis rows_;
   Axis columns_;
 };

@@ -3,41 +3,26 @@
 #include <cstring>
 #include <utility>
 
-#include "schedule/loops/vectorize.h"
 #include "support/arithmetic.h"
 
 namespace braid::engine {
 namespace {
 
-using Form = ir::ProductLayout::Form;
+constexpr int64_t kOffsetBytes = sizeof(int64_t);
 
-Multiplication multiplication_of(const schedule::Product& product, int64_t most_rows,
-                                 const schedule::Schedule& schedule,
-                                 const std::optional<RegisterEpilogue>& finish) {
-  const ir::Strides& strides = product.b.geometry.strides;
-  const int64_t width = product.layout.width;
-  const int64_t b_stride = strides[strides.size() - 2];
-  const bool dots = product.layout.form == Form::Dot;
-  return {product.layout,
-          schedule.buffers[product.result].dtype,
-          schedule.buffers[product.a.buffer].dtype,
-          schedule.buffers[product.b.buffer].dtype,
-          product.columns,
-          product.rows(),
-          std::min(most_rows, product.rows()),
-          product.depth_axes(),
-          product.blocking.depth,
-          !dots && product.depth() == 1 ? width : b_stride,
-          dots ? width * b_stride : strides[strides.size() - 3],
-          finish.has_value(),
-          finish && finish->residual};
+template <typename T>
+void write_bounds(const schedule::RegisterEpilogue& epilogue, std::byte* memory) {
+  const std::array bounds{static_cast<T>(epilogue.least), static_cast<T>(epilogue.greatest)};
+  std::memcpy(memory, bounds.data(), sizeof(bounds));
 }
 
 }  // namespace
 
-ScratchPlan::ScratchPlan(const schedule::Pipeline& pipeline) {
-  for (const schedule::Product& product : pipeline.products) {
-    if (product.epilogue) bytes_ = std::max(bytes_, codegen::nest_scratch_bytes(*product.epilogue));
+ScratchPlan::ScratchPlan(std::initializer_list<const schedule::Product*> products,
+                         const CallLayout& call) {
+  for (const schedule::Product* product : products) {
+    if (product->epilogue)
+      bytes_ = std::max(bytes_, codegen::nest_scratch_bytes(*product->epilogue, call.sizes()));
   }
 }
 
@@ -45,46 +30,53 @@ int64_t ScratchPlan::reserve(int64_t bytes) {
   return std::exchange(bytes_, bytes_ + round_up(bytes, schedule::kCacheLine));
 }
 
-ProductCall::ProductCall(const schedule::Product& product, int64_t most_rows,
-                         const Context& context, ScratchPlan& scratch,
-                         std::optional<int64_t> chained_stride)
-    : in_registers_(RegisterEpilogue::match(product, context.schedule)),
-      multiplier_(multiplication_of(product, most_rows, context.schedule, in_registers_), context),
-      a_(context.schedule, product.a),
-      b_(context.schedule, product.b),
-      result_(context.schedule, product.result, 0),
-      a_batches_(product.batch_axes(product.a).coalesced()),
-      b_batches_(product.batch_axes(product.b).coalesced()),
-      a_rows_(chained_stride ? ir::Geometry{{product.rows()}, {*chained_stride}}
-                             : product.row_axes().coalesced()),
-      a_group_stride_(product.a.geometry.strides[product.group_axis()]),
-      a_column_stride_(product.layout.form == Form::Depthwise ? 1 : 0),
-      b_group_stride_(product.b.geometry.strides[product.layout.batch_rank]),
-      rows_(product.rows()),
-      columns_(product.columns),
-      result_stride_(product.groups() * columns_),
-      width_(product.layout.width),
-      tile_stride_(product.blocking.tile_stride),
-      bytes_(ir::size_of(context.schedule.buffers[product.result].dtype)),
-      a_bytes_(ir::size_of(context.schedule.buffers[product.a.buffer].dtype)),
-      b_bytes_(ir::size_of(context.schedule.buffers[product.b.buffer].dtype)),
-      row_offsets_(scratch.reserve(most_rows * 8)),
-      destination_offsets_(scratch.reserve(most_rows * 8)) {
-  if (product.bias) bias_.emplace(context.schedule, *product.bias);
-  // Two FMAs a cycle, unless so few rows share each load of b that the loads set the pace.
-  const int64_t vectors = ceil_div(result_stride_ * bytes_, context.target.vector_bytes);
-  const int64_t terms = product.depth() * product.layout.members;
-  cycles_ = product.batches() * std::max<int64_t>(rows_, 3) * terms * vectors / 2;
-  if (product.epilogue && !in_registers_) {
+ProductCall::ProductCall(const schedule::Product& product, const Context& context)
+    : product_(&product),
+      multiplier_(product.multiplication, context.linker),
+      bytes_(ir::size_of(product.layout.multiply_add->sum)),
+      a_bytes_(ir::size_of(product.layout.multiply_add->a)),
+      b_bytes_(ir::size_of(product.layout.multiply_add->stored_b)) {
+  if (product.in_registers) {
+    const bool is_float = product.layout.multiply_add->sum == ir::DType::Float32;
+    (is_float ? write_bounds<float> : write_bounds<double>)(*product.in_registers, bounds_.data());
+  } else if (product.epilogue) {
     epilogue_.emplace(*product.epilogue, context);
-    cycles_ += schedule::estimate_cycles(*product.epilogue);
   }
 }
 
-const std::byte* ProductCall::bias(const Frame& frame, const Part& part) const {
-  return bias_ ? bias_->in(frame) +
-                     (part.group * round_up(columns_, width_) + part.columns.begin) * bytes_
-               : nullptr;
+void ProductCall::bind(const CallLayout& call, int64_t most_rows, schedule::DepthCut cut,
+                       ScratchPlan& scratch) {
+  const schedule::Product& product = *product_;
+  multiplier_.bind(call, cut);
+  if (epilogue_) epilogue_->bind(call);
+  a_ = call.address(product.a);
+  b_ = call.address(product.b);
+  if (product.bias) bias_ = call.address(*product.bias);
+  a_batches_.bind(product.a_batches, call);
+  b_batches_.bind(product.b_batches, call);
+  a_rows_.bind(product.a_rows, call);
+  a_group_stride_ = call[product.a_group_stride()];
+  b_group_stride_ = call[product.b_group_stride()];
+  rows_ = call[product.rows];
+  columns_ = call[product.columns];
+  result_stride_ = call[product.groups] * columns_;
+  tile_stride_ = call[product.tile_stride];
+  row_offsets_ = scratch.reserve(most_rows * kOffsetBytes);
+
+  const std::optional<schedule::RegisterEpilogue>& finish = product.in_registers;
+  result_ = finish ? call.address(finish->destination) : call.address(product.result);
+  if (!finish) return;
+  destination_rows_.bind(finish->destination.geometry, call);
+  destination_offsets_ = scratch.reserve(most_rows * kOffsetBytes);
+  if (finish->residual) {
+    residual_ = call.address(*finish->residual);
+    residual_stride_ = call[finish->residual->geometry.strides[0]];
+  }
+}
+
+const std::byte* ProductCall::bias(const Frame& frame, int64_t group, int64_t column) const {
+  if (!product_->bias) return nullptr;
+  return bias_.in(frame) + (group * round_up(columns_, product_->layout.width) + column) * bytes_;
 }
 
 std::byte* ProductCall::result(const Frame& frame, const Part& part) const {
@@ -93,48 +85,53 @@ std::byte* ProductCall::result(const Frame& frame, const Part& part) const {
          (row * result_stride_ + part.group * columns_ + part.columns.begin) * bytes_;
 }
 
-void ProductCall::multiply(const Frame& frame, const Part& part, std::byte* c, int64_t c_stride,
-                           const std::byte* a_tile) const {
+ProductCall::Left ProductCall::left_in_memory(const Frame& frame, const Part& part) const {
+  const bool has_columns = product_->layout.form == ir::ProductLayout::Form::Depthwise;
+  const int64_t start = a_batches_.position_of(part.batch) + part.group * a_group_stride_ +
+                        (has_columns ? part.columns.begin : 0);
+  return {a_.in(frame) + start * a_bytes_, part.rows.begin};
+}
+
+void ProductCall::aim_finish(const Frame& frame, const Part& part, Block& block) const {
+  const Range rows = part.rows + part.batch * rows_;
+  const int64_t column = part.group * columns_ + part.columns.begin;
+  auto* offsets = reinterpret_cast<int64_t*>(frame.scratch + destination_offsets_);
+  destination_rows_.list_positions(rows, offsets);
+  block.destination = result_.in(frame) + column * bytes_;
+  block.finish = {
+      .row_offsets = offsets, .residual_stride = residual_stride_, .bounds = bounds_.data()};
+  if (product_->in_registers->residual)
+    block.finish.residual = residual_.in(frame) + (rows.begin * residual_stride_ + column) * bytes_;
+}
+
+void ProductCall::multiply(const Frame& frame, const Part& part, Left a, std::byte* c,
+                           int64_t c_stride) const {
   auto* row_offsets = reinterpret_cast<int64_t*>(frame.scratch + row_offsets_);
-  list_positions(a_rows_, a_tile != nullptr ? Range{0, part.rows.size()} : part.rows, row_offsets);
-  const int64_t a_start = position_of(a_batches_, part.batch) + part.group * a_group_stride_ +
-                          part.columns.begin * a_column_stride_;
-  const int64_t b_start = position_of(b_batches_, part.batch) + part.group * b_group_stride_ +
-                          part.columns.begin / width_ * multiplier_.panel_stride();
-  Block block{a_tile != nullptr ? a_tile : a_.in(frame) + a_start * a_bytes_,
-              row_offsets,
-              part.rows.size(),
-              b_.in(frame) + b_start * b_bytes_,
-              bias(frame, part),
-              part.columns.size(),
-              c,
-              c_stride};
-  block.depth = part.depth;
-  if (in_registers_) {
-    const Range rows = part.rows + part.batch * rows_;
-    const int64_t column = part.group * columns_ + part.columns.begin;
-    auto* offsets = reinterpret_cast<int64_t*>(frame.scratch + destination_offsets_);
-    list_positions(in_registers_->rows, rows, offsets);
-    block.destination = in_registers_->destination.in(frame) + column * bytes_;
-    block.finish = {offsets, nullptr, in_registers_->residual_stride, in_registers_->bounds.data()};
-    if (in_registers_->residual) {
-      block.finish.residual = in_registers_->residual->in(frame) +
-                              (rows.begin * in_registers_->residual_stride + column) * bytes_;
-    }
-  }
+  a_rows_.list_positions(Range{0, part.rows.size()} + a.first_row, row_offsets);
+  const int64_t b_start = b_batches_.position_of(part.batch) + part.group * b_group_stride_ +
+                          part.columns.begin / product_->layout.width * multiplier_.panel_stride();
+  Block block{.a = a.start,
+              .row_offsets = row_offsets,
+              .rows = part.rows.size(),
+              .b = b_.in(frame) + b_start * b_bytes_,
+              .bias = bias(frame, part.group, part.columns.begin),
+              .columns = part.columns.size(),
+              .c = c,
+              .c_stride = c_stride,
+              .depth = part.depth};
+  if (product_->in_registers) aim_finish(frame, part, block);
   multiplier_(block);
 }
 
-uint32_t ProductCall::finish(const Frame& frame, const Part& part, const std::byte* tile,
-                             std::byte* next_tile) const {
+void ProductCall::multiply_into_tile(const Frame& frame, const Part& part, std::byte* tile) const {
+  multiply(frame, part, left_in_memory(frame, part), tile, tile_stride_);
+}
+
+uint32_t ProductCall::finish(const Frame& frame, const Part& part, const std::byte* tile) const {
   if (epilogue_) {
-    const Range rows = part.rows + part.batch * rows_;
-    if (next_tile == nullptr)
-      return epilogue_->run(frame, rows, part.columns + part.group * columns_,
-                            {tile, nullptr, tile_stride_});
-    // A softmax has reduced loops in place of columns.
-    const int64_t shortened = part.columns.end < columns_ ? part.columns.end : 0;
-    return epilogue_->run(frame, rows, {0, 1}, {tile, next_tile, tile_stride_, shortened});
+    return epilogue_->run(frame, part.rows + part.batch * rows_,
+                          part.columns + part.group * columns_,
+                          {.loaded = tile, .row_stride = tile_stride_});
   }
   std::byte* out = result(frame, part);
   for (int64_t row = 0; row < part.rows.size(); ++row) {
@@ -144,14 +141,32 @@ uint32_t ProductCall::finish(const Frame& frame, const Part& part, const std::by
   return 0;
 }
 
-uint32_t ProductCall::run(const Frame& frame, const Part& part, std::byte* tile,
-                          const std::byte* a_tile, std::byte* next_tile) const {
-  if (!epilogue_ && !in_registers_ && part.columns.size() % width_ == 0) {
-    multiply(frame, part, result(frame, part), result_stride_, a_tile);
+uint32_t ProductCall::run(const Frame& frame, const Part& part, Left a, std::byte* tile) const {
+  if (!product_->epilogue && part.columns.size() % product_->layout.width == 0) {
+    multiply(frame, part, a, result(frame, part), result_stride_);
     return 0;
   }
-  multiply(frame, part, tile, tile_stride_, a_tile);
-  return in_registers_ ? 0 : finish(frame, part, tile, next_tile);
+  multiply(frame, part, a, tile, tile_stride_);
+  return product_->in_registers ? 0 : finish(frame, part, tile);
+}
+
+uint32_t ProductCall::run(const Frame& frame, const Part& part, std::byte* tile) const {
+  return run(frame, part, left_in_memory(frame, part), tile);
+}
+
+uint32_t ProductCall::run_into_tile(const Frame& frame, const Part& part, std::byte* tile) const {
+  multiply_into_tile(frame, part, tile);
+  // A softmax has reduced loops in place of columns.
+  return epilogue_->run(frame, part.rows + part.batch * rows_, {0, 1},
+                        {.loaded = tile,
+                         .stored = tile,
+                         .row_stride = tile_stride_,
+                         .row_length = part.columns.end < columns_ ? part.columns.end : 0});
+}
+
+uint32_t ProductCall::run_from_tile(const Frame& frame, const Part& part, const std::byte* a_tile,
+                                    std::byte* tile) const {
+  return run(frame, part, Left{a_tile, 0}, tile);
 }
 
 }  // namespace braid::engine

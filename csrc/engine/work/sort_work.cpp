@@ -12,7 +12,14 @@
 namespace braid::engine {
 namespace {
 
+// Sorting so many takes some ten microseconds, which repays a thread.
 constexpr int64_t kTaskElements = 1024;
+constexpr int64_t kCyclesPerComparison = 8;  // half of them are mispredicted
+// A shorter row does not repay clearing and summing 256 counts for each byte.
+constexpr int64_t kShortestRadixSort = 128;
+// Eager's topk takes a heap for up to this part of a row. Ties come out as eager's only if Braid
+// does the same.
+constexpr int64_t kElementsPerHeapEntry = 64;
 
 /// A key and the element's index, which breaks ties and so makes any sort stable.
 using Entry = std::pair<int64_t, int64_t>;
@@ -50,7 +57,7 @@ void radix_sort(std::span<Entry> entries, std::span<Entry> spare) {
 }
 
 bool sorts_by_radix(int64_t length, ir::SortMethod method) {
-  return method == ir::SortMethod::Stable && length >= 128;
+  return method == ir::SortMethod::Stable && length >= kShortestRadixSort;
 }
 
 /// A radix sort also uses as much memory again, after the entries.
@@ -61,7 +68,7 @@ void bring_to_front(std::span<Entry> entries, int64_t count, ir::SortMethod meth
     radix_sort(entries, {entries.data() + entries.size(), entries.size()});
   } else if (method == ir::SortMethod::Stable) {
     std::sort(first, entries.end());
-  } else if (count * 64 <= std::ssize(entries)) {
+  } else if (count * kElementsPerHeapEntry <= std::ssize(entries)) {
     std::partial_sort(first, first + count, entries.end(), by_key);
   } else {
     std::nth_element(first, first + count - 1, entries.end(), by_key);
@@ -69,31 +76,35 @@ void bring_to_front(std::span<Entry> entries, int64_t count, ir::SortMethod meth
   }
 }
 
+/// A row's entries may be as large as the tensor, so they lie in the arena, once for each task, and
+/// not in every thread's scratch.
 template <typename T>
-class SortWork final : public Work {
+class SortWork final : public CopyableWork<SortWork<T>> {
  public:
-  SortWork(const schedule::Sort& sort, const Context& context)
-      : source_(context.schedule, sort.source),
-        result_(context.schedule, sort.result, 0),
-        length_(sort.source.geometry.sizes.back()),
-        rows_(sort.source.geometry.numel() / length_),
-        rows_a_task_(ceil_div(kTaskElements, length_)),
-        count_(sort.count),
-        order_(sort.order) {
-    tasks = ceil_div(rows_, rows_a_task_);
-    cycles = rows_ * length_ * 8 * std::bit_width(static_cast<uint64_t>(count_));
-    const int64_t copies = sorts_by_radix(length_, order_.method) ? 2 : 1;
-    scratch_bytes = copies * length_ * static_cast<int64_t>(sizeof(Entry));
+  explicit SortWork(const schedule::Sort& sort) : sort_(sort) {}
+
+  void bind(CallLayout& call) override {
+    source_ = call.address(sort_.source);
+    result_ = call.address(sort_.result);
+    length_ = call[sort_.source.geometry.sizes.back()];
+    rows_ = call.sizes().numel(sort_.source.geometry.sizes) / length_;
+    count_ = call[sort_.count];
+    rows_a_task_ = std::max(ceil_div(kTaskElements, length_), ceil_div(rows_, call.threads()));
+    this->tasks = ceil_div(rows_, rows_a_task_);
+    this->cycles = rows_ * length_ * kCyclesPerComparison * std::bit_width(static_cast<uint64_t>(count_));
+    const int64_t copies = sorts_by_radix(length_, sort_.order.method) ? 2 : 1;
+    task_bytes_ = round_up(copies * length_ * static_cast<int64_t>(sizeof(Entry)), schedule::kCacheLine);
+    entries_ = call.reserve(this->tasks * task_bytes_);
   }
 
   uint32_t run(int64_t task, const Frame& frame) const override {
-    const std::span entries(reinterpret_cast<Entry*>(frame.scratch), length_);
+    const std::span entries(reinterpret_cast<Entry*>(entries_.in(frame) + task * task_bytes_), length_);
     const Range rows = Range::block(task, rows_a_task_, rows_);
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       const T* elements = reinterpret_cast<const T*>(source_.in(frame)) + row * length_;
       for (int64_t i = 0; i < length_; ++i)
-        entries[i] = {order_.descending ? ~key_of(elements[i]) : key_of(elements[i]), i};
-      bring_to_front(entries, count_, order_.method);
+        entries[i] = {sort_.order.descending ? ~key_of(elements[i]) : key_of(elements[i]), i};
+      bring_to_front(entries, count_, sort_.order.method);
       int64_t* indices = reinterpret_cast<int64_t*>(result_.in(frame)) + row * count_;
       for (int64_t i = 0; i < count_; ++i) indices[i] = entries[i].second;
     }
@@ -101,13 +112,15 @@ class SortWork final : public Work {
   }
 
  private:
+  const schedule::Sort& sort_;
   Address source_;
   Address result_;
-  int64_t length_;
-  int64_t rows_;
-  int64_t rows_a_task_;
-  int64_t count_;
-  ir::ArgSort order_;
+  Address entries_;
+  int64_t length_ = 0;
+  int64_t rows_ = 0;
+  int64_t count_ = 0;
+  int64_t rows_a_task_ = 0;
+  int64_t task_bytes_ = 0;
 };
 
 }  // namespace
@@ -115,13 +128,13 @@ class SortWork final : public Work {
 std::unique_ptr<Work> make_work(const schedule::Sort& sort, const Context& context) {
   switch (context.schedule.buffers[sort.source.buffer].dtype) {
     case ir::DType::Bool:
-    case ir::DType::UInt8: return std::make_unique<SortWork<uint8_t>>(sort, context);
-    case ir::DType::Int8: return std::make_unique<SortWork<int8_t>>(sort, context);
-    case ir::DType::Int16: return std::make_unique<SortWork<int16_t>>(sort, context);
-    case ir::DType::Int32: return std::make_unique<SortWork<int32_t>>(sort, context);
-    case ir::DType::Int64: return std::make_unique<SortWork<int64_t>>(sort, context);
-    case ir::DType::Float32: return std::make_unique<SortWork<float>>(sort, context);
-    case ir::DType::Float64: return std::make_unique<SortWork<double>>(sort, context);
+    case ir::DType::UInt8: return std::make_unique<SortWork<uint8_t>>(sort);
+    case ir::DType::Int8: return std::make_unique<SortWork<int8_t>>(sort);
+    case ir::DType::Int16: return std::make_unique<SortWork<int16_t>>(sort);
+    case ir::DType::Int32: return std::make_unique<SortWork<int32_t>>(sort);
+    case ir::DType::Int64: return std::make_unique<SortWork<int64_t>>(sort);
+    case ir::DType::Float32: return std::make_unique<SortWork<float>>(sort);
+    case ir::DType::Float64: return std::make_unique<SortWork<double>>(sort);
     default: broken_invariant("halves are widened before they are sorted");
   }
 }

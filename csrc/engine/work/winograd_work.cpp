@@ -1,3 +1,5 @@
+#include <span>
+
 #include "codegen/kernels/winograd_kernels.h"
 #include "engine/work/product_call.h"
 #include "support/arithmetic.h"
@@ -16,57 +18,63 @@
 namespace braid::engine {
 namespace {
 
-using schedule::Product;
-
 constexpr int64_t kFloat = sizeof(float);
-constexpr int64_t kStagger = 16;  // keeps the points out of each other's cache sets
+// One more cache line keeps the points out of each other's cache sets.
+constexpr int64_t kStagger = schedule::kCacheLine / kFloat;
+// The multiplications fall by 2.25 or 4 times, and the transforms take some of that back.
+constexpr int64_t kSpeedup = 2;
 
-class WinogradWork final : public Work {
+float* floats(const std::byte* memory) {
+  return reinterpret_cast<float*>(const_cast<std::byte*>(memory));
+}
+
+class WinogradWork final : public CopyableWork<WinogradWork> {
  public:
-  WinogradWork(const Product& product, const Context& context, ScratchPlan scratch)
-      : image_(product.row_axes()),
-        block_(product.blocking),
-        side_(product.layout.winograd_tile),
-        points_((side_ + 2) * (side_ + 2)),
-        channels_(product.depth() / 9),
-        columns_(product.columns),
-        width_(product.layout.width),
-        down_(ceil_div(image_.sizes[1], side_)),
-        across_(ceil_div(image_.sizes[2], side_)),
-        column_blocks_(ceil_div(columns_, block_.columns)),
-        row_stride_(product.depth_axes().strides[0]),
-        input_stride_(block_.rows * across_ * channels_ + kStagger),
-        product_stride_(block_.rows * across_ * block_.tile_stride + kStagger),
-        direct_(product, image_.sizes[2], context, scratch),
-        multiplier_(
-            {product.layout, ir::DType::Float32, ir::DType::Float32, ir::DType::Float32, columns_,
-             block_.rows * across_, block_.rows * across_, ir::Geometry::contiguous({channels_}),
-             block_.depth, width_, channels_ * width_},
-            context),
-        weights_(context.schedule, *product.transformed),
-        inputs_(scratch.reserve(points_ * input_stride_ * kFloat)),
-        products_(scratch.reserve(points_ * product_stride_ * kFloat)),
-        pixels_(scratch.reserve(direct_.tile_bytes(side_ * side_ * across_))) {
-    const int64_t lanes = context.target.lanes(ir::DType::Float32);
-    context.linker.request(codegen::winograd_input_kernel(side_, lanes), transform_input_);
-    context.linker.request(codegen::winograd_output_kernel(side_, lanes), transform_output_);
-    for (int64_t tile = 0; tile < block_.rows * across_; ++tile)
-      tile_offsets_.push_back(tile * channels_);
-    tasks = ceil_div(image_.sizes[0] * down_, block_.rows) * column_blocks_;
-    cycles = direct_.cycles() / 2;
+  WinogradWork(const schedule::WinogradProduct& plan, const Context& context)
+      : plan_(plan), direct_(plan.direct, context), at_points_(plan.at_points, context.linker) {
+    const int64_t lanes = plan.at_points.general.lanes;
+    context.linker.request(codegen::winograd_input_kernel(plan.tile(), lanes), transform_input_);
+    context.linker.request(codegen::winograd_output_kernel(plan.tile(), lanes), transform_output_);
+  }
+
+  void bind(CallLayout& call) override {
+    blocks_ = blocks_of(plan_, call.sizes(), call.threads());
+    images_ = call[plan_.image.sizes[0]];
+    height_ = call[plan_.image.sizes[1]];
+    width_ = call[plan_.image.sizes[2]];
+    image_stride_ = call[plan_.image.strides[0]];
+    line_stride_ = call[plan_.line_stride];
+    filters_ = call.address(plan_.filters);
+
+    ScratchPlan scratch({&plan_.direct}, call);
+    direct_.bind(call, width_, blocks_.direct_depth, scratch);
+    at_points_.bind(call, blocks_.depth);
+    const int64_t tiles = blocks_.tile_rows * blocks_.tiles_across;
+    input_stride_ = tiles * plan_.channels + kStagger;
+    product_stride_ = tiles * direct_.tile_stride() + kStagger;
+    tile_offsets_ = scratch.reserve(tiles * static_cast<int64_t>(sizeof(int64_t)));
+    inputs_ = scratch.reserve(plan_.points() * input_stride_ * kFloat);
+    products_ = scratch.reserve(plan_.points() * product_stride_ * kFloat);
+    pixels_ = scratch.reserve(direct_.tile_bytes(plan_.tile() * plan_.tile() * blocks_.tiles_across));
+    tasks = blocks_.tasks;
+    cycles = estimate_cycles(plan_.direct, call.sizes()) / kSpeedup;
     scratch_bytes = scratch.bytes();
   }
 
   uint32_t run(int64_t task, const Frame& frame) const override {
     const Range tile_rows =
-        Range::block(task / column_blocks_, block_.rows, image_.sizes[0] * down_);
-    const Range columns = Range::block(task % column_blocks_, block_.columns, columns_);
+        Range::block(task / blocks_.column_blocks, blocks_.tile_rows, images_ * blocks_.tiles_down);
+    const Range columns =
+        Range::block(task % blocks_.column_blocks, blocks_.columns, direct_.columns());
+    const int64_t tiles = tile_rows.size() * blocks_.tiles_across;
+    auto* tile_offsets = reinterpret_cast<int64_t*>(frame.scratch + tile_offsets_);
+    for (int64_t tile = 0; tile < tiles; ++tile) tile_offsets[tile] = tile * plan_.channels;
     transform_inputs(frame, tile_rows);
 
     uint32_t faults = 0;
-    for (int64_t first = columns.begin; first < columns.end; first += block_.tile_stride) {
-      const Range chunk{first, std::min(first + block_.tile_stride, columns.end)};
-      multiply_points(frame, tile_rows.size() * across_, chunk);
+    for (int64_t first = columns.begin; first < columns.end; first += direct_.tile_stride()) {
+      const Range chunk{first, std::min(first + direct_.tile_stride(), columns.end)};
+      multiply_points(frame, {tile_offsets, static_cast<size_t>(tiles)}, chunk);
       for (int64_t row = 0; row < tile_rows.size(); ++row)
         faults |= finish_row(frame, tile_rows.begin + row, row, chunk);
     }
@@ -74,98 +82,98 @@ class WinogradWork final : public Work {
   }
 
  private:
-  static float* floats(const std::byte* memory) {
-    return reinterpret_cast<float*>(const_cast<std::byte*>(memory));
-  }
-
   void transform_inputs(const Frame& frame, Range tile_rows) const {
+    const int64_t channels = plan_.channels;
     for (int64_t row = tile_rows.begin; row < tile_rows.end; ++row) {
-      const int64_t corner = row / down_ * image_.strides[0] + row % down_ * side_ * row_stride_;
+      const int64_t corner = row / blocks_.tiles_down * image_stride_ +
+                             row % blocks_.tiles_down * plan_.tile() * line_stride_;
+      const int64_t first_tile = (row - tile_rows.begin) * blocks_.tiles_across;
       const codegen::WinogradArguments arguments{
-          floats(direct_.a(frame)) + corner,
-          row_stride_,
-          channels_,
-          floats(frame.scratch + inputs_) + (row - tile_rows.begin) * across_ * channels_,
-          input_stride_,
-          channels_,
-          across_,
-          channels_};
+          .image = floats(direct_.a(frame)) + corner,
+          .row_stride = line_stride_,
+          .pixel_stride = channels,
+          .points = floats(frame.scratch + inputs_) + first_tile * channels,
+          .point_stride = input_stride_,
+          .tile_stride = channels,
+          .tiles = blocks_.tiles_across,
+          .channels = channels};
       transform_input_(&arguments);
     }
   }
 
-  void multiply_points(const Frame& frame, int64_t tiles, Range chunk) const {
-    const int64_t weights_of_point = round_up(columns_, width_) * channels_;
-    const auto weights = [&](int64_t point, int64_t column) {
-      return weights_.in(frame) + (point * weights_of_point + column * channels_) * kFloat;
+  void multiply_points(const Frame& frame, std::span<const int64_t> tiles, Range chunk) const {
+    const int64_t all_columns = round_up(direct_.columns(), plan_.direct.layout.width);
+    const auto filters = [&](int64_t point, int64_t column) {
+      return filters_.in(frame) + (point * all_columns + column) * plan_.channels * kFloat;
     };
-    for (int64_t point = 0; point < points_; ++point) {
-      multiplier_({frame.scratch + inputs_ + point * input_stride_ * kFloat, tile_offsets_.data(),
-                   tiles, weights(point, chunk.begin), nullptr, chunk.size(),
-                   frame.scratch + products_ + point * product_stride_ * kFloat, block_.tile_stride,
-                   point + 1 < points_ ? weights(point + 1, chunk.begin) : weights(0, chunk.end)});
+    for (int64_t point = 0; point < plan_.points(); ++point) {
+      const bool is_last = point + 1 == plan_.points();
+      at_points_({.a = frame.scratch + inputs_ + point * input_stride_ * kFloat,
+                  .row_offsets = tiles.data(),
+                  .rows = std::ssize(tiles),
+                  .b = filters(point, chunk.begin),
+                  .columns = chunk.size(),
+                  .c = frame.scratch + products_ + point * product_stride_ * kFloat,
+                  .c_stride = direct_.tile_stride(),
+                  .next_b = is_last ? filters(0, chunk.end) : filters(point + 1, chunk.begin)});
     }
   }
 
   uint32_t finish_row(const Frame& frame, int64_t tile_row, int64_t row_in_task,
                       Range chunk) const {
-    const int64_t stride = block_.tile_stride;
+    const int64_t stride = direct_.tile_stride();
+    const int64_t across = blocks_.tiles_across;
     const codegen::WinogradArguments arguments{
-        floats(frame.scratch + pixels_),
-        across_ * side_ * stride,
-        stride,
-        floats(frame.scratch + products_) + row_in_task * across_ * stride,
-        product_stride_,
-        stride,
-        across_,
-        round_up(chunk.size(), width_),
-        floats(direct_.bias(frame, {0, 0, {}, chunk}))};
+        .image = floats(frame.scratch + pixels_),
+        .row_stride = across * plan_.tile() * stride,
+        .pixel_stride = stride,
+        .points = floats(frame.scratch + products_) + row_in_task * across * stride,
+        .point_stride = product_stride_,
+        .tile_stride = stride,
+        .tiles = across,
+        .channels = round_up(chunk.size(), plan_.direct.layout.width),
+        .bias = floats(direct_.bias(frame, 0, chunk.begin))};
     const bool finite = transform_output_(&arguments) == 0;
 
-    const int64_t height = image_.sizes[1];
-    const Range lines = Range::block(tile_row % down_, side_, height);
+    const int64_t first_line = tile_row / blocks_.tiles_down * height_;
+    const Range lines = Range::block(tile_row % blocks_.tiles_down, plan_.tile(), height_);
     uint32_t faults = 0;
     for (int64_t y = lines.begin; y < lines.end; ++y) {
-      const Part line{0, 0,
-                      Range::block(tile_row / down_ * height + y, image_.sizes[2], image_.numel()),
-                      chunk};
+      const Part line{.rows = Range::block(first_line + y, width_, direct_.rows()), .columns = chunk};
       std::byte* pixels =
           frame.scratch + pixels_ + (y - lines.begin) * arguments.row_stride * kFloat;
-      if (!finite) direct_.multiply(frame, line, pixels, stride);
+      if (!finite) direct_.multiply_into_tile(frame, line, pixels);
       faults |= direct_.finish(frame, line, pixels);
     }
     return faults;
   }
 
-  ir::Geometry image_;  ///< the result's [n, y, x], with the input's strides
-  schedule::Blocking block_;
-  int64_t side_;
-  int64_t points_;
-  int64_t channels_;
-  int64_t columns_;
-  int64_t width_;
-  int64_t down_;  ///< tiles in one image
-  int64_t across_;
-  int64_t column_blocks_;
-  int64_t row_stride_;
-  int64_t input_stride_;  ///< from one point to the next
-  int64_t product_stride_;
+  const schedule::WinogradProduct& plan_;
   ProductCall direct_;
-  Multiplier multiplier_;
-  Address weights_;
-  int64_t inputs_;  ///< offsets in scratch
-  int64_t products_;
-  int64_t pixels_;
-  std::vector<int64_t> tile_offsets_;
+  Multiplier at_points_;
   codegen::WinogradFunction transform_input_ = nullptr;
   codegen::WinogradFunction transform_output_ = nullptr;
+
+  schedule::WinogradBlocks blocks_{};
+  int64_t images_ = 0;
+  int64_t height_ = 0;  ///< of the result
+  int64_t width_ = 0;
+  int64_t image_stride_ = 0;  ///< of the input
+  int64_t line_stride_ = 0;
+  Address filters_;
+  int64_t input_stride_ = 0;  ///< from one point to the next
+  int64_t product_stride_ = 0;
+  int64_t tile_offsets_ = 0;  ///< offsets in scratch
+  int64_t inputs_ = 0;
+  int64_t products_ = 0;
+  int64_t pixels_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Work> make_winograd_work(const schedule::Pipeline& pipeline,
-                                         const Context& context) {
-  return std::make_unique<WinogradWork>(pipeline.products.front(), context, ScratchPlan(pipeline));
+std::unique_ptr<Work> make_product_work(const schedule::WinogradProduct& plan,
+                                        const Context& context) {
+  return std::make_unique<WinogradWork>(plan, context);
 }
 
 }  // namespace braid::engine

@@ -5,42 +5,10 @@
 #include <vector>
 
 #include "codegen/jit.h"
+#include "engine/call_layout.h"
 #include "schedule/schedule.h"
 
 namespace braid::engine {
-
-/// The memory of one call, as one thread sees it.
-struct Frame {
-  void* const* inputs;
-  void* const* outputs;
-  std::byte* arena;
-  std::byte* scratch;  ///< the thread's own
-};
-
-/// An element of a buffer, wherever the buffer turns out to be.
-class Address {
- public:
-  Address() = default;
-  Address(const schedule::Schedule& schedule, schedule::BufferId buffer, int64_t element);
-  Address(const schedule::Schedule& schedule, const schedule::Place& place)
-      : Address(schedule, place.buffer, place.geometry.offset) {}
-
-  std::byte* in(const Frame& frame) const {
-    using enum schedule::Buffer::Space;
-    switch (space_) {
-      case Arena: return frame.arena + offset_;
-      case Input: return static_cast<std::byte*>(frame.inputs[slot_]) + offset_;
-      case Output: return static_cast<std::byte*>(frame.outputs[slot_]) + offset_;
-      default: return fixed_;
-    }
-  }
-
- private:
-  schedule::Buffer::Space space_ = schedule::Buffer::Space::Weight;
-  int64_t slot_ = 0;
-  int64_t offset_ = 0;
-  std::byte* fixed_ = nullptr;
-};
 
 /// Collects the kernels that a plan needs, so that they are compiled together.
 class Linker {
@@ -61,7 +29,7 @@ class Linker {
   std::vector<std::function<void(void*)>> bindings_;
 };
 
-/// What a step needs in order to become Work.
+/// What a step needs in order to become Work. The schedule outlives the work; the rest does not.
 struct Context {
   const schedule::Schedule& schedule;
   const schedule::Target& target;
@@ -82,23 +50,42 @@ struct Range {
 };
 
 /// A step, as tasks that may run in any order on any threads, with the same result.
+///
+/// A Program makes one for each step and links its kernels. Each caller binds a copy of its own to
+/// the sizes of its call, and may bind that again for the next.
 class Work {
  public:
-  Work() = default;
-  Work(const Work&) = delete;
-  Work& operator=(const Work&) = delete;
   virtual ~Work() = default;
 
+  virtual std::unique_ptr<Work> clone() const = 0;
+  /// Works out all that depends on sizes. It is cheap, and allocates nothing after the first time.
+  virtual void bind(CallLayout& call) = 0;
   /// Returns ir::Fault bits.
   virtual uint32_t run(int64_t task, const Frame& frame) const = 0;
 
-  int64_t tasks = 1;
+  // `bind` sets these.
+  int64_t tasks = 0;   ///< none, if the step is empty at these sizes
   int64_t cycles = 0;  ///< a rough estimate, for all tasks together
   int64_t scratch_bytes = 0;
 };
 
+/// The base of a Work that its copy constructor can clone.
+template <typename Derived>
+class CopyableWork : public Work {
+ public:
+  std::unique_ptr<Work> clone() const final {
+    return std::make_unique<Derived>(static_cast<const Derived&>(*this));
+  }
+
+ private:
+  friend Derived;
+  CopyableWork() = default;
+  CopyableWork(const CopyableWork&) = default;
+};
+
 std::unique_ptr<Work> make_work(const schedule::Nest& nest, const Context& context);
-std::unique_ptr<Work> make_work(const schedule::Pipeline& pipeline, const Context& context);
+std::unique_ptr<Work> make_work(const schedule::ProductPlan& plan, const Context& context);
 std::unique_ptr<Work> make_work(const schedule::Sort& sort, const Context& context);
+std::unique_ptr<Work> make_work(const schedule::Repeat& repeat, const Context& context);
 
 }  // namespace braid::engine

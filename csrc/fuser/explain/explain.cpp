@@ -51,6 +51,8 @@ class Explainer {
       if (group == numbers_.end()) continue;  // another model's, called from Python
       if (call.fallback_reason) add_fallback(call, group->second);
       add_kernels(call, group->second);
+      const Explanation::Plan plan{group->second, call.free_sizes, call.plan_cause};
+      if (std::ranges::count(result_.plans, plan) == 0) result_.plans.push_back(plan);
     }
     name_kernel_boundaries(result_, *aliases_);
     return std::move(result_);

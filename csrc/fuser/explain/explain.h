@@ -20,6 +20,13 @@ struct BRAID_API Explanation {
     std::vector<std::string> inputs;
     std::vector<std::string> outputs;
   };
+  struct Plan {
+    size_t group;
+    std::vector<std::string> free_sizes;
+    std::string cause;
+
+    bool operator==(const Plan&) const = default;
+  };
   struct Unfused {
     Node* node;
     std::string reason;
@@ -29,6 +36,7 @@ struct BRAID_API Explanation {
 
   GraphPtr graph;
   std::vector<std::vector<Node*>> groups;  ///< without constants
+  std::vector<Plan> plans;                 ///< that served the call
   std::vector<Kernel> kernels;
   std::vector<Unfused> unfused;
 };

@@ -5,6 +5,7 @@
 
 #include "fuser/group_node.h"
 #include "fuser/partition/cold_sides.h"
+#include "fuser/partition/loops.h"
 #include "fuser/saving/saved_form.h"
 #include "runtime/nodes.h"
 
@@ -13,9 +14,6 @@ namespace {
 
 using runtime::Role;
 
-// A plan holds a copy of a loop's body for each step. This is a bound on planning, not a tuned
-// number: it lets in loops over layers or heads, and keeps out most loops over time.
-constexpr int64_t kMostUnrolledSteps = 64;
 // Keeps the copying of size arithmetic linear. Swin's window padding, the longest seen, takes 12.
 constexpr int kLargestSizeExpression = 64;
 
@@ -105,15 +103,17 @@ Verdict Placements::place_loop(Node* node) {
   Block* body = node->blocks()[0];
   const VariesWith steps = variation_.of(node->inputs().slice(0, 2));
   Verdict verdict = outside("its number of steps depends on data or an argument");
-  if (steps <= VariesWith::Sizes) {
-    variation_.enter_loop(node, steps);
+  const bool rolls = can_roll(node);
+  if (steps <= (rolls ? VariesWith::Call : VariesWith::Sizes)) {
+    variation_.enter_loop(node, std::min(steps, VariesWith::Sizes));
     place_block(body);
     const bool few =
         steps == VariesWith::Nothing &&
-        torch::jit::constant_as<int64_t>(node->input(0)).value_or(0) <= kMostUnrolledSteps;
+        torch::jit::constant_as<int64_t>(node->input(0)).value_or(0) <= runtime::kMostUnrolledSteps;
     if (variation_.of(body->outputs()[0]) <= VariesWith::Sizes) {
-      verdict = few || !has_tensor_work(node) ? place_whole(node)
-                                              : outside("it does tensor work over many steps");
+      verdict = few || rolls || !has_tensor_work(node)
+                    ? place_whole(node)
+                    : outside("its many steps depend on each other in a way that is not compiled");
     }
   }
   const bool fuses = verdict.placement != Placement::Outside;

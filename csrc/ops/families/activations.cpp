@@ -68,8 +68,8 @@ Argument prelu(const Call& call) {
   const Tensor& x = call.self();
   const Tensor& weight = call["weight"].tensor();
   require(weight.dtype() == x.dtype(), "the weight's dtype differs");
-  const int64_t channels = x.rank() > 1 ? x.size(1) : 1;
-  require(weight.rank() <= 1 && (weight.numel() == 1 || weight.numel() == channels),
+  const Size channels = x.rank() > 1 ? x.size(1) : 1;
+  require(weight.rank() <= 1 && (same(weight.numel(), 1) || guard(weight.numel() == channels)),
           "{} slopes do not suit {} channels", weight.numel(), channels);
   Shape per_channel(x.rank(), 1);
   if (x.rank() > 1) per_channel[1] = weight.numel();
@@ -80,8 +80,8 @@ Argument prelu(const Call& call) {
 Argument glu(const Call& call) {
   const Tensor& x = call.self();
   const int64_t axis = wrap_axis(call["dim"].integer(), x.rank());
-  const int64_t half = x.size(axis) / 2;
-  require(x.size(axis) % 2 == 0, "the halved dim has odd size");
+  const Size half = x.size(axis) / 2;
+  require(guard(x.size(axis) % 2 == 0), "the halved dim has odd size");
   const Operands halves(
       call, Floats,
       {x.view(x.geometry().sliced(axis, 0, half)), x.view(x.geometry().sliced(axis, half, half))});

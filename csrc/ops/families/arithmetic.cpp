@@ -1,6 +1,7 @@
 #include "ops/families.h"
 #include "ops/pointwise.h"
 #include "ops/promotion.h"
+#include "ops/size_tensors.h"
 
 namespace braid::ops {
 namespace {
@@ -31,13 +32,25 @@ Value needs_flooring(Value remainder, Value divisor) {
   return not_equal(remainder, 0) & ((remainder < 0) ^ (divisor < 0));
 }
 
+/// Python's `//` of two sizes that a trace holds in tensors. The general formula would have to ask
+/// for their signs and whether the division is exact.
+Value quotient_of_sizes(Value a, Value b) {
+  if (a->dtype != DType::Int64 || !same(a->numel(), 1)) return {};
+  const std::optional<Size> divisor = size_held_by(b);
+  const std::optional<Size> dividend = divisor ? size_held_by(a) : std::nullopt;
+  if (!dividend || !guard(*divisor > 0)) return {};
+  return ir::number_like(a, *dividend / *divisor);
+}
+
 Value floored_remainder(Value a, Value b) {
+  if (const Value quotient = quotient_of_sizes(a, b)) return a - quotient * b;
   const Value remainder = rem(a, b);
   return where(needs_flooring(remainder, b), remainder + b, remainder);
 }
 
 /// Python's `//`. `step` rounds each intermediate as eager does for this dtype.
 Value floored_quotient(Value a, Value b, const std::function<Value(Value)>& step) {
+  if (const Value quotient = quotient_of_sizes(a, b)) return quotient;
   const Value remainder = rem(a, b);
   const Value borrow = ir::cast(needs_flooring(remainder, b), a->dtype);
   if (!ir::is_float(a->dtype)) return a / b - borrow;
@@ -55,7 +68,7 @@ Tensor divide(const Call& call, const Argument& mode) {
   const Value b = x.unrounded(1);
   if (mode.is_none()) return x.result(a / b);
 
-  const auto step = [&](Value value) { return b->numel() == 1 ? value : x.rounded(value); };
+  const auto step = [&](Value value) { return same(b->numel(), 1) ? value : x.rounded(value); };
   if (mode.string() == "floor") return x.result(floored_quotient(a, b, step));
   require(mode.string() == "trunc", "rounding mode '{}' is unknown", mode.string());
   return x.result(ir::is_float(x.dtype()) ? trunc(step(a / b)) : a / b);

@@ -13,14 +13,19 @@
 namespace braid::ops {
 namespace {
 
-Value scaled_scores(Value query, Value key, double scale) {
+Value scaled_scores(Value query, Value key, ir::Term scale) {
   return ir::matmul(widened(query), ir::transpose(key, key->rank() - 2, key->rank() - 1)) * scale;
 }
 
-double usual_scale(Value query) { return 1 / std::sqrt(query->shape.back()); }
+ir::Term usual_scale(Value query) {
+  const Size width = query->shape.back();
+  if (const auto known = width.constant()) return 1 / std::sqrt(*known);
+  const Value scale = 1 / sqrt(ir::number(*query->graph, width, DType::Float64));
+  return ir::cast(scale, ir::compute_type(query->dtype));
+}
 
 /// Splits the head axis into `groups` and the heads within each.
-Value group_heads(Value x, int64_t groups) {
+Value group_heads(Value x, const Size& groups) {
   Shape shape = x->shape;
   shape[x->rank() - 3] /= groups;
   shape.insert(shape.end() - 3, groups);
@@ -45,19 +50,21 @@ class DotProductAttention {
         mask_(call["attn_mask"].optional_tensor()) {
     require_float(query_.dtype());
     for (const Tensor& x : {query_, key_, value_}) {
-      require(x.dtype() == query_.dtype() && x.rank() >= (may_group ? 3 : 2) && x.numel() > 0,
+      require(x.dtype() == query_.dtype() && x.rank() >= (may_group ? 3 : 2) && !x.is_empty(),
               "an operand is empty, or has the wrong dtype or rank");
     }
-    if (may_group && key_.size(-3) != query_.size(-3)) groups_ = key_.size(-3);
-    require(
-        !may_group || (query_.size(-3) % key_.size(-3) == 0 && value_.size(-3) == key_.size(-3)),
-        "the keys' and values' heads do not divide the queries'");
+    if (may_group && guard(key_.size(-3) != query_.size(-3))) groups_ = key_.size(-3);
+    require(!may_group || (shares_heads(key_) && guard(value_.size(-3) == key_.size(-3))),
+            "the keys' and values' heads do not divide the queries'");
   }
 
   /// With the heads grouped, if they are.
   Value scores() const {
     const Value query = query_.read();
-    const double scale = call_["scale"].is_none() ? usual_scale(query) : call_["scale"].real();
+    const Argument& given = call_["scale"];
+    const ir::Term scale = given.is_none()
+                               ? usual_scale(query)
+                               : given.value(call_.graph, ir::compute_type(query->dtype));
     const Value scores = scaled_scores(grouped(query), grouped(key_.read()), scale);
     if (call_["is_causal"].boolean()) {
       require(!mask_, "a mask is given with is_causal");
@@ -83,18 +90,25 @@ class DotProductAttention {
   bool suits_flash() const {
     const int64_t rank = query_.rank();
     const auto matches = [&](const Tensor& x) {
-      return x.rank() == rank && x.strides().back() == 1 && x.size(-1) == query_.size(-1) &&
-             (rank == 3 || x.size(0) == query_.size(0)) && query_.size(-3) % x.size(-3) == 0 &&
-             x.size(-3) == key_.size(-3);
+      return x.rank() == rank && guard(x.strides().back() == 1) &&
+             guard(x.size(-1) == query_.size(-1)) &&
+             (rank == 3 || guard(x.size(0) == query_.size(0))) && shares_heads(x) &&
+             guard(x.size(-3) == key_.size(-3));
     };
     return (rank == 3 || rank == 4) && matches(key_) && matches(value_) &&
-           query_.strides().back() == 1 && (!mask_ || mask_.rank() == 2 || mask_.rank() == rank);
+           guard(query_.strides().back() == 1) &&
+           (!mask_ || mask_.rank() == 2 || mask_.rank() == rank);
   }
 
-  Value ungrouped(Value x) const { return groups_ > 0 ? ungroup_heads(x) : x; }
+  Value ungrouped(Value x) const { return groups_ ? ungroup_heads(x) : x; }
 
  private:
-  Value grouped(Value x) const { return groups_ > 0 ? group_heads(x, groups_) : x; }
+  Value grouped(Value x) const { return groups_ ? group_heads(x, *groups_) : x; }
+
+  /// Whether each of x's heads serves the same number of query heads.
+  bool shares_heads(const Tensor& x) const {
+    return guard(query_.size(-3) == x.size(-3)) || guard(query_.size(-3) % x.size(-3) == 0);
+  }
 
   Value additive_mask(Value scores) const {
     const DType type = mask_.dtype();
@@ -110,7 +124,7 @@ class DotProductAttention {
   Tensor key_;
   Tensor value_;
   Tensor mask_;
-  int64_t groups_ = 0;  ///< of query heads that share a key head; 0 if none do
+  std::optional<Size> groups_;  ///< of query heads that share a key head, if any do
 };
 
 Argument scaled_dot_product_attention(const Call& call) {
@@ -135,14 +149,14 @@ Argument flash_attention(const Call& call) {
 
 Value parameter(const Call& call, std::string_view name, const Shape& shape) {
   const Tensor& x = call[name].tensor();
-  require(x.sizes() == shape && x.dtype() == call.self().dtype(), "{} has the wrong shape or dtype",
-          name);
+  require(guard_equal(x.sizes(), shape) && x.dtype() == call.self().dtype(),
+          "{} has the wrong shape or dtype", name);
   return x.read();
 }
 
 /// A linear layer with `outputs` features, rounded.
 Value dense(const Call& call, Value x, std::string_view weight, std::string_view bias,
-            int64_t outputs) {
+            const Size& outputs) {
   return ir::cast(project(x, parameter(call, weight, {outputs, x->shape.back()}),
                           parameter(call, bias, {outputs})),
                   x->dtype);
@@ -154,14 +168,15 @@ Value hide_masked(const Call& call, Value scores) {
   enum MaskType : uint8_t { kByPosition, kByKey, kByScore };
   Value hidden = call["mask"].tensor().read(DType::Bool);
   const int64_t type = call["mask_type"].integer();
-  const int64_t batch = scores->shape[0];
-  const int64_t length = scores->shape[3];
-  if (type == kByKey && hidden->shape == Shape{batch, length}) {
+  const Size batch = scores->shape[0];
+  const Size length = scores->shape[3];
+  if (type == kByKey && guard_equal(hidden->shape, {batch, length})) {
     hidden = ir::reshape(hidden, {batch, 1, 1, length});
   } else {
-    require((type == kByPosition && hidden->shape == Shape{length, length}) ||
-                (type >= kByPosition && type <= kByScore && hidden->shape == scores->shape),
-            "a mask of shape {} and type {} does not fit", hidden->shape, type);
+    require(
+        (type == kByPosition && guard_equal(hidden->shape, {length, length})) ||
+            (type >= kByPosition && type <= kByScore && guard_equal(hidden->shape, scores->shape)),
+        "a mask of shape {} and type {} does not fit", hidden->shape, type);
   }
   return where(hidden, -kInfinity, scores);
 }
@@ -177,7 +192,7 @@ Attended attend_with_heads(const Call& call, const std::array<Value, 3>& inputs,
   const DType type = inputs[0]->dtype;
   const int64_t width = call["embed_dim"].integer();
   require_float(type);
-  require(shape.size() == 3 && shape[2] == width && ir::numel(shape) > 0 && heads > 0 &&
+  require(shape.size() == 3 && guard(shape[2] == width) && !is_empty(shape) && heads > 0 &&
               width % heads == 0,
           "shape {} does not suit {} heads of total width {}", shape, heads, width);
 
@@ -185,7 +200,8 @@ Attended attend_with_heads(const Call& call, const std::array<Value, 3>& inputs,
   const Value bias = parameter(call, "qkv_bias", {3 * width});
   const bool is_self_attention = std::ranges::count(inputs, inputs[0]) == 3;
   const auto heads_of = [&](int64_t part) {
-    require(inputs[part]->shape == shape, "the queries, keys and values differ in shape");
+    require(guard_equal(inputs[part]->shape, shape),
+            "the queries, keys and values differ in shape");
     const auto share = [&](Value x, int64_t axis) {
       return ir::slice(x, axis, part * width, width);
     };
@@ -217,7 +233,8 @@ Argument encoder_layer(const Call& call) {
   const DType type = call.self().dtype();
   const int64_t width = call["embed_dim"].integer();
   require_float(type);
-  require(call.self().rank() == 3 && call.self().size(2) == width, "the input has the wrong shape");
+  require(call.self().rank() == 3 && guard(call.self().size(2) == width),
+          "the input has the wrong shape");
 
   const auto norm = [&](Value x, int number) {
     const auto read = [&](std::string_view name) {
@@ -236,7 +253,7 @@ Argument encoder_layer(const Call& call) {
     return attend_with_heads(call, {x, x, x}, call["num_heads"].integer()).output;
   };
   const auto feed_forward = [&](Value x) {
-    const int64_t inner = call["ffn_weight_1"].tensor().size(0);
+    const Size inner = call["ffn_weight_1"].tensor().size(0);
     const Value hidden = widened(dense(call, x, "ffn_weight_1", "ffn_bias_1", inner));
     const Value active = call["use_gelu"].boolean() ? gelu(hidden) : relu(hidden);
     return dense(call, ir::cast(active, type), "ffn_weight_2", "ffn_bias_2", width);

@@ -12,7 +12,7 @@ class Channels {
  public:
   explicit Channels(const Call& call) : call_(call), x_(call.self()), parameter_type_(x_.dtype()) {
     require_float(x_.dtype());
-    require(x_.rank() >= 2 && x_.numel() > 0, "shape {} has no channels or no elements",
+    require(x_.rank() >= 2 && !x_.is_empty(), "shape {} has no channels or no elements",
             x_.sizes());
     // A half input may have float32 parameters.
     for (const std::string_view name : {"weight", "bias", "running_mean"}) {
@@ -29,7 +29,7 @@ class Channels {
   Value operator[](std::string_view name) const {
     const Tensor parameter = call_.optional(name).optional_tensor();
     if (!parameter) return {};
-    require(parameter.sizes() == Shape{x_.size(1)} && parameter.dtype() == parameter_type_,
+    require(guard_equal(parameter.sizes(), {x_.size(1)}) && parameter.dtype() == parameter_type_,
             "{} has the wrong shape or dtype", name);
     return before_axes(parameter.read_widened(), x_.rank() - 2);
   }
@@ -110,16 +110,17 @@ Argument instance_norm(const Call& call) {
 Argument::List group_norm(const Call& call) {
   const Channels x(call);
   const Tensor& input = call.self();
-  const int64_t groups = call[call.has("group") ? "group" : "num_groups"].integer();
-  require(groups > 0 && input.size(1) % groups == 0, "{} groups do not divide {} channels", groups,
-          input.size(1));
-  require(!call.has("N") ||
-              (call["N"].integer() == input.size(0) && call["C"].integer() == input.size(1) &&
-               call["HxW"].integer() == input.numel() / input.size(0) / input.size(1)),
-          "N, C and HxW do not describe shape {}", input.sizes());
+  const Size groups = call[call.has("group") ? "group" : "num_groups"].size().settled();
+  require(guard(groups > 0) && guard(input.size(1) % groups == 0),
+          "{} groups do not divide {} channels", groups, input.size(1));
+  const Size pixels = ir::numel(std::span(input.sizes()).subspan(2));
+  require(
+      !call.has("N") || ir::guard_equal({call["N"].size(), call["C"].size(), call["HxW"].size()},
+                                        {input.size(0), input.size(1), pixels}),
+      "N, C and HxW do not describe shape {}", input.sizes());
 
   // Each channel is averaged by itself first, which suits channels-last images too.
-  const Shape grouped = {input.size(0), groups, input.size(1) / groups};
+  const Shape grouped = {input.size(0), groups, (input.size(1) / groups).settled()};
   const auto group_mean = [&](Value values) {
     return mean(ir::reshape(mean(values, axes_from(2, input.rank())), grouped), {2});
   };
@@ -147,8 +148,8 @@ Argument::List weight_norm(const Call& call) {
     std::erase(axes, wrap_axis(dim, v.rank()));
   const Value direction = v.read_widened();
   const Value norm = sqrt(sum(direction * direction, axes));
-  require(g.sizes() == norm->shape || (g.rank() == 0 && norm->numel() == 1), "g is not of shape {}",
-          norm->shape);
+  require(guard_equal(g.sizes(), norm->shape) || (g.rank() == 0 && same(norm->numel(), 1)),
+          "g is not of shape {}", norm->shape);
   return {make_tensor(ir::cast(direction * (g.read_widened() / norm), v.dtype())),
           make_tensor(ir::reshape(norm, g.sizes()))};
 }

@@ -19,32 +19,35 @@ bool eager_uses_onednn(const Call& call, const Tensor& x, const Tensor& weight,
   constexpr int64_t kLargeBatch = 16;
   const OneDnn& onednn = call.modes.onednn;
   if (window.transposed && call.has("output_padding")) {
-    const Shape extra = per_axis(call, "output_padding", std::ssize(window.stride), 0);
+    const auto extra = per_axis(call, "output_padding", std::ssize(window.stride), 0);
     if (!std::ranges::equal(extra, window.stride, std::less())) return false;
   }
   if (x.dtype() == DType::BFloat16) return onednn.takes_bfloat16;
   if (x.dtype() == DType::Float16) return onednn.takes_float16;
 
-  const Shape ones(window.stride.size(), 1);
-  const bool is_pointwise = window.stride == ones && window.dilation == ones &&
-                            weight.size(-1) == 1 && weight.size(-2) == 1;
-  const bool is_large = window.groups > 1 ||
-                        (weight.size(-1) > kSmallKernel && weight.size(-2) > kSmallKernel) ||
-                        x.size(0) > 1 || ir::numel(std::span(x.sizes()).first(4)) > kSmallInput;
+  const std::vector<int64_t> ones(window.stride.size(), 1);
+  const int64_t height = weight.size(-2).fixed();
+  const int64_t width = weight.size(-1).fixed();
+  const bool is_pointwise =
+      window.stride == ones && window.dilation == ones && height == 1 && width == 1;
+  const bool is_large = window.groups > 1 || (height > kSmallKernel && width > kSmallKernel) ||
+                        guard(x.size(0) > 1) ||
+                        guard(ir::numel(std::span(x.sizes()).first(4)) > kSmallInput);
   return x.dtype() == DType::Float32 && onednn.takes_float32 && is_large &&
-         (!is_pointwise || onednn.has_threads || x.size(0) >= kLargeBatch);
+         (!is_pointwise || onednn.has_threads || guard(x.size(0) >= kLargeBatch));
 }
 
 MemoryFormat result_format(const Call& call, const Tensor& x, const Tensor& weight,
                            const ir::Window& window) {
   const MemoryFormat format = std::max(suggest_memory_format(x), suggest_memory_format(weight));
-  if (format == MemoryFormat::Contiguous || eager_uses_onednn(call, x, weight, window))
-    return format;
-  if (x.rank() == 5) return MemoryFormat::Contiguous;
-  // Eager convolves each group by itself, and a group of one element has no clear layout.
-  require(window.groups == 1 || x.numel() > x.size(0) * window.groups,
-          "the layout of the result is ambiguous");
-  return format;
+  if (format == MemoryFormat::Contiguous) return format;
+  // Without oneDNN, eager keeps only the layout of images. It convolves each group by itself, and a
+  // group of one element has no clear layout.
+  const bool is_kept_anyway =
+      x.rank() == 4 && (window.groups == 1 || guard(x.numel() > x.size(0) * window.groups));
+  if (is_kept_anyway || eager_uses_onednn(call, x, weight, window)) return format;
+  require(x.rank() == 5, "the layout of the result is ambiguous");
+  return MemoryFormat::Contiguous;
 }
 
 Strides result_strides(const Call& call, Shape shape, const Tensor& x, const Tensor& weight,
@@ -60,7 +63,7 @@ Strides result_strides(const Call& call, Shape shape, const Tensor& x, const Ten
 
 /// A transposed convolution's [in, out / groups, taps...] as [out, in / groups, taps...].
 Value outputs_first(Value weight, int64_t groups) {
-  Shape shape = weight->shape;
+  Shape shape = ir::as_sizes(ir::fixed(weight->shape));
   shape[0] /= groups;
   shape.insert(shape.begin(), groups);
   const Value swapped = ir::transpose(ir::reshape(weight, shape), 1, 2);
@@ -75,15 +78,16 @@ Shape place_window(const Call& call, const Tensor& x, const Tensor& weight, ir::
   const bool is_named = call["padding"].is_string();
   const bool is_same = is_named && call["padding"].string() == "same";
   require(!is_named || is_same || call["padding"].string() == "valid", "the padding is unknown");
-  window.padding = is_named ? Shape(axes) : per_axis(call, "padding", axes, 0);
-  const Shape extra =
-      call.has("output_padding") ? per_axis(call, "output_padding", axes, 0) : Shape(axes);
+  const std::vector<int64_t> zeros(axes);
+  window.padding = is_named ? zeros : per_axis(call, "padding", axes, 0);
+  const std::vector<int64_t> extra =
+      call.has("output_padding") ? per_axis(call, "output_padding", axes, 0) : zeros;
 
   Shape sizes;
   for (int64_t d = 0; d < axes; ++d) {
-    const int64_t size = x.size(d + 2);
+    const Size size = x.size(d + 2);
     const int64_t stride = window.stride[d];
-    const int64_t reach = (weight.size(d + 2) - 1) * window.dilation[d];
+    const int64_t reach = (weight.size(d + 2).fixed() - 1) * window.dilation[d];
     const int64_t margins = is_same ? reach : 2 * window.padding[d];
     window.padding[d] = margins / 2;
     require(!is_same || stride == 1, "'same' padding is strided");
@@ -91,10 +95,10 @@ Shape place_window(const Call& call, const Tensor& x, const Tensor& weight, ir::
       require(extra[d] < std::max(stride, window.dilation[d]), "output_padding is too large");
       sizes.push_back((size - 1) * stride - margins + reach + extra[d] + 1);
     } else {
-      sizes.push_back(size + margins > reach ? (size + margins - reach - 1) / stride + 1 : 0);
+      sizes.push_back((size + margins - reach - 1) / stride + 1);
     }
-    require(size > 0 && sizes.back() > 0, "a kernel of shape {} does not fit shape {}",
-            weight.sizes(), x.sizes());
+    require(guard(size > 0) && guard(sizes.back() > 0),
+            "a kernel of shape {} does not fit shape {}", weight.sizes(), x.sizes());
   }
   return sizes;
 }
@@ -105,8 +109,8 @@ Tensor convolve(const Call& call, const Tensor& x, bool transposed) {
   const int64_t groups = call["groups"].integer();
   require_float(x.dtype());
   require(weight.dtype() == x.dtype(), "the weight is not {}", ir::name_of(x.dtype()));
-  require(axes >= 1 && axes <= 3 && x.rank() == weight.rank() && weight.numel() > 0 && groups > 0 &&
-              weight.size(0) % groups == 0,
+  require(axes >= 1 && axes <= 3 && x.rank() == weight.rank() && !weight.is_empty() && groups > 0 &&
+              weight.size(0).fixed() % groups == 0,
           "cannot convolve {} with {} in {} groups", x.sizes(), weight.sizes(), groups);
 
   ir::Window window{.stride = per_axis(call, "stride", axes, 1),
@@ -118,7 +122,7 @@ Tensor convolve(const Call& call, const Tensor& x, bool transposed) {
       transposed ? outputs_first(weight.read_widened(), groups) : weight.read_widened();
   Value result = ir::convolution(x.read_widened(), taps, window, sizes);
   if (const Tensor bias = call["bias"].optional_tensor()) {
-    require(bias.sizes() == Shape{result->shape[1]} && bias.dtype() == x.dtype(),
+    require(guard_equal(bias.sizes(), {result->shape[1]}) && bias.dtype() == x.dtype(),
             "the bias has the wrong shape or dtype");
     result = result + before_axes(bias.read_widened(), axes);
   }

@@ -11,7 +11,7 @@ namespace braid::ops {
 namespace {
 
 /// `cat` ignores the shape of a 1-d empty tensor, though not its dtype.
-bool is_skipped(const Tensor& x) { return x.sizes() == Shape{0}; }
+bool is_skipped(const Tensor& x) { return x.rank() == 1 && x.is_empty(); }
 
 Tensor cat(const Call& call, const std::vector<Tensor>& tensors, int64_t dim) {
   require(!tensors.empty(), "the list is empty");
@@ -29,7 +29,8 @@ Tensor cat(const Call& call, const std::vector<Tensor>& tensors, int64_t dim) {
   const int64_t axis = wrap_axis(dim, std::ssize(shape));
   for (const Value piece : pieces) {
     if (piece->rank() == std::ssize(shape)) shape[axis] = piece->shape[axis];
-    require(piece->shape == shape, "shapes {} and {} do not match", pieces[0]->shape, piece->shape);
+    require(guard_equal(piece->shape, shape), "shapes {} and {} do not match", pieces[0]->shape,
+            piece->shape);
   }
   return make_tensor(ir::concat(std::move(pieces), axis), format);
 }
@@ -40,7 +41,7 @@ Argument stack(const Call& call) {
   Shape shape = tensors[0].sizes();
   const int64_t axis = wrap_axis(call["dim"].integer(), std::ssize(shape) + 1);
   for (const Tensor& x : tensors)
-    require(x.sizes() == shape, "shapes {} and {} differ", shape, x.sizes());
+    require(guard_equal(x.sizes(), shape), "shapes {} and {} differ", shape, x.sizes());
 
   // Where it can, eager concatenates along the next axis and splits that, which gives other
   // strides.
@@ -72,7 +73,7 @@ Argument diff(const Call& call) {
                            pieces, [&](const Tensor& piece) { return piece.rank() == x.rank(); }),
           "n is not positive, or the ranks differ");
   if (pieces.size() > 1) x = cat(call, pieces, dim);
-  for (int64_t left = std::min(times, x.size(dim)); left > 0; --left) {
+  for (int64_t done = 0; done < times && guard(x.size(dim) > 0); ++done) {
     const Operands pair(call, Domain::Any, {slice(x, dim, 1, x.size(dim)), slice(x, dim, 0, -1)});
     x = pair.result(x.dtype() == DType::Bool ? pair[0] ^ pair[1] : pair[0] - pair[1]);
   }
@@ -88,26 +89,28 @@ Argument flip(const Call& call) {
   return make_tensor(value, strides_like(x));
 }
 
-Tensor roll_along(const Call& call, const Tensor& x, int64_t shift, int64_t dim) {
-  const int64_t size = x.size(dim);
-  const int64_t start = (size - shift % size) % size;
+Tensor roll_along(const Call& call, const Tensor& x, const Size& shift, int64_t dim) {
+  const Size size = x.size(dim);
+  const bool is_short = guard(shift < size) && guard(shift > -size);
+  const Size start = !is_short ? -shift % size : guard(shift > 0) ? size - shift : -shift;
   return cat(call, {narrow(x, dim, start, size - start), narrow(x, dim, 0, start)}, dim);
 }
 
 Argument roll(const Call& call) {
   Tensor x = call.self();
-  const std::vector<int64_t> shifts = call["shifts"].integers();
+  const Shape shifts = call["shifts"].sizes();
   const std::vector<int64_t> dims = call["dims"].integers();
   require(shifts.size() == std::max<size_t>(dims.size(), 1), "shifts and dims differ in length");
-  if (x.numel() == 0) return dims.empty() ? make_tensor(x.read()) : clone(x);
+  if (x.is_empty()) return dims.empty() ? make_tensor(x.read()) : clone(x);
   if (dims.empty()) return reshape(roll_along(call, reshape(x, {-1}), shifts[0], 0), x.sizes());
   for (size_t k = 0; k < dims.size(); ++k) x = roll_along(call, x, shifts[k], dims[k]);
   return x;
 }
 
 /// Repeats along an axis: the whole of it (`inner` false), or each element.
-Value repeat_along(Value x, int64_t axis, int64_t times, bool inner) {
-  if (times == 1) return x;
+Value repeat_along(Value x, int64_t axis, Size times, bool inner) {
+  times = times.settled();
+  if (same(times, 1)) return x;
   const Value spaced = ir::unsqueeze(x, axis + inner);
   Shape expanded = spaced->shape;
   expanded[axis + inner] = times;
@@ -117,7 +120,7 @@ Value repeat_along(Value x, int64_t axis, int64_t times, bool inner) {
   return ir::reshape(repeated, merged);
 }
 
-Tensor repeat(const Tensor& x, const std::vector<int64_t>& times) {
+Tensor repeat(const Tensor& x, const Shape& times) {
   require(std::ssize(times) >= x.rank(), "{} has fewer repeats than rank {}", times, x.rank());
   Value value = x.read();
   while (value->rank() < std::ssize(times)) value = ir::unsqueeze(value, 0);
@@ -127,7 +130,7 @@ Tensor repeat(const Tensor& x, const std::vector<int64_t>& times) {
 }
 
 Argument tile(const Call& call) {
-  std::vector<int64_t> times = call[1].integers();
+  Shape times = call[1].sizes();
   while (std::ssize(times) < call.self().rank()) times.insert(times.begin(), 1);
   return repeat(call.self(), times);
 }
@@ -136,8 +139,8 @@ Argument repeat_interleave(const Call& call) {
   const Tensor x = call["dim"].is_none() ? reshape(call.self(), {-1}) : call.self();
   require(x.rank() > 0, "a 0-dim tensor has no dim to repeat along");
   const int64_t axis = wrap_axis(call["dim"].integer_or(0), x.rank());
-  const Value value = repeat_along(x.read(), axis, call["repeats"].integer(), true);
-  require(call["output_size"].integer_or(value->shape[axis]) == value->shape[axis],
+  const Value value = repeat_along(x.read(), axis, call["repeats"].size(), true);
+  require(guard(call["output_size"].size_or(value->shape[axis]) == value->shape[axis]),
           "output_size is wrong");
   return make_tensor(value);
 }
@@ -149,7 +152,7 @@ Lowering triangle(bool upper) {
     const Shape matrix(x->shape.end() - 2, x->shape.end());
     const Value offset =
         ir::coordinate(call.graph, matrix, 1) - ir::coordinate(call.graph, matrix, 0);
-    const int64_t diagonal = call["diagonal"].integer();
+    const Value diagonal = call["diagonal"].like(offset);
     return make_tensor(where(upper ? offset >= diagonal : offset <= diagonal, x, 0));
   };
 }
@@ -157,7 +160,7 @@ Lowering triangle(bool upper) {
 /// Zeros, with x's last axis laid along a diagonal of two new ones.
 Tensor embed_diagonal(const Tensor& x, int64_t offset, int64_t dim1, int64_t dim2) {
   require(offset > INT32_MIN && offset < INT32_MAX, "offset {} is out of range", offset);
-  const int64_t side = x.size(-1) + std::abs(offset);
+  const Size side = x.size(-1) + std::abs(offset);
   Axes axes = wrap_axes({dim1, dim2}, x.rank() + 1);
   std::ranges::sort(axes);
   Shape shape(x.sizes().begin(), x.sizes().end() - 1);
@@ -179,23 +182,23 @@ Argument diag(const Call& call) {
 
 /// Views x as `split`, permutes that, and packs it as `merged` in x's memory format.
 Tensor shuffle(const Tensor& x, const Shape& split, const Axes& order, const Shape& merged) {
-  require(x.numel() > 0, "the tensor is empty");
+  require(!x.is_empty(), "the tensor is empty");
   return make_tensor(ir::reshape(ir::permute(ir::reshape(x.read(), split), order), merged),
                      suggest_memory_format(x));
 }
 
-Shape with_image(const Tensor& x, int64_t channels, int64_t height, int64_t width) {
+Shape with_image(const Tensor& x, const Size& channels, const Size& height, const Size& width) {
   Shape shape(x.sizes().begin(), x.sizes().end() - 3);
   shape.insert(shape.end(), {channels, height, width});
   return shape;
 }
 
-int64_t image_count(const Tensor& x) { return ir::numel(with_image(x, 1, 1, 1)); }
+Size image_count(const Tensor& x) { return ir::numel(with_image(x, 1, 1, 1)); }
 
 Argument pixel_shuffle(const Call& call) {
   const Tensor& x = call.self();
   const int64_t r = call[1].integer();
-  require(r > 0 && r <= x.size(-3) && x.size(-3) % (r * r) == 0,
+  require(r > 0 && guard(r <= x.size(-3)) && guard(x.size(-3) % (Size(r) * r) == 0),
           "factor {} does not suit the channels", r);
   const auto [c, h, w] = std::array{x.size(-3) / (r * r), x.size(-2), x.size(-1)};
   return shuffle(x, {image_count(x), c, r, r, h, w}, {0, 1, 4, 2, 5, 3},
@@ -205,8 +208,8 @@ Argument pixel_shuffle(const Call& call) {
 Argument pixel_unshuffle(const Call& call) {
   const Tensor& x = call.self();
   const int64_t r = call[1].integer();
-  require(r > 0 && x.size(-2) % r == 0 && x.size(-1) % r == 0, "factor {} does not suit the image",
-          r);
+  require(r > 0 && guard(x.size(-2) % r == 0) && guard(x.size(-1) % r == 0),
+          "factor {} does not suit the image", r);
   const auto [c, h, w] = std::array{x.size(-3), x.size(-2) / r, x.size(-1) / r};
   return shuffle(x, {image_count(x), c, h, r, w, r}, {0, 1, 3, 5, 2, 4},
                  with_image(x, c * r * r, h, w));
@@ -215,9 +218,9 @@ Argument pixel_unshuffle(const Call& call) {
 Argument channel_shuffle(const Call& call) {
   const Tensor& x = call.self();
   const int64_t groups = call["groups"].integer();
-  require(x.rank() > 2 && groups > 0 && x.size(1) % groups == 0,
+  require(x.rank() > 2 && groups > 0 && guard(x.size(1) % groups == 0),
           "{} groups do not suit the channels", groups);
-  const int64_t pixels = ir::numel(std::span(x.sizes()).subspan(2));
+  const Size pixels = ir::numel(std::span(x.sizes()).subspan(2));
   return shuffle(x, {x.size(0), groups, x.size(1) / groups, pixels}, {0, 2, 1, 3}, x.sizes());
 }
 
@@ -239,7 +242,7 @@ void define_copies(Table& table) {
   table.define("diff", diff);
   table.define("flip", flip);
   table.define("roll", roll);
-  table.define("repeat", [](const Call& call) { return repeat(call.self(), call[1].integers()); });
+  table.define("repeat", [](const Call& call) { return repeat(call.self(), call[1].sizes()); });
   table.define("tile", tile);
   table.define("repeat_interleave.self_int", repeat_interleave);
   table.define("triu", triangle(true)).in_place();

@@ -59,7 +59,8 @@ Argument cross(const Call& call) {
   const Tensor& a = call[0].tensor();
   const Tensor& b = call[1].tensor();
   const int64_t axis = wrap_axis(call["dim"].integer(), a.rank());
-  require(a.rank() == b.rank() && a.dtype() == b.dtype() && a.size(axis) == 3 && b.size(axis) == 3,
+  require(a.rank() == b.rank() && a.dtype() == b.dtype() && guard(a.size(axis) == 3) &&
+              guard(b.size(axis) == 3),
           "expected vectors of length 3 and one dtype");
   const Operands x(call, Domain::Numbers, 2);
   const auto term = [&](int64_t i, int64_t j) {

@@ -80,7 +80,8 @@ Tensor align(const Tensor& x, const Labels& labels, const Labels& axes) {
   std::vector<bool> is_seen(axes.size());
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     const auto place = std::ranges::find(axes, labels[axis]) - axes.begin();
-    require(!is_seen[place] || aligned.sizes[place] == x.size(axis), "a diagonal is not square");
+    require(!is_seen[place] || guard(aligned.sizes[place] == x.size(axis)),
+            "a diagonal is not square");
     aligned.sizes[place] = x.size(axis);
     aligned.strides[place] = x.strides()[axis] + (is_seen[place] ? aligned.strides[place] : 0);
     is_seen[place] = true;
@@ -119,7 +120,7 @@ Tensor contract(Tensor a, Tensor b, const Axes& summed) {
     if (std::ranges::count(summed, axis) > 0) {
       shape[axis] = 1;
     } else {
-      (a.size(axis) == 1 ? columns : b.size(axis) == 1 ? rows : batch).push_back(axis);
+      (same(a.size(axis), 1) ? columns : same(b.size(axis), 1) ? rows : batch).push_back(axis);
     }
   }
   if (!rows.empty() && !columns.empty() && columns.back() < rows.front()) {
@@ -140,7 +141,7 @@ Tensor multiply(const Call& call, const Tensor& a, const Tensor& b, int64_t firs
   Axes in_b;
   Axes in_both;
   for (int64_t axis = first_summed; axis < a.rank(); ++axis) {
-    const auto has_axis = [axis](const Tensor& x) { return x.size(axis) != 1; };
+    const auto has_axis = [axis](const Tensor& x) { return !same(x.size(axis), 1); };
     if (std::ranges::any_of(waiting, has_axis) || !(has_axis(a) || has_axis(b))) continue;
     (!has_axis(a) ? in_b : has_axis(b) ? in_both : in_a).push_back(axis);
   }

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ops/families.h"
+#include "ops/fraction.h"
 #include "ops/promotion.h"
 
 namespace braid::ops {
@@ -32,18 +33,44 @@ Lowering of_size(int64_t fill) {
       return filled(call, call.self().sizes(),
                     strides_like(call.self(), format.memory_format_or(MemoryFormat::Preserve)),
                     value, type);
-    const Shape shape = call["size"].integers();
+    const Shape shape = call["size"].sizes();
     return filled(call, shape,
                   strides_for(shape, format.memory_format_or(MemoryFormat::Contiguous)), value,
                   type);
   };
 }
 
-int64_t count_integer_steps(int64_t start, int64_t end, int64_t step) {
-  constexpr int64_t kSafe = int64_t{1} << 52;  // Differences of these are exact in a double.
-  for (const int64_t number : {start, end, step})
-    require(number > -kSafe && number < kSafe, "the range is too wide");
-  return (end - start + step - (step > 0 ? 1 : -1)) / step;
+/// `number * scale`, if that is whole in every call, and exact in float64 with room for a
+/// difference.
+std::optional<Size> in_whole_units(const Argument& number, int64_t scale) {
+  constexpr int64_t kExact = int64_t{1} << 52;
+  if (const std::optional<Size> whole = number.size_if_whole()) {
+    const bool is_exact = guard(*whole > -kExact / scale) && guard(*whole < kExact / scale);
+    return is_exact ? std::optional(*whole * scale) : std::nullopt;
+  }
+  const std::optional<Fraction> fraction = as_fraction(number.real());
+  if (!fraction || scale % fraction->denominator != 0) return std::nullopt;
+  return fraction->numerator * (scale / fraction->denominator);
+}
+
+Size count_steps(const Argument& start, const Argument& end, const Argument& step, bool is_real) {
+  // Bounds such as 0.5 are whole in these units, so a size beside them stays free.
+  constexpr int64_t kUnitsInOne = 1024;
+  const int64_t scale = is_real ? kUnitsInOne : 1;
+  const std::optional<Size> first = in_whole_units(start, scale);
+  const std::optional<Size> last = in_whole_units(end, scale);
+  const std::optional<Size> stride = in_whole_units(step, scale);
+  if (first && last && stride) {
+    const int64_t sign = guard(*stride < 0) ? -1 : 1;
+    const Size distance = (*last - *first) * sign;
+    require(guard(*stride != 0) && guard(distance >= 0), "the step does not lead to the end");
+    return ceil_div(distance, *stride * sign);
+  }
+  require(is_real, "the range is too wide");
+  const double steps = (end.real() - start.real()) / step.real();
+  require(std::isfinite(step.real()) && steps >= 0 && steps < 0x1p52,
+          "the step does not lead to the end");
+  return static_cast<int64_t>(std::ceil(steps));
 }
 
 Argument arange(const Call& call) {
@@ -54,29 +81,23 @@ Argument arange(const Call& call) {
   const DType type = call["dtype"].dtype_or(is_real ? call.modes.default_dtype : DType::Int64);
   require(type != DType::Bool && (ir::is_float(type) || !is_real), "the bounds do not suit {}",
           ir::name_of(type));
-  const double steps = (end.real() - start.real()) / step.real();
-  require(std::isfinite(step.real()) && steps >= 0 && steps < 0x1p52,
-          "the step does not lead to the end");
-
-  const int64_t length = is_real
-                             ? static_cast<int64_t>(std::ceil(steps))
-                             : count_integer_steps(start.integer(), end.integer(), step.integer());
+  const Shape shape = checked_shape({count_steps(start, end, step, is_real)});
   const Value index =
-      ir::cast(ir::iota(call.graph, {length}), is_real ? DType::Float64 : DType::Int64);
-  return make_tensor(ir::cast(index * step.scalar() + start.scalar(), type));
+      ir::cast(ir::iota(call.graph, shape), is_real ? DType::Float64 : DType::Int64);
+  return make_tensor(ir::cast(index * step.like(index) + start.like(index), type));
 }
 
 Argument linspace(const Call& call) {
   const DType type = call["dtype"].dtype_or(call.modes.default_dtype);
   require_float(type);
-  const int64_t steps = call["steps"].integer();
+  const Size steps = call["steps"].size().settled();
   const auto bound = [&](std::string_view name) {
     return ir::cast(call[name].value(call.graph, type), ir::compute_type(type));
   };
   const Value start = bound("start");
   const Value end = bound("end");
   const Value index = ir::iota(call.graph, checked_shape({steps}));
-  if (steps <= 1) return make_tensor(ir::cast(ir::expand(start, {steps}), type));
+  if (guard(steps <= 1)) return make_tensor(ir::cast(ir::expand(start, {steps}), type));
 
   // Each half counts from its own end, so that both ends are exact.
   const Value step = (end - start) / (steps - 1);
@@ -86,8 +107,8 @@ Argument linspace(const Call& call) {
 }
 
 Argument eye(const Call& call) {
-  const int64_t rows = call["n"].integer();
-  const Shape shape = checked_shape({rows, call.optional("m").integer_or(rows)});
+  const Size rows = call["n"].size();
+  const Shape shape = checked_shape({rows, call.optional("m").size_or(rows)});
   const Value is_diagonal =
       equal(ir::coordinate(call.graph, shape, 0), ir::coordinate(call.graph, shape, 1));
   return make_tensor(ir::cast(is_diagonal, call["dtype"].dtype_or(call.modes.default_dtype)));
@@ -99,7 +120,7 @@ Value from_data(ir::Graph& graph, const Argument& data, DType type) {
   std::vector<Value> rows;
   for (const Argument& element : data.list()) {
     rows.push_back(ir::unsqueeze(from_data(graph, element, type), 0));
-    require(rows.back()->shape == rows.front()->shape, "the rows differ in length");
+    require(same(rows.back()->shape, rows.front()->shape), "the rows differ in length");
   }
   return ir::concat(std::move(rows), 0);
 }
@@ -138,9 +159,10 @@ void define_factories(Table& table) {
     return make_tensor(
         from_data(call.graph, Argument::List(sizes.begin(), sizes.end()), DType::Int64));
   });
-  // Traced size arithmetic starts here, and must fold while the plan is made.
+  // Traced size arithmetic starts here, and `size_held_by` reads its results.
   table.define("prim::NumToTensor.Scalar prim::NumToTensor.bool", [](const Call& call) {
-    const DType type = call[0].is_real() ? DType::Float64 : natural_type(call, call[0]);
+    if (call[0].is_integer()) return make_tensor(ir::number(call.graph, call[0].size()));
+    const DType type = call[0].is_real() ? DType::Float64 : DType::Bool;
     return make_tensor(ir::full(call.graph, call[0].scalar(), type));
   });
 }

@@ -67,7 +67,7 @@ Argument index(const Call& call) {
 
 Argument one_hot(const Call& call) {
   const Tensor& x = call.self();
-  const int64_t classes = call["num_classes"].integer();
+  const Size classes = call["num_classes"].size();
   require(x.dtype() == DType::Int64, "the classes are not int64");
   const Value chosen = ir::unsqueeze(checked_index(x, classes), x.rank());
   return make_tensor(
@@ -86,8 +86,8 @@ void define_gathers(Table& table) {
   table.define("index.Tensor index.Tensor_hacked_twin", index);
   table.define("_unsafe_index.Tensor _unsafe_index.Tensor_hacked_twin", index);
   table.define("one_hot", one_hot)
-      .only_if(
-          {"num_classes", [](const Argument& count) { return count.integer() > 0; }, "positive"});
+      .only_if({"num_classes", [](const Argument& count) { return guard(count.size() > 0); },
+                "positive"});
 }
 
 }  // namespace braid::ops

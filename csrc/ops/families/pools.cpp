@@ -7,7 +7,6 @@
 #include "ops/formulas.h"
 #include "ops/spatial.h"
 #include "ops/views.h"
-#include "support/arithmetic.h"
 
 // A pool views its input as [leading..., windows..., taps...] and folds the taps. A tap that falls
 // outside its window reads the nearest one inside, which changes no maximum; a sum masks it.
@@ -17,10 +16,10 @@ namespace {
 
 /// The windows along one spatial axis. The values have one element for each window.
 struct Windows {
-  int64_t count;
-  int64_t taps;
+  Size count;
+  Size taps;
   int64_t dilation;
-  std::optional<int64_t> stride;  ///< if the windows are evenly spaced and every tap is inside
+  std::optional<Size> stride;  ///< if the windows are evenly spaced and every tap is inside
   Value start;
   Value first;  ///< the first and last tap inside the window
   Value last;
@@ -29,27 +28,31 @@ struct Windows {
 
 /// How a window slides along one axis.
 struct Slide {
-  int64_t taps;
-  int64_t stride;
+  Size taps;
+  Size stride;
   int64_t padding = 0;
   int64_t dilation = 1;
   bool rounds_up = false;  ///< whether a last window that overhangs the padding counts
 };
 
-Windows sliding_windows(ir::Graph& graph, int64_t size, const Slide& slide) {
+Windows sliding_windows(ir::Graph& graph, const Size& size, const Slide& slide) {
   const auto [taps, stride, padding, dilation, rounds_up] = slide;
-  const int64_t reach = (taps - 1) * dilation;
-  const int64_t room = size + 2 * padding - reach - 1 + (rounds_up ? stride - 1 : 0);
-  require(room >= 0 && padding <= taps / 2 && (padding == 0 || dilation <= size),
-          "{} taps padded by {} do not fit size {}", taps, padding, size);
-  int64_t count = room / stride + 1;
-  if (rounds_up && (count - 1) * stride >= size + padding) --count;
+  const Size reach = (taps - 1) * dilation;
+  // The furthest that a window may start from the first. Rounding up lets it overhang, as long as
+  // it starts before the far padding.
+  Size room = size + 2 * padding - reach - 1;
+  if (rounds_up) room = min(room + stride - 1, size + padding - 1);
+  require(
+      guard(room >= 0) && guard(2 * padding <= taps) && (padding == 0 || guard(dilation <= size)),
+      "{} taps padded by {} do not fit size {}", taps, padding, size);
+  const Size count = (room / stride + 1).settled();
 
   const Value start = ir::iota(graph, {count}) * stride - padding;
   const auto whole_steps = [&](Value excess) {
     return (relu(excess) + (dilation - 1)) / dilation * dilation;
   };
-  const bool is_inside = padding == 0 && (count - 1) * stride + reach < size;
+  const bool is_inside =
+      padding == 0 && (!rounds_up || surely((count - 1) * stride + reach < size));
   return {.count = count,
           .taps = taps,
           .dilation = dilation,
@@ -60,13 +63,16 @@ Windows sliding_windows(ir::Graph& graph, int64_t size, const Slide& slide) {
           .padded_size = minimum(size + padding - start, taps)};
 }
 
-Windows adaptive_windows(ir::Graph& graph, int64_t size, int64_t count) {
-  if (size % count == 0)
-    return sliding_windows(graph, size, {.taps = size / count, .stride = size / count});
+Windows adaptive_windows(ir::Graph& graph, const Size& size, const Size& count) {
+  if (const auto taps = exact_quotient(size, count))
+    return sliding_windows(graph, size, {.taps = *taps, .stride = *taps});
   const Value scaled = ir::iota(graph, {count}) * size;
   const Value first = scaled / count;
   const Value last = (scaled + (size - 1)) / count;
-  const int64_t longest = ceil_div(size + count - std::gcd(size, count), count);
+  // Windows start at multiples of `grain / count`, so the longest spans this many elements.
+  const bool are_known = size.is_constant() && count.is_constant();
+  const int64_t grain = are_known ? std::gcd(size.fixed(), count.fixed()) : 1;
+  const Size longest = ceil_div(size + count - grain, count);
   return {.count = count,
           .taps = longest,
           .dilation = 1,
@@ -80,7 +86,7 @@ class Pool {
  public:
   Pool(const Call& call, int64_t axes) : call_(call), x_(call.self()), leading_(x_.rank() - axes) {
     require((leading_ == 1 || leading_ == 2) &&
-                ir::numel(std::span(x_.sizes()).subspan(leading_ - 1)) > 0,
+                guard(ir::numel(std::span(x_.sizes()).subspan(leading_ - 1)) > 0),
             "shape {} does not have channels and {} spatial axes", x_.sizes(), axes);
     call.has("output_size") ? place_adaptive(axes) : place_sliding(axes);
   }
@@ -111,9 +117,9 @@ class Pool {
       const Value size = counts_padding ? along.padded_size : along.last - along.first + 1;
       divisor = divisor * before_axes(size, axes() - 1 - d);
     }
-    if (const Argument& fixed = call_.optional("divisor_override"); !fixed.is_none()) {
-      require(fixed.integer() != 0, "the divisor is zero");
-      divisor = ir::literal_like(divisor, fixed.integer());
+    if (const Argument& given = call_.optional("divisor_override"); !given.is_none()) {
+      require(guard(given.size() != 0), "the divisor is zero");
+      divisor = ir::number_like(divisor, given.size());
     }
     return fold(ir::Op::Add, values) / ir::cast(divisor, values->dtype);
   }
@@ -132,20 +138,21 @@ class Pool {
   int64_t axes() const { return std::ssize(windows_); }
 
   void place_adaptive(int64_t axes) {
-    require(std::ssize(call_["output_size"].integers()) == axes,
-            "output_size has the wrong length");
-    for (const int64_t count : per_axis(call_, "output_size", axes, 1)) {
+    require(std::ssize(call_["output_size"].sizes()) == axes, "output_size has the wrong length");
+    for (const Size& count : checked_shape(sizes_per_axis(call_, "output_size", axes, 1))) {
       windows_.push_back(adaptive_windows(call_.graph, x_.size(leading_ + this->axes()), count));
     }
   }
 
   void place_sliding(int64_t axes) {
-    const Shape taps = per_axis(call_, "kernel_size", axes, 1);
+    // A global pool is often written with the input's own sizes as its kernel.
+    const Shape taps = checked_shape(sizes_per_axis(call_, "kernel_size", axes, 1));
     const Shape strides =
-        call_["stride"].integers().empty() ? taps : per_axis(call_, "stride", axes, 1);
-    const Shape padding = per_axis(call_, "padding", axes, 0);
-    const Shape dilation =
-        call_.has("dilation") ? per_axis(call_, "dilation", axes, 1) : Shape(axes, 1);
+        call_["stride"].sizes().empty() ? taps : sizes_per_axis(call_, "stride", axes, 1);
+    const std::vector<int64_t> padding = per_axis(call_, "padding", axes, 0);
+    const std::vector<int64_t> dilation = call_.has("dilation")
+                                              ? per_axis(call_, "dilation", axes, 1)
+                                              : std::vector<int64_t>(axes, 1);
     for (int64_t d = 0; d < axes; ++d) {
       windows_.push_back(sliding_windows(call_.graph, x_.size(leading_ + d),
                                          {.taps = taps[d],
@@ -224,12 +231,13 @@ Lowering average_pool(int64_t axes) {
     if (x.dtype() != DType::Int64 || call.has("output_size")) require_float(x.dtype());
     const Pool pool(call, axes);
     if (axes == 3 && call.has("kernel_size")) {
-      const Shape taps = per_axis(call, "kernel_size", axes, 1);
-      require(!ir::is_half(x.dtype()) &&
-                  std::ranges::equal(taps, std::span(x.sizes()).last(3), std::less_equal()),
-              "the tensor is half-precision, or smaller than the kernel");
+      const Shape taps = sizes_per_axis(call, "kernel_size", axes, 1);
+      const auto fits = [](const Size& a, const Size& b) { return guard(a <= b); };
+      require(
+          !ir::is_half(x.dtype()) && std::ranges::equal(taps, std::span(x.sizes()).last(3), fits),
+          "the tensor is half-precision, or smaller than the kernel");
     }
-    const bool is_global = call.optional("output_size").integers() == Shape(axes, 1);
+    const bool is_global = guard_equal(call.optional("output_size").sizes(), Shape(axes, 1));
     return pool.result(pool.average(), x.dtype(), /*keeps_format=*/axes < 3 || is_global);
   };
 }

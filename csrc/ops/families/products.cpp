@@ -33,7 +33,7 @@ struct Ranks {
 /// The product for the ops that take fixed ranks and do not broadcast.
 Value strict_product(const Tensor& a, const Tensor& b, Ranks ranks) {
   require(a.rank() == ranks.left && b.rank() == ranks.right &&
-              (ranks.left < 3 || a.size(0) == b.size(0)),
+              (ranks.left < 3 || guard(a.size(0) == b.size(0))),
           "cannot multiply {} by {}", a.sizes(), b.sizes());
   return product(a.read(), b.read());
 }
@@ -88,7 +88,7 @@ Value as_matrix(Value x, const Axes& summed, Shape& kept) {
 
 Tensor contract(const Tensor& a, const Tensor& b, const Axes& a_dims, const Axes& b_dims) {
   require(std::ranges::equal(a_dims, b_dims,
-                             [&](int64_t i, int64_t j) { return a.size(i) == b.size(j); }),
+                             [&](int64_t i, int64_t j) { return guard(a.size(i) == b.size(j)); }),
           "cannot contract {} of {} with {} of {}", a_dims, a.sizes(), b_dims, b.sizes());
   Shape shape;
   const Value left = as_matrix(a.read(), wrap_axes(a_dims, a.rank()), shape);
@@ -112,9 +112,10 @@ Argument bilinear(const Call& call) {
   const Tensor& y = call[1].tensor();
   const Tensor& weight = call["weight"].tensor();
   const Tensor bias = call["bias"].optional_tensor();
-  require(weight.rank() == 3 && x.rank() == y.rank() && x.size(-1) == weight.size(1) &&
-              std::equal(x.sizes().begin(), x.sizes().end() - 1, y.sizes().begin()) &&
-              (!bias || bias.sizes() == Shape{weight.size(0)}),
+  const auto batch = [](const Tensor& z) { return Shape(z.sizes().begin(), z.sizes().end() - 1); };
+  require(weight.rank() == 3 && x.rank() == y.rank() && guard(x.size(-1) == weight.size(1)) &&
+              guard_equal(batch(x), batch(y)) &&
+              (!bias || guard_equal(bias.sizes(), {weight.size(0)})),
           "the shapes do not suit a weight of shape {}", weight.sizes());
   require(x.dtype() == y.dtype() && (!bias || bias.dtype() == x.dtype()), "the dtypes differ");
 
@@ -137,8 +138,8 @@ bool expands_the_square(const Call& call, Value a, Value b) {
   constexpr int64_t kFewCoordinates = 16;
   const int64_t mode = call["compute_mode"].integer_or(kIfManyPoints);
   require(mode >= kIfManyPoints && mode <= kNever, "compute_mode is out of range");
-  const auto has_many_points = [](Value x) { return x->shape[x->rank() - 2] > kFewPoints; };
-  return call["p"].real() == 2 && a->shape.back() > kFewCoordinates &&
+  const auto has_many_points = [](Value x) { return guard(x->shape[x->rank() - 2] > kFewPoints); };
+  return call["p"].real() == 2 && guard(a->shape.back() > kFewCoordinates) &&
          (mode == kAlways || (mode == kIfManyPoints && (has_many_points(a) || has_many_points(b))));
 }
 
@@ -146,7 +147,8 @@ Argument cdist(const Call& call) {
   const Value a = call.self().read();
   const Value b = call[1].tensor().read();
   const double p = call["p"].real();
-  require(a->rank() >= 2 && b->rank() >= 2 && a->shape.back() == b->shape.back() && a->numel() > 0,
+  require(a->rank() >= 2 && b->rank() >= 2 && guard(a->shape.back() == b->shape.back()) &&
+              !is_empty(a->shape),
           "cannot measure between {} and {}", a->shape, b->shape);
   require(a->dtype == b->dtype && ir::is_float(a->dtype) && !ir::is_half(a->dtype),
           "the points are not float32 or 64");

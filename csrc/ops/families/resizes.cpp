@@ -1,7 +1,10 @@
+#include <cmath>
+
 #include <fmt/ranges.h>
 
 #include "ops/families.h"
 #include "ops/formulas.h"
+#include "ops/fraction.h"
 #include "ops/spatial.h"
 
 // Along each spatial axis, a result is a weighted sum of a few source elements. Source coordinates
@@ -13,8 +16,8 @@ namespace {
 enum class Method : uint8_t { Nearest, NearestExact, Linear, Cubic };
 
 struct Axis {
-  int64_t source_size;
-  int64_t size;
+  Size source_size;
+  Size size;
   double factor;  ///< as the caller gave it, or 0
 };
 
@@ -24,17 +27,28 @@ struct Sample {
   Value weight;
 };
 
-int64_t scaled_size(int64_t size, double factor) {
-  const double scaled = static_cast<double>(size) * factor;
-  require(scaled >= 1 && scaled <= INT32_MAX, "a size of {} is out of range", scaled);
+/// `size * factor` in float64, rounded down.
+Size scaled_size(const Size& size, double factor) {
+  if (const auto fraction = size.is_constant() ? std::nullopt : as_fraction(factor)) {
+    // The float's error shows only where the exact product is whole, and only if the float is so
+    // far below the fraction that the product can round to the float before that whole number.
+    const auto [numerator, denominator] = *fraction;
+    const auto top = static_cast<double>(numerator);
+    const bool may_fall_short =
+        std::fma(factor, static_cast<double>(denominator), -top) < -top * 0x1p-54;
+    if (!may_fall_short || guard(size * numerator % denominator != 0))
+      return size * numerator / denominator;
+  }
+  const double scaled = static_cast<double>(size.fixed()) * factor;
+  require(std::abs(scaled) <= INT32_MAX, "a size of {} is out of range", scaled);
   return static_cast<int64_t>(scaled);
 }
 
 std::vector<Axis> resized_axes(const Call& call, int64_t count) {
   const Tensor& x = call.self();
-  require(x.rank() == count + 2 && ir::numel(std::span(x.sizes()).subspan(1)) > 0,
+  require(x.rank() == count + 2 && guard(ir::numel(std::span(x.sizes()).subspan(1)) > 0),
           "shape {} does not have a batch, channels and {} spatial axes", x.sizes(), count);
-  const Shape sizes = call["output_size"].integers();
+  const Shape sizes = call["output_size"].sizes();
   std::vector<double> factors = call.optional("scale_factors").reals();
   require(sizes.empty() != factors.empty() && std::ssize(sizes) + std::ssize(factors) == count,
           "it needs either {0} sizes or {0} factors", count);
@@ -44,10 +58,10 @@ std::vector<Axis> resized_axes(const Call& call, int64_t count) {
   for (int64_t d = 0; d < count; ++d) {
     const Argument& given = call[static_cast<int>(std::ssize(call.arguments) - count + d)];
     if (!call.has("scale_factors") && !given.is_none()) factors[d] = given.real();
-    const int64_t source_size = x.size(d + 2);
-    const int64_t size =
-        sizes.empty() ? scaled_size(source_size, factors[d]) : scaled_size(sizes[d], 1);
-    axes.push_back({source_size, size, factors[d]});
+    const Size source_size = x.size(d + 2);
+    const Size size = sizes.empty() ? scaled_size(source_size, factors[d]) : sizes[d];
+    require(guard(size >= 1) && guard(size <= INT32_MAX), "a size of {} is out of range", size);
+    axes.push_back({source_size, size.settled(), factors[d]});
   }
   return axes;
 }
@@ -56,8 +70,8 @@ std::vector<Axis> resized_axes(const Call& call, int64_t count) {
 Value step_of(const Axis& axis, Value place, bool aligns_corners) {
   if (!aligns_corners && axis.factor > 0) return ir::literal_like(place, 1 / axis.factor);
   const int64_t ends = aligns_corners ? 1 : 0;
-  return ir::literal_like(place, static_cast<double>(axis.source_size - ends) /
-                                     static_cast<double>(std::max<int64_t>(axis.size - ends, 1)));
+  const Value span = ir::number(*place->graph, axis.source_size - ends, DType::Float64);
+  return ir::cast(span / max(axis.size - ends, 1), place->dtype);
 }
 
 Value index_below(Value coordinate, const Axis& axis) {
@@ -77,7 +91,7 @@ std::vector<Sample> samples_along(const Call& call, const Axis& axis, Method met
   const Value step = step_of(axis, place, aligns_corners);
   if (method == Method::Nearest) return {{index_below(place * step, axis)}};
   if (method == Method::NearestExact) return {{index_below((place + 0.5) * step, axis)}};
-  if (method == Method::Linear && axis.size == axis.source_size) return {{index}};
+  if (method == Method::Linear && guard(axis.size == axis.source_size)) return {{index}};
 
   Value source = aligns_corners ? place * step : fma(place + 0.5, step, -0.5);
   if (method == Method::Linear) source = relu(source);
@@ -109,8 +123,17 @@ bool ignores_inexact_factors(const Tensor& x, const std::vector<Axis>& axes) {
   constexpr int64_t kSmallHeightPlusWidth = 128;
   if (axes.size() == 1) return false;
   const auto format = axes.size() == 2 ? MemoryFormat::ChannelsLast : MemoryFormat::ChannelsLast3d;
-  return (is_contiguous(x, format) && x.size(1) > kFewChannels) ||
-         (axes.size() == 2 && axes[0].size + axes[1].size <= kSmallHeightPlusWidth);
+  return (is_contiguous(x, format) && guard(x.size(1) > kFewChannels)) ||
+         (axes.size() == 2 && guard(axes[0].size + axes[1].size <= kSmallHeightPlusWidth));
+}
+
+/// Whether the size stays the same or doubles, though the caller's factor says otherwise.
+bool has_inexact_factor(const Axis& axis) {
+  const auto scales_by = [&](int64_t times) {
+    return axis.factor != static_cast<double>(times) &&
+           guard(axis.size == times * axis.source_size);
+  };
+  return axis.factor > 0 && (scales_by(1) || scales_by(2));
 }
 
 Lowering resize(int64_t count, Method method) {
@@ -122,8 +145,7 @@ Lowering resize(int64_t count, Method method) {
     Value value = x.read();
     for (int64_t d = count - 1; d >= 0; --d) {
       Axis axis = axes[d];
-      const bool is_whole = axis.size == axis.source_size || axis.size == 2 * axis.source_size;
-      if (method == Method::Nearest && is_whole && ignores_inexact_factors(x, axes))
+      if (method == Method::Nearest && has_inexact_factor(axis) && ignores_inexact_factors(x, axes))
         axis.factor = 0;
       value = resample(value, 2 + d, samples_along(call, axis, method));
     }
@@ -158,7 +180,7 @@ Argument scripted_interpolate(const Call& call) {
   Argument::List sizes;
   for (int64_t d = 0; d < axes; ++d) {
     sizes.emplace_back(size.is_none() ? scaled_size(x.size(d + 2), numbers[d].real())
-                                      : numbers[d].integer());
+                                      : numbers[d].size());
   }
   NamedArguments arguments = {
       {"self", x}, {"output_size", sizes}, {"align_corners", call.flag("align_corners")}};

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <limits>
 
 #include <fmt/ranges.h>
@@ -26,10 +25,10 @@ Lowering along_dim(Value (*formula)(Value, int64_t)) {
 /// The trailing axes that "normalized_shape" describes.
 Axes normalized_axes(const Call& call) {
   const Tensor& x = call.self();
-  const Shape shape = call["normalized_shape"].integers();
+  const Shape shape = call["normalized_shape"].sizes();
   const int64_t first = x.rank() - std::ssize(shape);
   require(!shape.empty() && first >= 0 &&
-              std::ranges::equal(shape, std::span(x.sizes()).subspan(first)),
+              guard_equal(shape, {x.sizes().begin() + first, x.sizes().end()}),
           "shape {} does not end in {}", x.sizes(), shape);
   require_float(x.dtype());
   Axes axes = ir::all_axes(x.rank());
@@ -40,8 +39,9 @@ Axes normalized_axes(const Call& call) {
 Value read_parameter(const Call& call, std::string_view name, DType type) {
   if (call[name].is_none()) return {};
   const Tensor& parameter = call[name].tensor();
-  require(parameter.sizes() == call["normalized_shape"].integers() && parameter.dtype() == type,
-          "{} has the wrong shape or dtype", name);
+  require(
+      guard_equal(parameter.sizes(), call["normalized_shape"].sizes()) && parameter.dtype() == type,
+      "{} has the wrong shape or dtype", name);
   return parameter.read_widened();
 }
 
@@ -55,7 +55,7 @@ Argument::List layer_norm(const Call& call) {
       first && first.dtype() == ir::compute_type(type) ? first.dtype() : type;
 
   const Value x = call.self().read_widened();
-  require(extent(x, axes) > 0, "the rows are empty");
+  require(guard(extent(x, axes) > 0), "the rows are empty");
   const Normalized rows = normalize(x, axes, call["eps"].like(x));
   const Value result = affine(rows.value, read_parameter(call, "weight", parameter_type),
                               read_parameter(call, "bias", parameter_type));

@@ -60,9 +60,10 @@ void fill_where(const Tensor& target, const std::vector<Tensor>& indices, Value 
   const auto first = std::ranges::find_if(indices, [](const Tensor& index) { return bool(index); });
   const Tensor& mask = *first;
   const int64_t axis = first - indices.begin();
-  require(std::next(first) == indices.end() && number->numel() == 1 && number->rank() <= 1 &&
+  const auto masked = target.sizes().begin() + std::min(axis, target.rank());
+  require(std::next(first) == indices.end() && same(number->numel(), 1) && number->rank() <= 1 &&
               axis + mask.rank() <= target.rank() &&
-              std::equal(mask.sizes().begin(), mask.sizes().end(), target.sizes().begin() + axis),
+              guard_equal(mask.sizes(), {masked, masked + mask.rank()}),
           "what a mask selects depends on the data");
   Shape shape = mask.sizes();
   shape.resize(target.rank() - axis, 1);
@@ -93,8 +94,8 @@ void write_slices(const Call& call, const Tensor& target, Value values, Combine 
   require(combine != Combine::Replace || index.dtype() == DType::Int64, "the index is not int64");
   Shape shape = table.sizes();
   shape[axis] = index.numel();
-  require(!call.has("source") || as_row(values)->shape == shape, "the source is not of shape {}",
-          shape);
+  require(!call.has("source") || guard_equal(as_row(values)->shape, shape),
+          "the source is not of shape {}", shape);
 
   Shape index_shape(table.rank(), 1);
   index_shape[axis] = index.numel();

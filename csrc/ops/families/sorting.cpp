@@ -6,7 +6,7 @@ namespace braid::ops {
 namespace {
 
 /// The first `count` elements in sorted order along "dim", and their places.
-std::array<Value, 2> first_in_order(const Call& call, int64_t count, bool descending,
+std::array<Value, 2> first_in_order(const Call& call, const Size& count, bool descending,
                                     ir::SortMethod method) {
   const Value x = as_row(call.self().read());
   const int64_t axis = wrap_axis(call.optional("dim").integer_or(0), x->rank());
@@ -21,7 +21,7 @@ std::array<Value, 2> first_in_order(const Call& call, int64_t count, bool descen
 
 Argument::List sort(const Call& call) {
   const Tensor& x = call.self();
-  const int64_t count = x.rank() == 0 ? 1 : x.size(call.optional("dim").integer_or(0));
+  const Size count = x.rank() == 0 ? 1 : x.size(call.optional("dim").integer_or(0));
   const auto [values, places] =
       first_in_order(call, count, call.flag("descending"), ir::SortMethod::Stable);
   return {make_tensor(values, strides_like(x)), make_tensor(places, strides_like(x))};
@@ -30,7 +30,7 @@ Argument::List sort(const Call& call) {
 Argument topk(const Call& call) {
   require(call.self().dtype() != DType::Bool, "the tensor is bool");
   const auto [values, places] = first_in_order(
-      call, call["k"].integer(), call["largest"].boolean(),
+      call, call["k"].size().settled(), call["largest"].boolean(),
       call["sorted"].boolean() ? ir::SortMethod::TopK : ir::SortMethod::UnsortedTopK);
   return Argument::List{make_tensor(values), make_tensor(places)};
 }

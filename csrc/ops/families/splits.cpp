@@ -4,7 +4,6 @@
 
 #include "ops/families.h"
 #include "ops/views.h"
-#include "support/arithmetic.h"
 
 namespace braid::ops {
 namespace {
@@ -12,67 +11,81 @@ namespace {
 /// Each piece takes time and memory to plan. No model comes near this, but a wrong argument can.
 constexpr int64_t kMostPieces = 100'000;
 
-int64_t checked_count(int64_t pieces) {
-  require(pieces > 0 && pieces <= kMostPieces, "cannot split into {} pieces", pieces);
-  return pieces;
+/// The length of a list is part of the program, so a plan has it as a constant.
+int64_t checked_count(const Size& pieces) {
+  require(guard(pieces > 0) && guard(pieces <= kMostPieces), "cannot split into {} pieces", pieces);
+  return pieces.fixed();
 }
 
-int64_t split_length(const Call& call) { return call.self().size(call["dim"].integer()); }
+Size split_length(const Call& call) { return call.self().size(call["dim"].integer()); }
 
 Argument split_into(const Call& call, const Shape& lengths) {
   std::vector<Tensor> pieces;
-  int64_t start = 0;
-  for (const int64_t length : lengths) {
+  Size start = 0;
+  for (const Size& length : lengths) {
     pieces.push_back(narrow(call.self(), call["dim"].integer(), start, length));
     start += length;
   }
-  require(start == split_length(call), "sizes {} do not add up to {}", lengths, split_length(call));
+  require(guard(start == split_length(call)), "sizes {} do not add up to {}", lengths,
+          split_length(call));
   return pieces;
 }
 
-/// Pieces of `length`, and a shorter one if something is left.
-Argument split_evenly(const Call& call, int64_t length) {
-  const int64_t total = split_length(call);
-  require(length > 0 || (length == 0 && total == 0), "cannot split into pieces of size {}", length);
-  if (length >= total) return split_into(call, {total});
-  Shape lengths(checked_count(ceil_div(total, length)), length);
-  lengths.back() = total - length * (std::ssize(lengths) - 1);
+/// `count` pieces of `length`, but for the last, which takes what is left.
+Argument split_with_rest(const Call& call, int64_t count, const Size& length) {
+  Shape lengths(count, length);
+  lengths.back() = split_length(call) - length * (count - 1);
   return split_into(call, lengths);
 }
 
+Argument split_evenly(const Call& call, const Size& length) {
+  const Size total = split_length(call);
+  require(guard(length > 0) || (guard(length == 0) && same(total, 0)),
+          "cannot split into pieces of size {}", length);
+  const int64_t count = guard(length >= total) ? 1 : checked_count(ceil_div(total, length));
+  return split_with_rest(call, count, length);
+}
+
 Argument split(const Call& call) {
-  return call[1].is_list() ? split_into(call, call[1].integers())
-                           : split_evenly(call, call[1].integer());
+  return call[1].is_list() ? split_into(call, call[1].sizes()) : split_evenly(call, call[1].size());
 }
 
 Argument chunk(const Call& call) {
   const int64_t chunks = checked_count(call["chunks"].integer());
-  const int64_t total = split_length(call);
-  return total == 0 ? split_into(call, Shape(chunks, 0))
-                    : split_evenly(call, ceil_div(total, chunks));
+  const Size total = split_length(call);
+  const Size length = ceil_div(total, chunks);
+  // A short axis gives fewer pieces than were asked for, unless it is empty.
+  const bool gives_all = same(total, 0) || guard(length * (chunks - 1) < total);
+  return gives_all ? split_with_rest(call, chunks, length) : split_evenly(call, length);
 }
 
 Argument split_into_sections(const Call& call) {
+  // Each section adds a term to the starts of all later ones, so planning would grow as the square.
+  constexpr int64_t kMostFreeSections = 32;
   const int64_t sections = checked_count(call["sections"].integer());
-  const int64_t total = split_length(call);
-  Shape lengths(sections, total / sections);
-  for (int64_t k = 0; k < total % sections; ++k) ++lengths[k];
+  Size total = split_length(call);
+  if (sections > kMostFreeSections) total = total.fixed();
+  Shape lengths;
+  Size left = total;
+  for (int64_t k = 1; k < sections; ++k)
+    left -= lengths.emplace_back(ceil_div(total - k + 1, sections));
+  lengths.push_back(left);
   return split_into(call, lengths);
 }
 
 Argument split_at_indices(const Call& call) {
-  std::vector<int64_t> ends = call["indices"].integers();
+  Shape ends = call["indices"].sizes();
   ends.push_back(split_length(call));
   std::vector<Tensor> pieces;
-  int64_t start = 0;
-  for (const int64_t end : ends)
+  Size start = 0;
+  for (const Size& end : ends)
     pieces.push_back(slice(call.self(), call["dim"].integer(), std::exchange(start, end), end));
   return pieces;
 }
 
 Argument unbind(const Call& call) {
-  const int64_t count = split_length(call);
-  std::vector<Tensor> pieces(count > 0 ? checked_count(count) : 0);
+  const int64_t count = same(split_length(call), 0) ? 0 : checked_count(split_length(call));
+  std::vector<Tensor> pieces(count);
   for (int64_t index = 0; index < count; ++index)
     pieces[index] = select(call.self(), call["dim"].integer(), index);
   return pieces;

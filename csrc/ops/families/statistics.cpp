@@ -24,14 +24,15 @@ Argument::List moments(const Call& call, bool takes_root) {
   const DType type = call.self().dtype();
   require_float(type);
   const Argument& given = call.has("unbiased") ? call["unbiased"] : call["correction"];
-  const double freedom =
-      static_cast<double>(reduction.extent()) - (given.is_none() ? 1 : given.real());
-  require(freedom > 0 && call.self().numel() > 0,
+  const double correction = given.is_none() ? 1 : given.real();
+  require(std::abs(correction) <= INT32_MAX && !call.self().is_empty() &&
+              guard(reduction.extent() > static_cast<int64_t>(std::floor(correction))),
           "there are no degrees of freedom");  // Eager warns.
 
   // Eager works in float64, where the squares of float32 values neither overflow nor vanish.
   const Value x = call.self().read(DType::Float64);
   const Value center = mean(x, reduction.axes());
+  const Value freedom = ir::number_like(x, reduction.extent()) - correction;
   const Value variance = sum((x - center) * (x - center), reduction.axes()) / freedom;
   return {reduction.result(takes_root ? sqrt(variance) : variance, type),
           reduction.result(center, type)};
@@ -46,7 +47,7 @@ Tensor norm(const Call& call, const Argument& order) {
   double power = order.is_none() ? 2 : order.real();
   if (power < 0 || std::isinf(power)) reduction.require_elements();
   // Eager takes the magnitude of a lone element, where a power might overflow.
-  if (power != 0 && reduction.extent() == 1) power = 1;
+  if (power != 0 && same(reduction.extent(), 1)) power = 1;
   return reduction.result(vector_norm(read_self_as(call, type), reduction.axes(), power), type);
 }
 

@@ -11,7 +11,7 @@ namespace {
 
 /// The second argument: a list of sizes, or a tensor to take them from.
 Shape target_shape(const Call& call) {
-  return call[1].is_tensor() ? call[1].tensor().sizes() : call[1].integers();
+  return call[1].is_tensor() ? call[1].tensor().sizes() : call[1].sizes();
 }
 
 Tensor view(const Tensor& x, const Shape& shape) {
@@ -35,14 +35,14 @@ Argument flatten(const Call& call) {
   require(first <= last, "start_dim comes after end_dim");
   if (x.rank() == 0) return reshape(x, {1});
   if (first == last) return x;
-  const int64_t merged = ir::numel(std::span(x.sizes()).subspan(first, last - first + 1));
+  const Size merged = ir::numel(std::span(x.sizes()).subspan(first, last - first + 1));
   return reshape(x, spliced(x, first, last, {merged}));
 }
 
 Argument unflatten(const Call& call) {
   const Tensor& x = call.self();
   const int64_t axis = wrap_axis(call["dim"].integer(), x.rank());
-  const Shape sizes = infer_shape(call["sizes"].integers(), x.size(axis));
+  const Shape sizes = infer_shape(call["sizes"].sizes(), x.size(axis));
   require(!sizes.empty(), "sizes is empty");
   return view(x, spliced(x, axis, axis, sizes));
 }
@@ -53,7 +53,7 @@ Argument squeeze(const Call& call) {
       call.has("dim") ? wrap_axes(call["dim"].integers(), x.rank()) : ir::all_axes(x.rank());
   Geometry result = x.geometry();
   for (int64_t axis = x.rank() - 1; axis >= 0; --axis)
-    if (x.sizes()[axis] == 1 && std::ranges::count(axes, axis) > 0)
+    if (same(x.sizes()[axis], 1) && std::ranges::count(axes, axis) > 0)
       result = result.selected(axis, 0);
   return x.view(std::move(result));
 }
@@ -80,10 +80,11 @@ Argument transpose_matrix(const Call& call) {
 Argument unfold(const Call& call) {
   const Tensor& x = call.self();
   const int64_t axis = wrap_axis(call["dimension"].integer(), x.rank());
-  const int64_t size = call["size"].integer();
-  const int64_t step = call["step"].integer();
-  const int64_t length = x.rank() > 0 ? x.size(axis) : 1;
-  require(size >= 0 && size <= length && step > 0 && step <= INT32_MAX, "the window does not fit");
+  const Size size = call["size"].size();
+  const Size step = call["step"].size();
+  const Size length = x.rank() > 0 ? x.size(axis) : 1;
+  require(guard(size >= 0) && guard(size <= length) && guard(step > 0) && guard(step <= INT32_MAX),
+          "the window does not fit");
   Geometry result = x.geometry();
   if (x.rank() > 0) result = result.sliced(axis, 0, (length - size) / step + 1, step);
   result.sizes.push_back(size);
@@ -96,13 +97,12 @@ Argument as_strided(const Call& call) {
   // Only the part of outside memory that the tensor spans is known here.
   require(call["storage_offset"].is_none() || x.storage()->kind() == Storage::Kind::Fresh,
           "an absolute offset into an input");
-  const Geometry result{checked_shape(call["size"].integers()), call["stride"].integers(),
-                        call["storage_offset"].integer_or(x.geometry().offset)};
-  const int64_t length = x.storage()->contents()->numel();
-  const auto is_valid = [](int64_t step) { return step >= 0 && step <= INT32_MAX; };
+  const Geometry result{checked_shape(call["size"].sizes()), call["stride"].sizes(),
+                        call["storage_offset"].size_or(x.geometry().offset)};
+  const auto is_valid = [](const Size& n) { return guard(n >= 0) && guard(n <= INT32_MAX); };
   require(result.sizes.size() == result.strides.size() && is_valid(result.offset) &&
-              std::ranges::all_of(result.strides, is_valid) && result.numel() <= INT32_MAX &&
-              (result.numel() == 0 || result.last() < length),
+              std::ranges::all_of(result.strides, is_valid) && is_valid(result.numel()) &&
+              (is_empty(result.sizes) || guard(result.last() < x.storage()->contents()->numel())),
           "the window leaves the tensor's memory");
   return x.view(result);
 }
@@ -112,7 +112,7 @@ Argument broadcast_tensors(const Call& call) {
   Shape shape;
   for (const Tensor& x : tensors) shape = ir::broadcast_shapes(shape, x.sizes());
   for (Tensor& x : tensors)
-    if (x.sizes() != shape) x = expand(x, shape);
+    if (!guard_equal(x.sizes(), shape)) x = expand(x, shape);
   return tensors;
 }
 
@@ -183,7 +183,7 @@ void define_part(Table& table, std::string_view schema, std::string_view scatter
   table.define(scatter, [part](const Call& call) {
     Tensor result = clone_for_writing(call.self());
     const Tensor target = part(result, call);
-    require(target.sizes() == call["src"].tensor().sizes(), "src's shape is not {}",
+    require(guard_equal(target.sizes(), call["src"].tensor().sizes()), "src's shape is not {}",
             target.sizes());
     target.write(call["src"].tensor().read());
     return result;
@@ -192,18 +192,17 @@ void define_part(Table& table, std::string_view schema, std::string_view scatter
 
 void define_parts(Table& table) {
   define_part(table, "slice.Tensor", "slice_scatter", [](const Tensor& x, const Call& call) {
-    return slice(x, call["dim"].integer(), call["start"].integer_or(0),
-                 call["end"].integer_or(INT64_MAX), call["step"].integer());
+    return slice(x, call["dim"].integer(), call["start"].size_or(0), call["end"].size_or(INT64_MAX),
+                 call["step"].size());
   });
   define_part(table, "select.int", "select_scatter", [](const Tensor& x, const Call& call) {
-    return select(x, call["dim"].integer(), call["index"].integer());
+    return select(x, call["dim"].integer(), call["index"].size());
   });
   define_part(table, "diagonal", "diagonal_scatter", [](const Tensor& x, const Call& call) {
     return diagonal(x, call["offset"].integer(), call["dim1"].integer(), call["dim2"].integer());
   });
   table.define("narrow", [](const Call& call) {
-    return narrow(call.self(), call["dim"].integer(), call["start"].integer(),
-                  call["length"].integer());
+    return narrow(call.self(), call["dim"].integer(), call["start"].size(), call["length"].size());
   });
   table.define("unfold", unfold);
   table.define("as_strided", as_strided);

@@ -5,6 +5,7 @@
 
 #include "ir/uses.h"
 #include "ops/call.h"
+#include "runtime/planning/sequences.h"
 
 namespace braid::runtime {
 namespace {
@@ -22,9 +23,9 @@ class Exporter {
   Exporter(StandIns& stand_ins, UnfinishedPlan& plan)
       : stand_ins_(stand_ins), computation_(plan.computation), graph_(plan.graph) {}
 
-  size_t item_for(const Evaluated& evaluated) {
-    const c10::IValue& value = evaluated.value;
-    if (evaluated.variable != nullptr) return add(Results::Number{evaluated.variable->place()});
+  size_t item_for(const c10::IValue& value) {
+    if (ScalarVariable* variable = variable_in(value))
+      return add(Results::Number{variable->place()});
     if (!value.isTensor() && !is_container(value) && !value.isCapsule())
       return add(Results::Constant{value});
     const void* identity = value.internalToPointer();
@@ -37,8 +38,8 @@ class Exporter {
   /// A new container with the elements that the stand-in has now.
   size_t contents_item(const c10::IValue& container) {
     std::vector<size_t> elements;
-    for (size_t index = 0; index < elements_of(container).size(); ++index)
-      elements.push_back(item_for(stand_ins_.element(container, index)));
+    if (container.isList()) spell_out(container, stand_ins_);
+    for (const c10::IValue& element : elements_of(container)) elements.push_back(item_for(element));
     if (container.isList())
       return add(Results::List{std::move(elements), container.toList().elementType()});
     const c10::TupleTypePtr type = container.toTupleRef().type();
@@ -76,7 +77,8 @@ class Exporter {
     if (tensor.is_same(source.tensor)) return base;
     ir::Geometry geometry = tensor.geometry();
     geometry.offset -= source.geometry.offset;
-    return add(Results::View{base, std::move(geometry), tensor.is_detached()});
+    return add(
+        Results::View{base, computation_.results.add_window(geometry), tensor.is_detached()});
   }
 
   size_t new_tensor_item(const ops::Tensor& tensor) {
@@ -85,9 +87,10 @@ class Exporter {
     if (is_new) {
       const ir::Value contents = tensor.storage()->contents();
       computation_.buffer_bytes.push_back(contents->numel() * ir::size_of(contents->dtype));
-      if (contents->numel() > 0) graph_.add_output(contents);
+      if (!ir::guard_empty(contents->shape)) graph_.add_output(contents);
     }
-    return add(Results::NewTensor{place->second.index, tensor.geometry(),
+    return add(Results::NewTensor{place->second.index,
+                                  computation_.results.add_window(tensor.geometry()),
                                   c10::scalarTypeToTypeMeta(scalar_type_of(tensor.dtype())),
                                   is_new ? std::nullopt : std::optional(place->second.first_item)});
   }
@@ -101,20 +104,20 @@ class Exporter {
 
 }  // namespace
 
-void export_results(std::span<const Evaluated> outputs, StandIns& stand_ins, UnfinishedPlan& plan) {
+void export_results(std::span<const c10::IValue> outputs, StandIns& stand_ins, UnfinishedPlan& plan) {
   Computation& computation = plan.computation;
   Exporter exporter(stand_ins, plan);
-  for (const Evaluated& output : outputs)
+  for (const c10::IValue& output : outputs)
     computation.results.outputs.push_back(exporter.item_for(output));
 
   for (const StandIns::ImportedObject& import : stand_ins.imported_objects())
     if (import.is_written)
       computation.results.assignments.push_back(
-          {exporter.item_for({import.stand_in}), exporter.contents_item(import.stand_in)});
+          {exporter.item_for(import.stand_in), exporter.contents_item(import.stand_in)});
 
   std::unordered_set<const ops::Storage*> seen;
   for (const StandIns::ImportedTensor& source : stand_ins.imported_tensors()) {
-    ops::require(source.tensor.geometry() == source.geometry,
+    ops::require(same(source.tensor.geometry(), source.geometry),
                  "an input's shape is changed in place");
     const ops::Storage* storage = source.tensor.storage().get();
     if (!storage->is_written()) continue;

@@ -3,44 +3,107 @@
 #include <map>
 
 #include "ops/call.h"
+#include "runtime/free_sizes.h"
 
 namespace braid::runtime {
 namespace {
 
+using c10::IValue;
 using ops::require;
 using ops::Storage;
 
+ir::Geometry fixed_geometry(const at::Tensor& tensor) {
+  return {ir::as_sizes(tensor.sizes()), ir::as_sizes(tensor.strides())};
+}
+
+/// One past the last element.
+ir::Size end_of(const ir::Geometry& geometry) {
+  return ir::is_empty(geometry.sizes) ? 0 : geometry.last() + 1;
+}
+
 }  // namespace
 
-Importer::Importer(const Signature& signature, UnfinishedPlan& plan, StandIns& stand_ins,
-                   ScalarVariables& variables)
-    : leaves_(signature.leaves()), plan_(plan), stand_ins_(stand_ins), variables_(variables) {}
+Importer::Importer(const Signature& signature, StandIns& stand_ins, Variables& variables)
+    : signature_(signature), plan_(variables.plan()), stand_ins_(stand_ins), variables_(variables) {}
+
+std::vector<IValue> Importer::roots(const Subgraph& subgraph,
+                                    std::span<const Subgraph::Weight> unpacked_weights) {
+  for (const Subgraph::Root& root : subgraph.roots) describe_next_leaf(root.name, root.use);
+  for (const Subgraph::Weight& weight : unpacked_weights) describe_next_leaf("weight", weight.use);
+  if (plan_.guards.overlaps) place_overlapping_leaves();
+
+  std::vector<IValue> stand_ins(subgraph.roots.size());
+  for (IValue& root : stand_ins) root = next_leaf();
+  for (const Subgraph::Weight& weight : unpacked_weights)
+    unpacked_weights_[weight.tensor.unsafeToTensorImpl()] = next_leaf();
+  return stand_ins;
+}
+
+void Importer::describe_next_leaf(const std::string& name, Subgraph::Use use) {
+  const IValue& value = *signature_.leaves()[leaves_.size()];
+  leaves_.push_back({name, use});
+  if (is_container(value)) {
+    for (size_t index = 0; index < elements_of(value).size(); ++index)
+      describe_next_leaf(fmt::format("{}[{}]", name, index), {});
+  } else if (value.isTensor()) {
+    const at::Tensor& real = value.toTensor();
+    require_usable(real);
+    leaves_.back().geometry = signature_.is_weight(*real.unsafeGetTensorImpl(), use)
+                                  ? fixed_geometry(real)
+                                  : free_geometry(real, name);
+  }
+}
+
+/// Takes its symbols in the order of the signature's extents.
+ir::Geometry Importer::free_geometry(const at::Tensor& tensor, const std::string& name) {
+  const c10::IntArrayRef sizes = tensor.sizes();
+  const c10::IntArrayRef strides = tensor.strides();
+  ir::Geometry geometry = fixed_geometry(tensor);
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (!is_free_extent(sizes, axis)) continue;
+    geometry.sizes[axis] =
+        variables_.next_extent(sizes[axis], fmt::format("{}.size({})", name, axis));
+  }
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (stride_rule(sizes, strides, axis) != kFreeStride) continue;
+    geometry.strides[axis] =
+        variables_.next_extent(strides[axis], fmt::format("{}.stride({})", name, axis));
+  }
+  // A stride follows from a smaller one.
+  ir::Axes order = ir::all_axes(tensor.dim());
+  std::ranges::sort(order, {}, [&](int64_t axis) { return strides[axis]; });
+  for (const int64_t axis : order) {
+    if (const int64_t inner = stride_rule(sizes, strides, axis); inner >= 0)
+      geometry.strides[axis] = geometry.sizes[inner] * geometry.strides[inner];
+  }
+  return geometry;
+}
 
 void Importer::place_overlapping_leaves() {
-  std::map<size_t, int64_t> lengths;
+  const auto& values = signature_.leaves();
+  std::map<size_t, ir::Size> lengths;
   for (const auto& [leaf, anchor, bytes] : *plan_.guards.overlaps) {
-    require(leaves_[leaf]->isTensor() && leaves_[anchor]->isTensor(), "one list is passed twice");
-    const at::Tensor& tensor = leaves_[leaf]->toTensor();
-    const at::Tensor& first = leaves_[anchor]->toTensor();
-    require(tensor.dtype() == first.dtype() && bytes % tensor.element_size() == 0,
+    require(values[leaf]->isTensor() && values[anchor]->isTensor(), "one list is passed twice");
+    const at::Tensor& tensor = values[leaf]->toTensor();
+    require(tensor.dtype() == values[anchor]->toTensor().dtype() &&
+                bytes % tensor.element_size() == 0,
             "inputs share memory as different dtypes");
-    placements_[leaf].offset = bytes / tensor.element_size();
-    lengths[anchor] =
-        std::max({lengths[anchor], span_of(first), placements_[leaf].offset + span_of(tensor)});
+    leaves_[leaf].geometry.offset = bytes / tensor.element_size();
+    ir::Size& length = lengths.try_emplace(anchor, end_of(leaves_[anchor].geometry)).first->second;
+    length = max(length, end_of(leaves_[leaf].geometry));
   }
   for (const auto& [anchor, length] : lengths)
-    placements_[anchor].storage = input_storage(anchor, length);
+    leaves_[anchor].storage = input_storage(anchor, length);
   for (const Overlap& overlap : *plan_.guards.overlaps)
-    placements_[overlap.leaf].storage = placements_[overlap.anchor].storage;
+    leaves_[overlap.leaf].storage = leaves_[overlap.anchor].storage;
 }
 
-Evaluated Importer::next_root(bool feeds_read) {
-  if (next_leaf_ == 0 && plan_.guards.overlaps) place_overlapping_leaves();
-  return next_leaf(feeds_read);
-}
-
-void Importer::next_unpacked_weight(const Subgraph::Weight& weight) {
-  unpacked_weights_[weight.tensor.unsafeToTensorImpl()] = next_root(weight.feeds_read);
+std::shared_ptr<Storage> Importer::input_storage(size_t leaf, const ir::Size& length) {
+  const ir::DType type = dtype_of(signature_.leaves()[leaf]->toTensor().scalar_type());
+  const ir::Value contents =
+      ir::input(plan_.graph, std::ssize(plan_.computation.slots), type, length);
+  plan_.computation.slots.push_back({Computation::Slot::Kind::Leaf, leaf});
+  return std::make_shared<Storage>(Storage::Kind::Input, contents);
 }
 
 void Importer::require_usable(const at::Tensor& tensor) const {
@@ -49,27 +112,24 @@ void Importer::require_usable(const at::Tensor& tensor) const {
           "a tensor requires a gradient");
 }
 
-Evaluated Importer::next_leaf(bool feeds_read) {
+IValue Importer::next_leaf() {
   const size_t leaf = next_leaf_++;
-  const c10::IValue& value = *leaves_[leaf];
-  if (value.isInt() || value.isDouble()) return variables_.from_leaf(leaf, value);
+  const IValue& value = *signature_.leaves()[leaf];
+  const auto& [name, use, geometry, shared] = leaves_[leaf];
+  if (value.isInt() || value.isDouble()) return variables_.from_leaf(leaf, value, name);
   if (is_container(value))
-    return container({value, leaf}, [&](const c10::IValue&) { return next_leaf(false); });
+    return container({value, leaf}, [&](const IValue&) { return next_leaf(); });
   if (!value.isTensor()) return other({value, leaf});
 
-  const at::Tensor& real = value.toTensor();
-  require_usable(real);
-  const auto shared = placements_.find(leaf);
-  return tensor(
-      {value, leaf},
-      shared != placements_.end() ? shared->second : Placement{input_storage(leaf, span_of(real))},
-      feeds_read && real.dim() == 0 ? std::optional(item_of(real)) : std::nullopt);
+  const bool has_number = use.feeds_read && geometry.rank() == 0;
+  return tensor({value, leaf}, shared ? shared : input_storage(leaf, end_of(geometry)), geometry,
+                has_number ? std::optional(item_of(value.toTensor())) : std::nullopt);
 }
 
-Evaluated Importer::constant(const c10::IValue& value) {
-  if (value.isInt() || value.isDouble()) return {value};
+IValue Importer::constant(const IValue& value) {
+  if (value.isInt() || value.isDouble()) return value;
   if (is_container(value))
-    return container({value}, [&](const c10::IValue& element) { return constant(element); });
+    return container({value}, [&](const IValue& element) { return constant(element); });
   if (!value.isTensor()) return other({value});
 
   const at::Tensor& real = value.toTensor();
@@ -82,49 +142,32 @@ Evaluated Importer::constant(const c10::IValue& value) {
   const ir::Value contents =
       real.numel() == 1 ? ir::full(plan_.graph, item_of(real), type)
                         : ir::weight(plan_.graph, real.const_data_ptr(), type, span_of(real));
-  return tensor({value}, {std::make_shared<Storage>(Storage::Kind::Constant, contents)},
-                std::nullopt);
+  return tensor({value}, std::make_shared<Storage>(Storage::Kind::Constant, contents),
+                fixed_geometry(real), std::nullopt);
 }
 
-Evaluated Importer::container(StandIns::Original original,
-                              const std::function<Evaluated(const c10::IValue&)>& import_element) {
-  std::vector<c10::IValue> elements;
-  std::vector<ScalarVariable*> variables;
-  for (const c10::IValue& element : elements_of(original.value)) {
-    Evaluated evaluated = import_element(element);
-    elements.push_back(std::move(evaluated.value));
-    variables.push_back(evaluated.variable);
-  }
-  c10::IValue copy = original.value.isList()
-                         ? list_of(original.value.toList().elementType(), std::move(elements))
-                         : tuple_of(nullptr, std::move(elements));
-  return {
-      stand_ins_.add_imported_object({std::move(original), std::move(copy), std::move(variables)})};
+IValue Importer::container(StandIns::Original original,
+                           const std::function<IValue(const IValue&)>& import_element) {
+  std::vector<IValue> elements = c10::fmap(elements_of(original.value), import_element);
+  IValue copy = original.value.isList()
+                    ? list_of(original.value.toList().elementType(), std::move(elements))
+                    : tuple_of(nullptr, std::move(elements));
+  return stand_ins_.add_imported_object({std::move(original), std::move(copy)});
 }
 
-Evaluated Importer::other(StandIns::Original original) {
-  const c10::IValue& value = original.value;
-  if (value.isNone() || value.isBool() || value.isString() || value.isDevice()) return {value};
-  c10::IValue capsule = c10::IValue::make_capsule(c10::make_intrusive<torch::CustomClassHolder>());
-  return {stand_ins_.add_imported_object({std::move(original), std::move(capsule)})};
+IValue Importer::other(StandIns::Original original) {
+  const IValue& value = original.value;
+  if (value.isNone() || value.isBool() || value.isString() || value.isDevice()) return value;
+  IValue capsule = IValue::make_capsule(c10::make_intrusive<torch::CustomClassHolder>());
+  return stand_ins_.add_imported_object({std::move(original), std::move(capsule)});
 }
 
-Evaluated Importer::tensor(StandIns::Original original, Placement placement,
-                           std::optional<ir::Scalar> number) {
-  const at::Tensor real = original.value.toTensor();
-  const ir::Geometry geometry{real.sizes().vec(), real.strides().vec(), placement.offset};
-  const ops::Tensor evaluated(std::move(placement.storage), geometry,
-                              std::ssize(stand_ins_.imported_tensors()));
-  if (real.unsafeGetTensorImpl()->is_wrapped_number()) evaluated.mark_as_wrapped_number();
-  return {stand_ins_.add_imported_tensor({std::move(original), evaluated, geometry, number})};
-}
-
-std::shared_ptr<Storage> Importer::input_storage(size_t leaf, int64_t length) {
-  const ir::DType type = dtype_of(leaves_[leaf]->toTensor().scalar_type());
-  const ir::Value contents =
-      ir::input(plan_.graph, std::ssize(plan_.computation.slots), type, length);
-  plan_.computation.slots.push_back({Computation::Slot::Kind::Leaf, leaf});
-  return std::make_shared<Storage>(Storage::Kind::Input, contents);
+IValue Importer::tensor(StandIns::Original original, std::shared_ptr<Storage> storage,
+                        const ir::Geometry& geometry, std::optional<ir::Scalar> number) {
+  const ops::Tensor planned(std::move(storage), geometry,
+                            std::ssize(stand_ins_.imported_tensors()));
+  if (original.value.unsafeToTensorImpl()->is_wrapped_number()) planned.mark_as_wrapped_number();
+  return stand_ins_.add_imported_tensor({std::move(original), planned, planned.geometry(), number});
 }
 
 }  // namespace braid::runtime

@@ -11,41 +11,44 @@ namespace braid::runtime {
 /// tensor that the plan cannot take.
 class Importer {
  public:
-  /// If the plan has overlaps, the tensors that share memory share one storage.
-  Importer(const Signature& signature, UnfinishedPlan& plan, StandIns& stand_ins,
-           ScalarVariables& variables);
+  Importer(const Signature& signature, StandIns& stand_ins, Variables& variables);
 
-  /// Must be called for each root in order.
-  Evaluated next_root(bool feeds_read);
+  /// The stand-in of each root. If the plan has overlaps, the tensors that share memory share one
+  /// storage.
+  std::vector<c10::IValue> roots(const Subgraph& subgraph,
+                                 std::span<const Subgraph::Weight> unpacked_weights);
 
-  /// Must be called for each unpacked weight in order, after the roots.
-  void next_unpacked_weight(const Subgraph::Weight& weight);
-
-  Evaluated constant(const c10::IValue& value);
+  c10::IValue constant(const c10::IValue& value);
 
  private:
-  struct Placement {
+  /// What is known of a leaf before it gets a stand-in.
+  struct Leaf {
+    std::string name;
+    Subgraph::Use use;
+    ir::Geometry geometry;
     std::shared_ptr<ops::Storage> storage;
-    int64_t offset = 0;
   };
 
-  void require_usable(const at::Tensor& tensor) const;
-  Evaluated next_leaf(bool feeds_read);
-  Evaluated container(StandIns::Original original,
-                      const std::function<Evaluated(const c10::IValue&)>& import_element);
-  Evaluated other(StandIns::Original original);
-  Evaluated tensor(StandIns::Original original, Placement placement,
-                   std::optional<ir::Scalar> number);
-  std::shared_ptr<ops::Storage> input_storage(size_t leaf, int64_t length);
+  void describe_next_leaf(const std::string& name, Subgraph::Use use);
+  ir::Geometry free_geometry(const at::Tensor& tensor, const std::string& name);
   void place_overlapping_leaves();
+  std::shared_ptr<ops::Storage> input_storage(size_t leaf, const ir::Size& length);
+  void require_usable(const at::Tensor& tensor) const;
 
-  const std::vector<const c10::IValue*>& leaves_;
+  c10::IValue next_leaf();
+  c10::IValue container(StandIns::Original original,
+                        const std::function<c10::IValue(const c10::IValue&)>& import_element);
+  c10::IValue other(StandIns::Original original);
+  c10::IValue tensor(StandIns::Original original, std::shared_ptr<ops::Storage> storage,
+                     const ir::Geometry& geometry, std::optional<ir::Scalar> number);
+
+  const Signature& signature_;
   UnfinishedPlan& plan_;
   StandIns& stand_ins_;
-  ScalarVariables& variables_;
+  Variables& variables_;
+  std::vector<Leaf> leaves_;
   size_t next_leaf_ = 0;
-  std::unordered_map<size_t, Placement> placements_;
-  std::unordered_map<const c10::TensorImpl*, Evaluated> unpacked_weights_;
+  std::unordered_map<const c10::TensorImpl*, c10::IValue> unpacked_weights_;
 };
 
 }  // namespace braid::runtime

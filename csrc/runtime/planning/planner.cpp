@@ -3,17 +3,23 @@
 #include <torch/csrc/jit/ir/constants.h>
 
 #include "runtime/autocast.h"
+#include "runtime/judge.h"
 #include "runtime/nodes.h"
 #include "runtime/planning/exporter.h"
 #include "runtime/planning/host_ops.h"
 #include "runtime/planning/importer.h"
+#include "runtime/planning/rolled_loop.h"
+#include "runtime/planning/sequences.h"
+#include "support/interrupt.h"
 
 namespace braid::runtime {
 namespace {
 
+using c10::IValue;
 using ops::require;
 using torch::jit::Block;
 using Values = c10::ArrayRef<const torch::jit::Value*>;
+using Inputs = std::span<const IValue>;
 namespace prim = c10::prim;
 
 /// Unrolling makes a plan as long as the loop, and this many nodes take seconds to plan.
@@ -36,22 +42,27 @@ bool bumps_version(const Node* node, const ops::Call& call, int index) {
          !(unless && unless->holds(call[unless->argument]));
 }
 
+bool has_tensor_ops(const Block* block) {
+  return std::ranges::any_of(block->nodes(), [](const Node* node) {
+    return overload_of(node) != nullptr || std::ranges::any_of(node->blocks(), has_tensor_ops);
+  });
+}
+
 class Planner {
  public:
-  Planner(const Subgraph& subgraph, const Signature& signature, UnfinishedPlan& plan)
+  Planner(const Subgraph& subgraph, const Signature& signature, const WalkOptions& options,
+          Variables& variables)
       : subgraph_(subgraph),
-        plan_(plan),
-        stand_ins_(plan.guards),
-        variables_(plan),
-        importer_(signature, plan, stand_ins_, variables_) {}
+        options_(options),
+        plan_(variables.plan()),
+        variables_(variables),
+        stand_ins_(plan_.guards),
+        importer_(signature, stand_ins_, variables) {}
 
-  void walk(const CompileOptions& options, const Weights& weights) {
-    modes_ = plan_.guards.modes.for_lowering(options.rounding);
-    for (const Subgraph::Root& root : subgraph_.roots)
-      roots_.push_back(importer_.next_root(root.feeds_read));
-    for (const Subgraph::Weight& weight : weights.unpacked())
-      importer_.next_unpacked_weight(weight);
-    const std::vector<Evaluated> outputs =
+  void walk(const Weights& weights) {
+    modes_ = plan_.guards.modes.for_lowering(options_.rounding);
+    roots_ = importer_.roots(subgraph_, weights.unpacked());
+    const std::vector<IValue> outputs =
         run(subgraph_.graph->block(), std::span(roots_).first(subgraph_.input_count));
     current_ = nullptr;
     export_results(outputs, stand_ins_, plan_);
@@ -61,118 +72,155 @@ class Planner {
   const Node* current() const { return current_; }
 
  private:
-  std::vector<Evaluated> run(const Block* block, std::span<const Evaluated> inputs) {
+  std::vector<IValue> run(const Block* block, Inputs inputs) {
     bind(block->inputs(), inputs);
     for (const Node* node : block->nodes()) {
       if (node->kind() == prim::Constant) continue;
+      check_for_interrupt();
       current_ = node;
-      unrolled_nodes_ += loop_depth_ > 0;
+      unrolled_nodes_ += unrolled_depth_ > 0;
       bind(node->outputs(), evaluate(node));
     }
     return look_up(block->outputs());
   }
 
-  std::vector<Evaluated> evaluate(const Node* node) {
+  std::vector<IValue> evaluate(const Node* node) {
     if (node->kind() == prim::GetAttr)
       if (const auto root = subgraph_.root_of.find(node->output()); root != subgraph_.root_of.end())
         return {roots_[root->second]};
+    if (const auto origin = subgraph_.origin_of.find(node); origin != subgraph_.origin_of.end())
+      plan_.graph.set_origins({origin->second});
 
-    const std::vector<Evaluated> inputs = look_up(node->inputs());
+    const std::vector<IValue> inputs = look_up(node->inputs());
+    if (rolled_ == nullptr) return evaluate(node, inputs);
+    if (std::optional<IValue> entry = rolled_->evaluate(node, inputs)) return {*std::move(entry)};
+    std::vector<IValue> outputs = evaluate(node, inputs);
+    rolled_->note(node, inputs, outputs);
+    return outputs;
+  }
+
+  std::vector<IValue> evaluate(const Node* node, Inputs inputs) {
+    if (options_.rolls_loops) {
+      if (auto outputs = evaluate_on_sequences(node, inputs, stand_ins_, variables_))
+        return *std::move(outputs);
+    }
     switch (node->kind()) {
-      case prim::If: return run(node->blocks()[inputs[0].pinned().toBool() ? 0 : 1], {});
-      case prim::Loop: return unroll(node, inputs);
+      case prim::If: return run(node->blocks()[pinned(inputs[0]).toBool() ? 0 : 1], {});
+      case prim::Loop: return loop(node, inputs);
       case prim::ConstantChunk: return chunk(node, inputs[0]);
       case c10::aten::warn:
-        plan_.computation.warnings.push_back(warning_from(node, inputs[0].value.toStringRef()));
+        plan_.computation.warnings.push_back(warning_from(node, inputs[0].toStringRef()));
         return {};
       default:
-        if (const auto origin = subgraph_.origin_of.find(node); origin != subgraph_.origin_of.end())
-          return lower(node, origin->second, inputs);
+        if (subgraph_.origin_of.contains(node)) return lower(node, inputs);
         return evaluate_on_host(node, inputs, stand_ins_, variables_);
     }
   }
 
   /// A loop takes (trip count, condition, carried...), and its body maps (iteration, carried...) to
   /// (condition, carried...).
-  std::vector<Evaluated> unroll(const Node* loop, const std::vector<Evaluated>& inputs) {
-    const int64_t trips = inputs[0].pinned().toInt();
-    std::vector<Evaluated> state(inputs.begin() + 1, inputs.end());
-    ++loop_depth_;
-    for (int64_t trip = 0; trip < trips && state[0].pinned().toBool(); ++trip) {
+  std::vector<IValue> loop(const Node* node, Inputs inputs) {
+    const Block* body = node->blocks()[0];
+    const bool is_counted = torch::jit::constant_as<bool>(body->outputs()[0]).value_or(false);
+    if (!is_counted || !has_tensor_ops(body) || !pinned(inputs[1]).toBool())
+      return unroll(node, inputs);
+
+    const ir::Size steps = size_of(inputs[0]);
+    const bool may_roll = options_.rolls_loops && rolled_ == nullptr;
+    if (may_roll && guard(steps > (steps.is_constant() ? kMostUnrolledSteps : 1)))
+      return roll(node, steps, inputs.subspan(2));
+    require(steps.is_constant() || guard(steps <= kMostUnrolledSteps),
+            "its many steps depend on each other in a way that is not compiled");
+    return unroll(node, inputs);
+  }
+
+  std::vector<IValue> roll(const Node* loop, const ir::Size& steps, Inputs carried) {
+    RolledLoop rolled(steps, stand_ins_, variables_);
+    rolled_ = &rolled;
+    const std::vector<IValue> next = run(loop->blocks()[0], rolled.enter(carried));
+    rolled_ = nullptr;
+    current_ = loop;
+    std::vector<IValue> outputs = rolled.leave(std::span(next).subspan(1), loop);
+    for (const ops::Tensor& tensor : rolled.written()) note_write(tensor);
+    return outputs;
+  }
+
+  std::vector<IValue> unroll(const Node* loop, Inputs inputs) {
+    const int64_t trips = pinned(inputs[0]).toInt();
+    std::vector<IValue> state(inputs.begin() + 1, inputs.end());
+    ++unrolled_depth_;
+    for (int64_t trip = 0; trip < trips && pinned(state[0]).toBool(); ++trip) {
       current_ = loop;
       require(++unrolled_nodes_ <= kMostUnrolledNodes, "it unrolls to more than {} nodes",
               kMostUnrolledNodes);
-      state[0] = {trip};
+      state[0] = trip;
       state = run(loop->blocks()[0], state);
     }
-    --loop_depth_;
+    --unrolled_depth_;
     state.erase(state.begin());
     return state;
   }
 
-  std::vector<Evaluated> chunk(const Node* node, const Evaluated& input) {
+  std::vector<IValue> chunk(const Node* node, const IValue& input) {
     const ops::Argument chunks = ops::run({plan_.graph, modes_}, "aten::chunk",
                                           {{"self", stand_ins_.to_argument(input)},
                                            {"chunks", node->i(c10::attr::chunks)},
                                            {"dim", node->i(c10::attr::dim)}});
-    std::vector<Evaluated> pieces;
+    std::vector<IValue> pieces;
     for (const ops::Tensor& piece : chunks.tensors())
-      pieces.push_back({stand_ins_.stand_in_for(piece)});
+      pieces.push_back(stand_ins_.stand_in_for(piece));
     require(pieces.size() == node->outputs().size(), "there are only {} chunks", pieces.size());
     return pieces;
   }
 
-  std::vector<Evaluated> lower(const Node* node, int32_t origin,
-                               const std::vector<Evaluated>& inputs) {
+  std::vector<IValue> lower(const Node* node, Inputs inputs) {
     const c10::FunctionSchema& schema = node->schema();
     ops::Call call{plan_.graph, modes_};
     for (const c10::Argument& parameter : schema.arguments())
       call.names.push_back(parameter.name());
-    for (const Evaluated& input : inputs) call.arguments.push_back(stand_ins_.to_argument(input));
+    for (const IValue& input : inputs) call.arguments.push_back(stand_ins_.to_argument(input));
 
-    std::optional<torch::jit::Stack> known = known_operands(inputs);
-    plan_.graph.set_origins({origin});
+    const std::optional<std::vector<IValue>> on_host = operands_on_host(node, inputs);
     apply_autocast(plan_.guards.modes, node, call);
     const ops::Argument result = overload_of(node)->lower(call);
     for (int index = 0; index < std::ssize(inputs); ++index)
       if (call[index].is_tensor() && bumps_version(node, call, index))
         note_write(call[index].tensor());
 
-    std::vector<Evaluated> outputs;
+    std::vector<IValue> outputs;
     for (size_t index = 0; const c10::Argument& returned : schema.returns())
-      outputs.push_back({stand_ins_.from_argument(
-          schema.returns().size() == 1 ? result : result.list().at(index++), returned.type())});
-    if (known && result.is_tensor() && result.tensor().rank() == 0 &&
-        !stand_ins_.known_tensor(outputs[0].value))
-      fold(node, *std::move(known), result.tensor());
+      outputs.push_back(stand_ins_.from_argument(
+          schema.returns().size() == 1 ? result : result.list().at(index++), returned.type()));
+    if (on_host && result.is_tensor() && result.tensor().rank() == 0 &&
+        !stand_ins_.on_host(outputs[0]))
+      fold(node, *on_host, result.tensor());
     return outputs;
   }
 
-  /// The node's real operands, if it works on 0-dim tensors whose numbers are known.
-  std::optional<torch::jit::Stack> known_operands(const std::vector<Evaluated>& inputs) const {
-    if (inputs.empty() || !inputs[0].value.isTensor()) return std::nullopt;
-    torch::jit::Stack stack;
-    for (const auto& [value, variable] : inputs) {
-      if (variable != nullptr || value.isList()) return std::nullopt;
-      if (!value.isTensor()) {
-        stack.push_back(value);
-      } else if (std::optional<at::Tensor> known = stand_ins_.known_tensor(value)) {
-        stack.emplace_back(*std::move(known));
-      } else {
-        return std::nullopt;
-      }
+  /// The node's operands, if it works on 0-dim tensors whose numbers the host knows.
+  std::optional<std::vector<IValue>> operands_on_host(const Node* node, Inputs inputs) const {
+    if (inputs.empty() || (!inputs[0].isTensor() && node->kind() != prim::NumToTensor))
+      return std::nullopt;
+    std::vector<IValue> operands;
+    for (const IValue& input : inputs) {
+      std::optional<IValue> operand = input.isTensor() ? stand_ins_.on_host(input) : std::optional(input);
+      if (!operand || input.isList() || counter_in(input) != nullptr) return std::nullopt;
+      operands.push_back(*std::move(operand));
     }
-    return stack;
+    return operands;
   }
 
   /// torch.jit.trace records size arithmetic on 0-dim tensors, and later nodes need its results as
   /// numbers.
-  void fold(const Node* node, torch::jit::Stack operands, const ops::Tensor& result) {
-    if (ir::is_half(result.dtype()) || (result.source() >= 0 && !writes_first_argument(node)))
-      return;
-    result.write(ir::full(plan_.graph,
-                          item_of(run_operator(node, std::move(operands))[0].toTensor()),
-                          result.dtype()));
+  void fold(const Node* node, Inputs operands, const ops::Tensor& result) {
+    const bool writes = writes_first_argument(node);
+    if (ir::is_half(result.dtype()) || (result.source() >= 0 && !writes)) return;
+    if (std::ranges::none_of(operands, variable_in)) {
+      const IValue real = evaluate_operator(node, operands, variables_);
+      result.write(ir::full(plan_.graph, item_of(real.toTensor()), result.dtype()));
+    } else if (!writes && (entry_of(node).computes_sizes || node->kind() == prim::NumToTensor)) {
+      stand_ins_.set_on_host(result, evaluate_operator(node, operands, variables_));
+    }
   }
 
   void note_write(const ops::Tensor& tensor) {
@@ -184,20 +232,20 @@ class Planner {
     plan_.computation.bumped_leaves.push_back(*original.leaf);
   }
 
-  void bind(Values values, std::span<const Evaluated> results) {
+  void bind(Values values, Inputs results) {
     invariant(values.size() == results.size(), "a node gives as many values as it has outputs");
     for (size_t index = 0; index < values.size(); ++index)
       environment_[values[index]] = results[index];
   }
 
   /// A constant is imported at its first use, so one in a branch not taken can be of any kind.
-  std::vector<Evaluated> look_up(Values values) {
-    std::vector<Evaluated> found;
+  std::vector<IValue> look_up(Values values) {
+    std::vector<IValue> found;
     found.reserve(values.size());
     for (const torch::jit::Value* value : values) {
       auto place = environment_.find(value);
       if (place == environment_.end()) {
-        const std::optional<c10::IValue> constant = torch::jit::toIValue(value);
+        const std::optional<IValue> constant = torch::jit::toIValue(value);
         require(constant.has_value(), "it takes a function");
         place = environment_.emplace(value, importer_.constant(*constant)).first;
       }
@@ -207,33 +255,33 @@ class Planner {
   }
 
   const Subgraph& subgraph_;
+  const WalkOptions& options_;
   UnfinishedPlan& plan_;
+  Variables& variables_;
   StandIns stand_ins_;
-  ScalarVariables variables_;
   Importer importer_;
   ops::Modes modes_;
-  std::vector<Evaluated> roots_;
-  std::unordered_map<const torch::jit::Value*, Evaluated> environment_;
+  std::vector<IValue> roots_;
+  std::unordered_map<const torch::jit::Value*, IValue> environment_;
   const Node* current_ = nullptr;
-  int loop_depth_ = 0;
+  RolledLoop* rolled_ = nullptr;  ///< whose body is being walked
+  int unrolled_depth_ = 0;
   int64_t unrolled_nodes_ = 0;
 };
 
 }  // namespace
 
-void walk_subgraph(const Subgraph& subgraph, const Signature& signature,
-                   const CompileOptions& options, const Weights& weights, UnfinishedPlan& plan) {
-  plan.guards.modes = signature.modes();
-  plan.guards.signature = signature.words();
-  Planner planner(subgraph, signature, plan);
+void walk_subgraph(const Subgraph& subgraph, const Signature& signature, const Weights& weights,
+                   const WalkOptions& options, Variables& variables) {
+  Planner planner(subgraph, signature, options, variables);
   try {
-    planner.walk(options, weights);
+    planner.walk(weights);
   } catch (const Unsupported& refusal) {
     const Node* node = planner.current();
-    plan.refusal = {node != nullptr
-                        ? fmt::format("{}: {}", node->kind().toUnqualString(), refusal.what())
+    variables.plan().refusal = {
+        node != nullptr ? fmt::format("{}: {}", node->kind().toUnqualString(), refusal.what())
                         : refusal.what(),
-                    node};
+        node};
   }
 }
 

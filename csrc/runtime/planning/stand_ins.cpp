@@ -28,8 +28,6 @@ c10::IValue StandIns::stand_in_for(const ops::Tensor& tensor) {
         imported_tensors_[tensor.source()].original.value.toTensor().requires_grad())
       stand_in.set_requires_grad(true);
   }
-  stand_in.unsafeGetTensorImpl()->set_sizes_and_strides(c10::IntArrayRef(tensor.sizes()),
-                                                        c10::IntArrayRef(tensor.strides()));
   return stand_in;
 }
 
@@ -40,22 +38,9 @@ const ops::Tensor& StandIns::tensor_behind(const c10::IValue& stand_in) const {
 }
 
 StandIns::ImportedObject* StandIns::import_behind(const c10::IValue& stand_in) {
-  if (!is_container(stand_in) && !stand_in.isCapsule()) return nullptr;
+  if (!is_container(stand_in) && !is_opaque(stand_in)) return nullptr;
   const auto found = import_by_address_.find(stand_in.internalToPointer());
   return found != import_by_address_.end() ? found->second : nullptr;
-}
-
-Evaluated StandIns::element(const c10::IValue& container, size_t index) {
-  const ImportedObject* import = import_behind(container);
-  const bool has_variables = import != nullptr && !import->is_written;
-  return {elements_of(container)[index], has_variables ? import->variables[index] : nullptr};
-}
-
-const c10::IValue& StandIns::pin(const Evaluated& evaluated) {
-  if (is_container(evaluated.value))
-    for (size_t index = 0; index < elements_of(evaluated.value).size(); ++index)
-      pin(element(evaluated.value, index));
-  return evaluated.pinned();
 }
 
 const StandIns::Original* StandIns::original_of(const ops::Tensor& tensor) const {
@@ -65,7 +50,8 @@ const StandIns::Original* StandIns::original_of(const ops::Tensor& tensor) const
 }
 
 bool StandIns::are_same(const c10::IValue& a, const c10::IValue& b) {
-  if (a.isNone() || b.isNone() || a.isBool() || b.isBool()) return a.isSameIdentity(b);
+  if (a.isNone() || b.isNone()) return a.isSameIdentity(b);
+  if (present(a).isBool() || present(b).isBool()) return pinned(a).isSameIdentity(pinned(b));
   ops::require(a.isTensor() && b.isTensor(), "it compares the identity of objects");
   const Original* first = original_of(tensor_behind(a));
   const Original* second = original_of(tensor_behind(b));
@@ -78,13 +64,14 @@ bool StandIns::are_same(const c10::IValue& a, const c10::IValue& b) {
   return holds;
 }
 
-ops::Argument StandIns::to_argument(const Evaluated& evaluated) {
-  if (evaluated.value.isTensor()) return tensor_behind(evaluated.value);
-  if (!evaluated.value.isList()) return plain_argument(evaluated.value, evaluated.variable);
-  ops::Argument::List list;
-  for (size_t index = 0; index < elements_of(evaluated.value).size(); ++index)
-    list.push_back(to_argument(element(evaluated.value, index)));
-  return list;
+ops::Argument StandIns::to_argument(const c10::IValue& value) {
+  if (value.isTensor()) return tensor_behind(value);
+  if (value.isList()) {
+    return c10::fmap(elements_of(value), [&](const c10::IValue& x) { return to_argument(x); });
+  }
+  ScalarVariable* variable = variable_in(value);
+  if (variable != nullptr && variable->as<ir::Size>() != nullptr) return size_of(value);
+  return plain_argument(present(value), variable);
 }
 
 c10::IValue StandIns::from_argument(const ops::Argument& argument, const c10::TypePtr& type) {
@@ -97,13 +84,17 @@ c10::IValue StandIns::from_argument(const ops::Argument& argument, const c10::Ty
   return list_of(element_type, std::move(elements));
 }
 
-std::optional<at::Tensor> StandIns::known_tensor(const c10::IValue& stand_in) const {
+std::optional<c10::IValue> StandIns::on_host(const c10::IValue& stand_in) const {
   const ops::Tensor& tensor = tensor_behind(stand_in);
   if (tensor.rank() > 0) return std::nullopt;
-  std::optional<ir::Scalar> number = ir::as_literal(tensor.read());
+  const ir::Value element = tensor.read();
+  std::optional<ir::Scalar> number = ir::as_literal(element);
   if (!number && tensor.source() >= 0 && !tensor.storage()->is_written())
     number = imported_tensors_[tensor.source()].number;
-  if (!number) return std::nullopt;
+  if (!number) {
+    const auto found = variable_by_node_.find(element->id);
+    return found != variable_by_node_.end() ? std::optional(found->second) : std::nullopt;
+  }
 
   const at::Scalar scalar = std::visit([](auto x) { return at::Scalar(x); }, *number);
   at::Tensor real = at::scalar_tensor(scalar, scalar_type_of(tensor.dtype()));
@@ -111,9 +102,8 @@ std::optional<at::Tensor> StandIns::known_tensor(const c10::IValue& stand_in) co
   return real;
 }
 
-c10::ArrayRef<c10::IValue> elements_of(const c10::IValue& container) {
-  return container.isList() ? container.toListRef()
-                            : container.toTupleRef().elements().asArrayRef();
+void StandIns::set_on_host(const ops::Tensor& tensor, c10::IValue variable) {
+  variable_by_node_.emplace(tensor.read()->id, std::move(variable));
 }
 
 }  // namespace braid::runtime

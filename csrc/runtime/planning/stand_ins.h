@@ -10,7 +10,7 @@
 namespace braid::runtime {
 
 /// Planning works on IValues, so that torch's own operators can run on them, but never on the real
-/// ones. A tensor's stand-in has its metadata and no data, a container's is a copy that holds
+/// ones. A tensor's stand-in has its dtype and no sizes or data, a container's is a copy that holds
 /// stand-ins, and any other object's is an empty capsule. This class knows what each stands for.
 class StandIns {
  public:
@@ -32,7 +32,6 @@ class StandIns {
   struct ImportedObject {
     Original original;
     c10::IValue stand_in;
-    std::vector<ScalarVariable*> variables;  ///< for each element; null where it is not a variable
     bool is_written = false;
   };
 
@@ -41,7 +40,7 @@ class StandIns {
   c10::IValue add_imported_tensor(ImportedTensor source);
   c10::IValue add_imported_object(ImportedObject import);
 
-  /// The same stand-in each time, brought up to date with the tensor's geometry.
+  /// The same stand-in each time.
   c10::IValue stand_in_for(const ops::Tensor& tensor);
   const ops::Tensor& tensor_behind(const c10::IValue& stand_in) const;
   ImportedObject* import_behind(const c10::IValue& stand_in);
@@ -49,18 +48,16 @@ class StandIns {
   const std::vector<ImportedTensor>& imported_tensors() const { return imported_tensors_; }
   const std::deque<ImportedObject>& imported_objects() const { return imported_objects_; }
 
-  Evaluated element(const c10::IValue& container, size_t index);
-  /// Ties the plan to the value and to every number inside it.
-  const c10::IValue& pin(const Evaluated& evaluated);
-
   /// Python's `is`. If it depends on which tensors the caller passed, so does the plan.
   bool are_same(const c10::IValue& a, const c10::IValue& b);
 
-  ops::Argument to_argument(const Evaluated& evaluated);
+  ops::Argument to_argument(const c10::IValue& value);
   c10::IValue from_argument(const ops::Argument& argument, const c10::TypePtr& type);
 
-  /// The real tensor that a stand-in equals on every call, if it is 0-dim and its number is known.
-  std::optional<at::Tensor> known_tensor(const c10::IValue& stand_in) const;
+  /// What a 0-dim tensor equals on every call, if the host can tell without a kernel: a real
+  /// tensor, or a variable that is one.
+  std::optional<c10::IValue> on_host(const c10::IValue& stand_in) const;
+  void set_on_host(const ops::Tensor& tensor, c10::IValue variable);
 
  private:
   const Original* original_of(const ops::Tensor& tensor) const;
@@ -71,11 +68,12 @@ class StandIns {
   std::unordered_map<const void*, ImportedObject*> import_by_address_;
   std::unordered_map<const void*, at::Tensor> stand_in_by_identity_;
   std::unordered_map<const c10::TensorImpl*, ops::Tensor> tensor_by_stand_in_;
+  std::unordered_map<int32_t, c10::IValue> variable_by_node_;
 };
 
-inline bool is_container(const c10::IValue& value) { return value.isList() || value.isTuple(); }
-
-/// Of a list or a tuple.
-c10::ArrayRef<c10::IValue> elements_of(const c10::IValue& container);
+/// Whether the value stands for an object that no plan looks into.
+inline bool is_opaque(const c10::IValue& value) {
+  return value.isCapsule() && variable_in(value) == nullptr;
+}
 
 }  // namespace braid::runtime

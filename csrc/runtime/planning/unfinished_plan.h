@@ -5,9 +5,11 @@
 
 namespace braid::runtime {
 
-/// What the walk over a subgraph builds up.
+/// What one walk over a subgraph builds up.
 struct UnfinishedPlan {
-  Guards guards;
+  explicit UnfinishedPlan(Guards& guards) : guards(guards) {}
+
+  Guards& guards;           ///< which all the walks for one plan add to
   Computation computation;  ///< without its executable, which is compiled from `graph`
   ir::Graph graph;
   std::optional<Refusal> refusal;

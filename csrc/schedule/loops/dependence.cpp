@@ -27,7 +27,7 @@ Dependence::Dependence(const Nest& nest) {
 LoopSet loops_of(const Access& access) {
   LoopSet set = 0;
   for (int64_t l = 0; l < std::ssize(access.strides); ++l)
-    set |= access.strides[l] != 0 ? loop_bit(l) : 0;
+    set |= access.follows(l) ? loop_bit(l) : 0;
   return set;
 }
 

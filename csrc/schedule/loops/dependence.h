@@ -7,7 +7,7 @@
 
 namespace braid::schedule {
 
-/// A set of a nest's loops. Coalesced loops have extents of 2 or more, so they number under 64.
+/// A set of a nest's loops. Coalesced loops can have extents of 2 or more, so they number under 64.
 using LoopSet = uint64_t;
 
 constexpr LoopSet loop_bit(int64_t loop) { return LoopSet{1} << loop; }

@@ -9,21 +9,21 @@
 namespace braid::schedule {
 namespace {
 
-constexpr int64_t kMaxExprs = 192;
-constexpr int64_t kMaxStreams = 20;
+constexpr int64_t kMaxExprs = 192;   // two nests that lowering filled to its limit
+constexpr int64_t kMaxStreams = 20;  // the 32 that an L2 prefetcher tracks, with room to spare
 constexpr int64_t kMaxUnrelatedStreams = 4;  // more gain nothing from sharing a loop
-constexpr int32_t kWindow = 12;              // steps that a nest looks back over
+constexpr int32_t kLookBack = 12;            // steps, so that the pass takes linear time
 
 int64_t streams(const Nest& nest) {
   return std::ranges::count_if(nest.accesses,
-                               [&](const Access& a) { return nest.footprint(a) > 1; });
+                               [&](const Access& a) { return !same(nest.footprint(a), 1); });
 }
 
 /// Whether the nests walk some buffer together, as opposed to sharing a bias or a scalar.
 bool share_a_stream(const Nest& a, const Nest& b, const Schedule& schedule) {
-  const int64_t smaller = std::min(a.iterations(), b.iterations());
+  const int64_t smaller = std::min(a.iterations().typical(), b.iterations().typical());
   return std::ranges::any_of(a.accesses, [&](const Access& x) {
-    return x.buffer != kNone && a.footprint(x) >= smaller &&
+    return x.buffer != kNone && a.footprint(x).typical() >= smaller &&
            std::ranges::any_of(b.accesses, [&](const Access& y) {
              return y.buffer != kNone &&
                     schedule.buffers[x.buffer].storage == schedule.buffers[y.buffer].storage;
@@ -50,12 +50,12 @@ class Fuser {
     for (int32_t step = 0; step < std::ssize(steps_); ++step) {
       // Nothing moves across a product: that would keep buffers alive through a model's layers.
       if (!std::holds_alternative<Nest>(steps_[step].work)) {
-        window_.clear();
+        recent_.clear();
         continue;
       }
-      window_.push_back(step);
+      recent_.push_back(step);
       for (int32_t current = step; current != kNone;) current = merge_backwards(current);
-      if (std::ssize(window_) > kWindow) window_.erase(window_.begin());
+      if (std::ssize(recent_) > kLookBack) recent_.erase(recent_.begin());
     }
     erase_steps(steps_, merged_away_);
   }
@@ -71,7 +71,7 @@ class Fuser {
   /// Returns where the merged nest is, or kNone. Producers are tried before the rest.
   int32_t merge_backwards(int32_t second) {
     for (const bool producers : {true, false}) {
-      for (auto it = window_.rbegin(); it != window_.rend(); ++it) {
+      for (auto it = recent_.rbegin(); it != recent_.rend(); ++it) {
         const int32_t first = *it;
         if (first >= second || before_[second].contains(first) != producers) continue;
         const bool can_hoist = before_[second].empty() || *before_[second].rbegin() <= first;
@@ -99,7 +99,7 @@ class Fuser {
     if (reads_a_product(first) != reads_a_product(second)) return false;
     return share_a_stream(first, second, schedule_) ||
            (!first.reduces() && !second.reduces() && !reads_a_product(first) &&
-            first.extents() == second.extents() &&
+            same(first.extents(), second.extents()) &&
             streams(first) + streams(second) <= kMaxUnrelatedStreams);
   }
 
@@ -144,7 +144,7 @@ class Fuser {
       if (later != place) link(place, later);
     }
     merged_away_[gone] = true;
-    std::erase(window_, gone);
+    std::erase(recent_, gone);
   }
 
   Schedule& schedule_;
@@ -153,7 +153,7 @@ class Fuser {
   std::vector<std::set<int32_t>> before_;
   std::vector<std::set<int32_t>> after_;
   std::vector<bool> merged_away_;
-  std::vector<int32_t> window_;  ///< the latest nests, in order
+  std::vector<int32_t> recent_;  ///< the latest nests, in order
 };
 
 }  // namespace

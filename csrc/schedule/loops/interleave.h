@@ -7,6 +7,9 @@ namespace braid::schedule {
 /// The widest stride that shuffles serve better than single loads and stores.
 constexpr int64_t kMaxGroup = 4;
 
+/// Whether elements that lie `stride` apart can move as a group.
+bool is_groupable(const ir::Size& stride);
+
 /// Writes out a tiny innermost loop, as over x, y, z or r, g, b, when the vector loop steps over
 /// it.
 void unroll_tiny_loops(Nest& nest);

@@ -11,6 +11,7 @@ namespace braid::schedule {
 namespace {
 
 constexpr int64_t kWorthKeeping = 5;  // instructions, against a store and a load
+constexpr int64_t kSlotBytes = 8;     // the widest dtype
 
 /// What it costs to compute each expression inside the reduced loops, from memory up.
 std::vector<int64_t> recompute_costs(const Nest& nest, const Dependence& dependence) {
@@ -20,9 +21,9 @@ std::vector<int64_t> recompute_costs(const Nest& nest, const Dependence& depende
     if (!dependence.varies(id, dependence.reduced)) continue;
     int64_t cost = expr.kind == Expr::Kind::Apply ? ir::traits(expr.op).cost : 1;
     if (expr.kind == Expr::Kind::Load) {
-      const int64_t stride = nest.accesses[expr.access].strides[nest.vector.loop];
+      const ir::Size& stride = nest.accesses[expr.access].strides[nest.vector.loop];
       if (ir::size_of(expr.dtype) < 4) cost = 3;  // to be widened
-      if (stride != 0 && stride != 1) cost = kWorthKeeping;
+      if (!same(stride, 0) && !same(stride, 1)) cost = kWorthKeeping;
     }
     for (const ExprId operand : expr.operands) cost += costs[operand];
     costs[id] = std::min(cost, kWorthKeeping);
@@ -38,11 +39,13 @@ void keep_rows(Nest& nest, const Target& target) {
 
   Vectorization& vector = nest.vector;
   const Loop& loop = nest.loops[vector.loop];
-  const int64_t row = nest.extent_of(Loop::Kind::Reduced);
-  const int64_t slots = loop.is_reduced() ? row / loop.extent * round_up(loop.extent, vector.lanes)
-                                          : row * vector.step();
-  vector.kept_bytes = round_up(slots * 8, kCacheLine);
-  if (vector.kept_bytes > 2 * target.l2_bytes) return;
+  ir::Size slots = loop.is_reduced() ? round_up(loop.extent, vector.lanes) : vector.step();
+  for (const Loop& other : nest.loops) {
+    if (other.is_reduced() && &other != &loop) slots *= other.extent;
+  }
+  vector.kept_bytes = round_up(slots * kSlotBytes, kCacheLine);
+  // A float32 fills half of its slot, so a longer row would no longer stay in L2.
+  if (vector.kept_bytes.typical() > 2 * target.l2_bytes) return;
 
   const std::vector<int64_t> costs = recompute_costs(nest, dependence);
   // Scratch is written a vector at a time, in the innermost loop.

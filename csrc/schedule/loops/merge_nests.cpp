@@ -1,7 +1,7 @@
 #include "schedule/loops/merge_nests.h"
 
 #include <algorithm>
-#include <cstdlib>
+#include <cmath>
 
 #include "support/error.h"
 
@@ -17,16 +17,17 @@ bool stores_to(const Nest& nest, int32_t access) {
 std::optional<std::pair<int32_t, int32_t>> find_anchor(const Nest& first, const Nest& second,
                                                        const Schedule& schedule) {
   std::optional<std::pair<int32_t, int32_t>> anchor;
-  std::pair<bool, int64_t> best{false, 0};
+  std::pair<bool, double> best{false, 0};
   for (int32_t a = 0; a < std::ssize(first.accesses); ++a) {
     const Access& x = first.accesses[a];
     for (int32_t b = 0; b < std::ssize(second.accesses); ++b) {
       const Access& y = second.accesses[b];
-      if (x.buffer == kNone || y.buffer == kNone || first.footprint(x) != second.footprint(y))
+      if (x.buffer == kNone || y.buffer == kNone ||
+          schedule.buffers[x.buffer].storage != schedule.buffers[y.buffer].storage ||
+          !same(first.footprint(x), second.footprint(y)))
         continue;
-      if (schedule.buffers[x.buffer].storage != schedule.buffers[y.buffer].storage) continue;
-      const std::pair merit{stores_to(first, a) && !stores_to(second, b) && x.offset == y.offset,
-                            first.footprint(x)};
+      const bool carries = stores_to(first, a) && !stores_to(second, b) && same(x.offset, y.offset);
+      const std::pair merit{carries, first.footprint(x).mean()};
       if (merit > best) std::tie(anchor, best) = std::pair(std::pair(a, b), merit);
     }
   }
@@ -37,19 +38,24 @@ std::optional<std::pair<int32_t, int32_t>> find_anchor(const Nest& first, const 
 void order_by(Nest& nest, const Access& anchor) {
   ir::Axes order = ir::all_axes(nest.rank());
   std::ranges::sort(order, {}, [&](int64_t l) {
-    return std::tuple(-std::abs(anchor.strides[l]), nest.loops[l].is_reduced(), l);
+    return std::tuple(-std::abs(anchor.strides[l].mean()), nest.loops[l].is_reduced(), l);
   });
   nest.reorder_loops(order);
+}
+
+/// Splits a loop in two, the outer of which has the given extent, if that is one of its factors.
+bool split_off(Nest& nest, int64_t loop, const ir::Size& outer) {
+  const std::optional<ir::Size> inner = exact_quotient(nest.loops[loop].extent, outer);
+  if (!inner || inner->mean() <= 0) return false;
+  nest.split_loop({loop, *inner});
+  return true;
 }
 
 /// Splits loops until the nests agree on them as far as the shorter one goes.
 bool refine(Nest& a, Nest& b) {
   for (int64_t l = 0; l < std::min(a.rank(), b.rank()); ++l) {
-    Nest& coarse = a.loops[l].extent > b.loops[l].extent ? a : b;
-    const int64_t small = std::min(a.loops[l].extent, b.loops[l].extent);
-    const int64_t large = coarse.loops[l].extent;
-    if (large % small != 0) return false;
-    if (large != small) coarse.split_loop({l, large / small});
+    if (same(a.loops[l].extent, b.loops[l].extent)) continue;
+    if (!split_off(a, l, b.loops[l].extent) && !split_off(b, l, a.loops[l].extent)) return false;
   }
   return true;
 }
@@ -84,7 +90,7 @@ bool iterations_are_independent(const Nest& nest, const Schedule& schedule) {
       return ir::may_overlap(nest.geometry(written), nest.geometry(other));
     };
     const auto coincides = [&](const Access& other) {
-      return other.strides == written.strides && other.offset == written.offset;
+      return same(other.strides, written.strides) && same(other.offset, written.offset);
     };
     for (const Expr& expr : nest.exprs) {
       if (expr.kind != Expr::Kind::Load || !shares_memory(nest.accesses[expr.access])) continue;

@@ -8,8 +8,12 @@
 namespace braid::schedule {
 namespace {
 
+using ir::Size;
+
 constexpr int64_t kBlockElements = 8192;  // long enough to hide a horizontal fold
 constexpr int64_t kRowsAtOnce = 16;       // as many streams as a hardware prefetcher follows
+constexpr int64_t kLeastPieces =
+    4;  // with fewer, an odd one out idles a thread for a quarter of the time
 
 int64_t outermost_reduced_loop(const Nest& nest) {
   return std::ranges::find_if(nest.loops, &Loop::is_reduced) - nest.loops.begin();
@@ -20,21 +24,24 @@ int64_t block_size(const Nest& nest, const Config& config) {
   if (!nest.reduces() || nest.is_ordered()) return 0;
   const int64_t loop = outermost_reduced_loop(nest);
   const ir::Shape extents = nest.extents();
-  const int64_t inside = ir::numel(std::span(extents).subspan(loop + 1));
-  const int64_t outside = ir::numel(std::span(extents).first(loop));
+  const int64_t extent = extents[loop].typical();
+  const int64_t inside =
+      std::max<int64_t>(ir::numel(std::span(extents).subspan(loop + 1)).typical(), 1);
+  const int64_t outside = ir::numel(std::span(extents).first(loop)).typical();
+  const int64_t element_bytes = ir::size_of(nest.exprs[nest.stores[0].values[0]].dtype);
   const bool walks_columns = !nest.loops.back().is_reduced();
 
-  const bool starves_threads = config.threads > 1 && outside < 4 * config.threads;
+  const bool starves_threads = config.threads > 1 && outside < kLeastPieces * config.threads;
   const bool outgrows_cache =
-      walks_columns && 4 * inside * extents[loop] > config.target.l2_bytes / 2;
+      walks_columns && element_bytes * inside * extent > config.target.l2_bytes / 2;
   if (!starves_threads && !outgrows_cache) return 0;
   const int64_t block = std::max(ceil_div(kBlockElements, inside), walks_columns ? kRowsAtOnce : 1);
-  return extents[loop] >= 4 * block ? block : 0;
+  return extent >= kLeastPieces * block ? block : 0;
 }
 
 /// The nest over `count` blocks from iteration `start`, each with a partial result of its own.
-Nest partial_nest(Nest nest, int64_t start, int64_t count, int64_t block, const Access& partials,
-                  int64_t partial_stride) {
+Nest partial_nest(Nest nest, const Size& start, const Size& count, const Size& block,
+                  const Access& partials, const Size& partial_stride) {
   const int64_t loop = outermost_reduced_loop(nest);
   for (Access& access : nest.accesses) access.offset += start * access.strides[loop];
   Access& store = nest.accesses[nest.stores[0].access];
@@ -46,6 +53,15 @@ Nest partial_nest(Nest nest, int64_t start, int64_t count, int64_t block, const 
   return nest;
 }
 
+/// How many blocks to cut from a reduced loop. What they leave is reduced by a nest of its own,
+/// which must have work in every call, and must keep its loop: a loop of one iteration is dropped,
+/// and the fold would then run over the loops of whatever nest it merged into.
+Size whole_blocks(const Size& extent, int64_t block) {
+  if (const auto exact = exact_quotient(extent, block)) return *exact;
+  const Size whole = (extent - 1) / block;
+  return same(extent - whole * block, 1) ? whole - 1 : whole;
+}
+
 void split(Step step, Schedule& schedule, const Config& config) {
   const Nest* nest = std::get_if<Nest>(&step.work);
   const int64_t block = nest != nullptr ? block_size(*nest, config) : 0;
@@ -54,18 +70,17 @@ void split(Step step, Schedule& schedule, const Config& config) {
     return;
   }
   const int64_t loop = outermost_reduced_loop(*nest);
-  // A lone last iteration joins the block before it. Alone it could be a fold with no loop, which
-  // would run over the reduced loops of a nest that it merged into.
-  const int64_t extent = nest->loops[loop].extent;
-  const int64_t whole = extent / block - (extent % block == 1 ? 1 : 0);
-  const int64_t rest = extent - whole * block;
+  const Size extent = nest->loops[loop].extent;
+  const Size whole = whole_blocks(extent, block);
+  const Size rest = extent - whole * block;
+  const bool has_rest = !same(rest, 0);
   const Access result = nest->accesses[nest->stores[0].access];
   const Expr fold = nest->exprs[nest->stores[0].values[0]];
 
   // The partial results keep the nest's loop order, with one entry for each block.
   Nest combine{.loops = nest->loops};
-  for (Loop& l : combine.loops) l.extent = l.is_reduced() ? 1 : l.extent;
-  combine.loops[loop].extent = whole + (rest > 0 ? 1 : 0);
+  for (Loop& l : combine.loops) l.extent = l.is_reduced() ? Size(1) : l.extent;
+  combine.loops[loop].extent = whole + (has_rest ? 1 : 0);
   Access partials{schedule.add_temporary(fold.dtype, combine.iterations()),
                   ir::contiguous_strides(combine.extents())};
   const ExprId load =
@@ -74,11 +89,11 @@ void split(Step step, Schedule& schedule, const Config& config) {
       {combine.add(result), {combine.add({fold.kind, fold.dtype, fold.op, {load}})}});
   combine.coalesce_loops();
 
-  const int64_t stride = partials.strides[loop];
+  const Size stride = partials.strides[loop];
   for (int64_t l = 0; l < nest->rank(); ++l)
     partials.strides[l] *= nest->loops[l].is_reduced() ? 0 : 1;
   schedule.steps.push_back({partial_nest(*nest, 0, whole, block, partials, stride), step.origins});
-  if (rest > 0) {
+  if (has_rest) {
     partials.offset = whole * stride;
     schedule.steps.push_back(
         {partial_nest(*nest, whole * block, 1, rest, partials, stride), step.origins});

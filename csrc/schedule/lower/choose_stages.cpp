@@ -10,9 +10,9 @@ using ir::Value;
 constexpr int64_t kFreeCost = 4;         // about what storing a value and loading it again costs
 constexpr int64_t kFreeScalarCost = 24;  // a scalar is computed once a kernel
 constexpr int64_t kMaxInlinedSize = 96;  // bounds compile time a kernel, and recursion depth
-constexpr size_t kMaxContexts = 16;
+constexpr size_t kMaxContexts = 16;      // a node that is wanted in more ways counts as repeated
 
-bool is_leaf(Value value) { return value->is<ir::Input, ir::Weight, ir::Literal, ir::Iota>(); }
+bool is_leaf(Value value) { return value->operands.empty(); }
 
 /// Which nodes are so cheap, from the leaves up, that every user may compute them again.
 std::vector<bool> find_free_nodes(const ir::Graph& graph, const ir::Uses& uses) {
@@ -32,9 +32,10 @@ std::vector<bool> find_free_nodes(const ir::Graph& graph, const ir::Uses& uses) 
       cone.cost = std::min(cone.cost + cones[operand->id].cost, kCostly.cost);
       cone.streams = std::min(cone.streams + cones[operand->id].streams, kCostly.streams);
     }
-    const bool scalar = value->numel() == 1;
+    const bool scalar = same(value->numel(), 1);
     free[value->id] =
         scalar ? cone.cost <= kFreeScalarCost : cone.cost <= kFreeCost && cone.streams <= 1;
+    // A scalar is computed once for a whole row, so its users pay a small part of its cost.
     cones[value->id] = scalar && free[value->id] ? Cone{cone.cost / 8, 0} : cone;
   }
   return free;
@@ -57,6 +58,7 @@ struct Demand {
     countless = contexts.size() > kMaxContexts;
   }
 
+  /// Overlaps of up to a quarter, as at the borders of a stencil, cost less than a buffer does.
   bool repeats(int64_t elements) const {
     int64_t total = 0;
     for (const Context& context : contexts) total += context.elements;
@@ -81,7 +83,7 @@ void pass_demand_on(Value user, const Demand& demand, std::vector<Demand>& deman
     const Value operand = user->operands[i];
     Demand& wanted = demands[operand->id];
     if (reads_whole(user, i)) {
-      wanted.add({Fingerprint().add(user->id, i), operand->numel()});
+      wanted.add({Fingerprint().add(user->id, i), operand->numel().typical()});
       continue;
     }
     wanted.countless |= demand.countless;
@@ -98,15 +100,20 @@ void stage_repeated_work(const ir::Graph& graph, const ir::Uses& uses,
   std::vector<Demand> demands(graph.nodes().size());
   for (auto it = uses.live().rbegin(); it != uses.live().rend(); ++it) {
     const Value value = *it;
+    if (value->loop != ir::kNoLoop) {
+      // A loop's body is lowered apart, and all its steps want what it reads.
+      for (const Value operand : value->operands) demands[operand->id].countless = true;
+      continue;
+    }
     Demand demand = std::move(demands[value->id]);
     if (value->is<ir::Elementwise, ir::Gather>()) {
-      is_stage[value->id] = !free[value->id] && demand.repeats(value->numel());
+      is_stage[value->id] = !free[value->id] && demand.repeats(value->numel().typical());
     } else if (value->is<ir::Concat>()) {
       is_stage[value->id] = !is_written_in_place(value, uses);
     } else {
       is_stage[value->id] = !is_leaf(value) && !value->is<ir::View>();
     }
-    if (is_stage[value->id]) demand = {{{Fingerprint().add(value->id), value->numel()}}};
+    if (is_stage[value->id]) demand = {{{Fingerprint().add(value->id), value->numel().typical()}}};
     pass_demand_on(value, demand, demands);
   }
 }
@@ -126,7 +133,7 @@ int64_t count_inlined(Value root, const std::vector<bool>& is_stage) {
 void stage_large_expressions(const ir::Uses& uses, std::vector<bool>& is_stage) {
   std::vector<int64_t> sizes(is_stage.size());  // at most: shared operands count more than once
   for (const Value value : uses.live()) {
-    if (is_stage[value->id] || is_leaf(value)) continue;
+    if (is_stage[value->id] || is_leaf(value) || value->loop != ir::kNoLoop) continue;
     const bool is_concat = value->is<ir::Concat>();  // whose pieces each have a nest
     int64_t size = 1;
     for (const Value operand : value->operands) {

@@ -12,7 +12,7 @@ using ir::Value;
 Geometry walk(const Geometry& table, const ir::Indexing& indexing, const ir::Shape& shape) {
   Geometry walked{shape, {}, table.offset};
   for (const int64_t axis : indexing.walks)
-    walked.strides.push_back(axis < 0 ? 0 : table.strides[axis]);
+    walked.strides.push_back(axis < 0 ? ir::Size(0) : table.strides[axis]);
   return walked;
 }
 
@@ -28,15 +28,15 @@ Draft::Draft(Memory& memory, const std::vector<Value>& values)
     roots_.clear();
     lowered_.clear();
     const Geometry index = refined(Geometry::contiguous(shape_));
-    for (const int64_t extent : index.sizes) nest_.loops.push_back({extent});
+    for (const ir::Size& extent : index.sizes) nest_.loops.push_back({extent});
     for (const Value value : values) roots_.push_back(lower(value, index));
   } while (stale_);
 }
 
 Geometry Draft::refined(Geometry geometry) const {
-  for (const ir::Split split : splits_) geometry = ir::split_axis(std::move(geometry), split);
+  for (const ir::Split& split : splits_) geometry = ir::split_axis(std::move(geometry), split);
   for (int64_t axis = 0; axis < geometry.rank(); ++axis) {
-    if (geometry.sizes[axis] == 1) geometry.strides[axis] = 0;
+    if (same(geometry.sizes[axis], 1)) geometry.strides[axis] = 0;
   }
   return geometry;
 }
@@ -77,10 +77,8 @@ ExprId Draft::lower_anew(Value value, const Geometry& index) {
     return nest_.add(
         {.kind = Expr::Kind::Literal, .dtype = value->dtype, .literal = literal->value});
   }
-  if (value->is<ir::Iota>()) {
-    const int32_t access = nest_.add(Access{kNone, index.strides, index.offset});
-    return nest_.add({.kind = Expr::Kind::Position, .dtype = value->dtype, .access = access});
-  }
+  if (const auto* number = value->as<ir::Number>()) return size(number->value);
+  if (value->is<ir::Iota>()) return position(index.strides, index.offset);
   if (const auto* view = value->as<ir::View>()) {
     return through(view->geometry, value, index,
                    [&](const Geometry& position) { return lower(value->operands[0], position); });
@@ -117,6 +115,18 @@ ExprId Draft::load(ir::DType dtype, BufferId buffer, const Geometry& position, E
   return nest_.add(expr);
 }
 
+ExprId Draft::position(const ir::Strides& strides, const ir::Size& offset) {
+  const int32_t access = nest_.add(Access{kNone, strides, offset});
+  return nest_.add({.kind = Expr::Kind::Position, .dtype = ir::DType::Int64, .access = access});
+}
+
+/// One that differs from call to call is a position which no loop moves.
+ExprId Draft::size(const ir::Size& size) {
+  if (!size.is_constant()) return position(ir::Strides(nest_.rank()), size);
+  return nest_.add(
+      {.kind = Expr::Kind::Literal, .dtype = ir::DType::Int64, .literal = size.fixed()});
+}
+
 ExprId Draft::table_shift(const Place& table, const ir::Indexing& indexing,
                           std::span<const ExprId> indices) {
   const auto apply = [&](ir::Op op, ExprId a, ExprId b) {
@@ -125,10 +135,8 @@ ExprId Draft::table_shift(const Place& table, const ir::Indexing& indexing,
   ExprId shift = kNone;
   for (size_t k = 0; k < indices.size(); ++k) {
     ExprId term = indices[k];
-    if (const int64_t stride = table.geometry.strides[indexing.indexed[k]]; stride != 1) {
-      const Expr factor{.kind = Expr::Kind::Literal, .dtype = ir::DType::Int64, .literal = stride};
-      term = apply(ir::Op::Mul, term, nest_.add(factor));
-    }
+    const ir::Size& stride = table.geometry.strides[indexing.indexed[k]];
+    if (!same(stride, 1)) term = apply(ir::Op::Mul, term, size(stride));
     shift = shift == kNone ? term : apply(ir::Op::Add, shift, term);
   }
   return shift;
@@ -147,9 +155,8 @@ ir::Axes Draft::preferred_order() const {
   ir::Axes loops = memory_order(nest_);
   for (const Expr& expr : nest_.exprs) {
     if (!expr.is_indirect()) continue;
-    const ir::Strides& strides = nest_.accesses[expr.access].strides;
-    if (const auto row = std::ranges::find(strides, 1); row != strides.end())
-      loops.push_back(row - strides.begin());
+    if (const int64_t row = nest_.accesses[expr.access].loop_with_stride(1); row != kNone)
+      loops.push_back(row);
   }
   ir::Axes order;
   for (const int64_t loop : loops) {

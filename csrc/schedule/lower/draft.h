@@ -52,6 +52,8 @@ class Draft {
   template <typename Next>
   ExprId through(const ir::Geometry& window, ir::Value value, const ir::Geometry& index, Next next);
   ExprId load(ir::DType dtype, BufferId buffer, const ir::Geometry& position, ExprId shift = kNone);
+  ExprId position(const ir::Strides& strides, const ir::Size& offset);
+  ExprId size(const ir::Size& size);
   ExprId table_shift(const Place& table, const ir::Indexing& indexing,
                      std::span<const ExprId> indices);
   ir::Geometry refined(ir::Geometry geometry) const;

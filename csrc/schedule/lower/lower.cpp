@@ -5,6 +5,7 @@
 #include "ir/uses.h"
 #include "schedule/lower/choose_stages.h"
 #include "schedule/lower/draft.h"
+#include "schedule/lower/loop_body.h"
 
 namespace braid::schedule {
 namespace {
@@ -14,7 +15,11 @@ using ir::Value;
 using Space = Buffer::Space;
 
 bool has_unit_stride(const Geometry& geometry) {
-  return geometry.sizes.back() == 1 || geometry.strides.back() == 1;
+  return same(geometry.sizes.back(), 1) || same(geometry.strides.back(), 1);
+}
+
+bool repeats_elements(Value view) {
+  return view->numel().typical() > view->operands[0]->numel().typical();
 }
 
 class Lowering final : public Memory {
@@ -39,7 +44,7 @@ class Lowering final : public Memory {
   Place strided(Value value) override {
     if (auto place = resolve(value)) return *place;
     // Computing a view's source, and not the view, does not spell out a broadcast.
-    if (value->is<ir::View>() && value->numel() > value->operands[0]->numel()) {
+    if (value->is<ir::View>() && repeats_elements(value)) {
       const Place source = strided(value->operands[0]);
       if (auto window = ir::compose(value->as<ir::View>()->geometry, source.geometry)) {
         return {source.buffer, *window};
@@ -95,7 +100,9 @@ class Lowering final : public Memory {
 
   Value telling_piece(Value value) const {
     if (!value->is<ir::Concat>() || find(value)) return value;
-    const auto weight = [](Value piece) { return piece->is<ir::Literal>() ? 0 : piece->numel(); };
+    const auto weight = [](Value piece) {
+      return piece->is<ir::Literal>() ? 0 : piece->numel().mean();
+    };
     return telling_piece(std::ranges::max(value->operands, {}, weight));
   }
 
@@ -104,7 +111,7 @@ class Lowering final : public Memory {
     if (!find(value) && value->is<ir::Concat>()) {
       ir::merge_origins(origins, value->origins);
       const int64_t axis = value->as<ir::Concat>()->axis;
-      int64_t start = 0;
+      ir::Size start = 0;
       for (const Value piece : value->operands) {
         compute_into({place.buffer, place.geometry.sliced(axis, start, piece->shape[axis])}, piece,
                      origins);
@@ -162,21 +169,21 @@ class Lowering final : public Memory {
   }
 
   /// Contiguous memory that stays as it is needs no copy, and a temporary can become the output.
-  Place lower(Value value, const ir::Copy& kind) {
+  Place lower(Value value, const ir::Copy& /*kind*/) {
     const Value source = value->operands[0];
     const auto output = output_slots_.find(value->id);
     const bool is_output = output != output_slots_.end();
 
     std::optional<Place> place = resolve(source);
     if (place && (!place->geometry.is_contiguous() || is_overwritten(source))) place.reset();
-    if (place && kind.owner != 0) {
+    if (place && is_owned_copy(value)) {
       const Buffer& storage = schedule_.storage_of(place->buffer);
-      if (!is_output || storage.space != Space::Arena || storage.length != value->numel())
+      if (!is_output || storage.space != Space::Arena || !same(storage.length, value->numel()))
         place.reset();
     }
     if (!place) {
       place = allocate(value, ir::all_axes(value->rank()));
-      if (value->numel() > 0) compute_into(*place, source, value->origins);
+      if (!is_empty(value->shape)) compute_into(*place, source, value->origins);
     }
     if (is_output) {
       Buffer& storage = schedule_.buffers[schedule_.buffers[place->buffer].storage];
@@ -212,7 +219,7 @@ class Lowering final : public Memory {
       if (expr.is_indirect() || write->is<ir::Scatter>()) return true;
       const Geometry read = nest.geometry(nest.accesses[expr.access]);
       const Geometry written = nest.geometry(draft.access_to(target));
-      return read != written && ir::may_overlap(read, written);
+      return !same(read, written) && ir::may_overlap(read, written);
     };
     if (std::ranges::none_of(nest.exprs, conflicts)) return draft;
 
@@ -254,11 +261,11 @@ class Lowering final : public Memory {
   Place product_operand(Value value) {
     if (auto place = resolve(value); place && has_unit_stride(place->geometry)) return *place;
     const auto* view = value->as<ir::View>();
-    if (view == nullptr || std::ranges::count(view->geometry.strides, 0) == 0)
+    const auto is_zero = [](const ir::Size& stride) { return same(stride, 0); };
+    if (view == nullptr || std::ranges::none_of(view->geometry.strides, is_zero) ||
+        !repeats_elements(value) || !has_unit_stride(view->geometry))
       return contiguous(value);
     const Value source = value->operands[0];
-    if (value->numel() <= source->numel() || !has_unit_stride(view->geometry))
-      return contiguous(value);
     Place place{contiguous(source).buffer, view->geometry};
     place.geometry.offset += contiguous(source).geometry.offset;
     return place;
@@ -266,18 +273,58 @@ class Lowering final : public Memory {
 
   Place lower(Value value, const ir::Product& kind) {
     using enum ir::Product::Role;
-    Product product{kind.layout, product_operand(ir::operand_of(value, A)),
-                    product_operand(ir::operand_of(value, B))};
-    if (const Value bias = ir::operand_of(value, Bias)) product.bias = contiguous(bias);
-    if (const Value b = ir::operand_of(value, WinogradB)) product.transformed = contiguous(b);
+    ProductPlaces operands{product_operand(ir::operand_of(value, A)),
+                           product_operand(ir::operand_of(value, B))};
+    if (const Value bias = ir::operand_of(value, Bias)) operands.bias = contiguous(bias);
+    if (const Value b = ir::operand_of(value, WinogradB)) operands.winograd_b = contiguous(b);
 
     Place place = allocate(value, ir::all_axes(value->rank()));
     schedule_.buffers[place.buffer].is_product = true;
-    product.result = place.buffer;
-    product.columns = value->shape.back() / product.groups();
-    schedule_.steps.push_back({Pipeline{{std::move(product)}}, value->origins});
+    schedule_.steps.push_back({lower_product(kind.layout, operands, place), value->origins});
     return place;
   }
+
+  Repeat::Input loop_input(Value value) {
+    if (value->is<ir::State>()) return {contiguous(value->operands[0]), 0};
+    if (!value->is<ir::Element>()) return {contiguous(value), 0};
+    const Value sequence = value->operands[0];
+    Place place = strided(sequence);
+    if (!place.geometry.selected(0, 0).is_contiguous()) place = contiguous(sequence);
+    return {{place.buffer, place.geometry.selected(0, 0)}, place.geometry.strides[0]};
+  }
+
+  /// It settles the places of the loop's Yielded nodes, and has none of its own.
+  Place lower(Value value, const ir::Loop& kind) {
+    const LoopBody body = extract_body(value);
+    Repeat repeat{.steps = kind.steps,
+                  .states = kind.states,
+                  .body = std::make_shared<Schedule>(schedule::lower(*body.graph))};
+    for (const Value input : body.inputs) repeat.inputs.push_back(loop_input(input));
+
+    const std::vector<Value>& results = uses_.users(value);
+    for (const Value yield : body.graph->outputs()) {
+      const bool stacked = std::ranges::any_of(results, [&](Value result) {
+        const auto* wanted = result->as<ir::Yielded>();
+        return wanted->index == std::ssize(repeat.outputs) && wanted->stacked;
+      });
+      const ir::Size length = (stacked ? kind.steps : 2) * yield->numel();
+      repeat.outputs.push_back(
+          {schedule_.add_temporary(yield->dtype, length), yield->numel(), stacked});
+    }
+    for (const Value result : results) {
+      const auto* wanted = result->as<ir::Yielded>();
+      const Repeat::Output& output = repeat.outputs[wanted->index];
+      Place place{output.buffer, Geometry::contiguous(result->shape)};
+      if (output.stacked && !wanted->stacked)
+        place.geometry.offset = (kind.steps - 1) * output.length;
+      places_[result->id] = place;
+    }
+    schedule_.steps.push_back({std::move(repeat), body.origins});
+    ir::merge_origins(schedule_.steps.back().origins, value->origins);
+    return {kNone};
+  }
+
+  Place lower(Value value, const ir::Yielded& /*kind*/) { return strided(value); }
 
   ir::Uses uses_;
   Stages stages_;

@@ -27,11 +27,11 @@ Value per_channel(Value other, Value seen, Value product) {
   const auto coordinate = ir::compose(window_of(seen), channel);
   if (!coordinate) return {};
 
-  ir::Geometry vector{{product->shape[channel_axis]}, {0}};
+  ir::Geometry vector{ir::Shape{product->shape[channel_axis]}, ir::Strides(1)};
   for (int64_t axis = 0; axis < other->rank(); ++axis) {
-    if (other->shape[axis] == vector.sizes[0] && coordinate->strides[axis] == 1) {
+    if (same(other->shape[axis], vector.sizes[0]) && same(coordinate->strides[axis], 1)) {
       vector.strides[0] = ir::contiguous_strides(other->shape)[axis];
-    } else if (coordinate->strides[axis] != 0 || !is_broadcast_along(other, axis)) {
+    } else if (!same(coordinate->strides[axis], 0) || !is_broadcast_along(other, axis)) {
       return {};
     }
   }
@@ -68,7 +68,8 @@ Value absorb(Rewriter& rewriter, Value old) {
     const Value product = is_bijective_view(seen) ? seen->operands[0] : seen;
     if (!is_layer(product) || old->operands[1 - side] == operand) continue;
     const Value channels = per_channel(rewriter[old->operands[1 - side]], seen, product);
-    if (!channels) continue;
+    // A bias from inside a loop would pull the whole product into it.
+    if (!channels || (channels->loop != ir::kNoLoop && channels->loop != product->loop)) continue;
     std::vector<Value> operands = absorbed(product, old->as<ir::Elementwise>()->op, channels);
     if (operands.empty()) continue;
 

@@ -8,9 +8,9 @@ namespace braid::schedule {
 namespace {
 
 /// The nest's one access to a buffer, if it meets each element once and in one iteration.
-const Access* sole_access(const Nest& nest, BufferId buffer, int64_t length) {
+const Access* sole_access(const Nest& nest, BufferId buffer, const ir::Size& length) {
   if (std::ranges::count(nest.accesses, buffer, &Access::buffer) != 1 ||
-      nest.iterations() != length)
+      !same(nest.iterations(), length))
     return nullptr;
   const Access& access = *std::ranges::find(nest.accesses, buffer, &Access::buffer);
   const bool indirect = std::ranges::any_of(nest.exprs, [&](const Expr& e) {
@@ -21,23 +21,26 @@ const Access* sole_access(const Nest& nest, BufferId buffer, int64_t length) {
 
 /// The nest with its loops sorted into the product's rows and columns. A reduction must be over
 /// exactly the columns.
-std::optional<Nest> as_epilogue(Nest nest, const Product& product, int64_t length) {
+std::optional<Nest> as_epilogue(Nest nest, const Product& product, const ir::Size& length) {
   const Access* tile = nest.is_ordered() ? nullptr : sole_access(nest, product.result, length);
   if (tile == nullptr) return std::nullopt;
   nest.reorder_loops(nest.geometry(*tile).memory_order());
 
-  const int64_t columns = product.groups() * product.columns;
-  const ir::Geometry matrix{{length / columns, columns}, {0, 1}};
+  const ir::Geometry matrix{ir::Shape{product.batches * product.rows, product.groups * product.columns},
+                            ir::Strides{0, 1}};
   if (const auto split = ir::split_to_compose(nest.geometry(*tile), matrix))
     nest.split_loop(*split);
-  if (!ir::compose(nest.geometry(*tile), matrix)) return std::nullopt;
+  const std::optional<ir::Geometry> columns = ir::compose(nest.geometry(*tile), matrix);
+  if (!columns) return std::nullopt;
 
   const bool reduces = nest.reduces();
   for (int64_t l = 0; l < nest.rank(); ++l) {
-    const bool is_column = tile->strides[l] < columns;
+    if (same(nest.loops[l].extent, 1)) continue;
+    const bool is_column = !same(columns->strides[l], 0);
     if (reduces && is_column != nest.loops[l].is_reduced()) return std::nullopt;
     if (!reduces) nest.loops[l].kind = is_column ? Loop::Kind::Column : Loop::Kind::Row;
   }
+  nest.coalesce_loops();
   return nest;
 }
 
@@ -66,8 +69,16 @@ class Fuser {
   }
 
  private:
-  Pipeline* pipeline(int32_t step) {
-    return gone_[step] ? nullptr : std::get_if<Pipeline>(&steps_[step].work);
+  ProductPlan* plan(int32_t step) {
+    return gone_[step] ? nullptr : std::get_if<ProductPlan>(&steps_[step].work);
+  }
+
+  /// The step's product, if it is a plain one that could be part of a chain.
+  Product* chainable(int32_t step) {
+    PlainProduct* plain = std::get_if<PlainProduct>(plan(step));
+    const bool fits = plain != nullptr && same(plain->product.groups, 1) &&
+                      plain->product.layout.form != ir::ProductLayout::Form::Depthwise;
+    return fits ? &plain->product : nullptr;
   }
 
   bool can_be_tile(BufferId buffer) const {
@@ -85,14 +96,13 @@ class Fuser {
                                [&](int32_t later) { return later == consumer || later > place; });
   }
 
-  /// The latest pipeline that can take the nest as its epilogue, and the nest as such.
+  /// The latest product that can take the nest as its epilogue, and the nest as such.
   std::optional<std::pair<int32_t, Nest>> find_producer(int32_t step, int32_t place) {
     for (auto it = before_[step].rbegin(); it != before_[step].rend(); ++it) {
-      const Pipeline* producer = pipeline(*it);
-      if (producer == nullptr) continue;
-      const Product& product = producer->products.back();
+      if (plan(*it) == nullptr) continue;
+      const Product& product = *products_of(*plan(*it)).back();
       if (product.epilogue || !can_be_tile(product.result) || !can_wait(*it, step, place)) continue;
-      const int64_t length = schedule_.buffers[product.result].length;
+      const ir::Size& length = schedule_.buffers[product.result].length;
       if (auto epilogue = as_epilogue(std::get<Nest>(steps_[step].work), product, length)) {
         return std::pair(*it, std::move(*epilogue));
       }
@@ -100,15 +110,9 @@ class Fuser {
     return std::nullopt;
   }
 
-  /// Moves the products of `from` to the front of the step at `place`.
-  void move_to(int32_t from, Nest epilogue, int32_t place) {
-    std::vector<Product> products = std::move(pipeline(from)->products);
-    products.back().epilogue = std::move(epilogue);
-    schedule_.buffers[products.back().result].space = Buffer::Space::Tile;
-    if (Pipeline* rest = pipeline(place))
-      std::ranges::move(rest->products, std::back_inserter(products));
-    steps_[place].work = Pipeline{std::move(products)};
-    absorb(from, place);
+  void set_epilogue(Product& product, Nest epilogue) {
+    product.epilogue = std::move(epilogue);
+    schedule_.buffers[product.result].space = Buffer::Space::Tile;
   }
 
   void absorb(int32_t from, int32_t place) {
@@ -119,45 +123,46 @@ class Fuser {
   }
 
   void attach_epilogue(int32_t step) {
-    if (auto found = find_producer(step, step))
-      move_to(found->first, std::move(found->second), step);
+    auto found = find_producer(step, step);
+    if (!found) return;
+    auto& [producer, epilogue] = *found;
+    set_epilogue(*products_of(*plan(producer)).back(), std::move(epilogue));
+    steps_[step].work = std::move(*plan(producer));
+    absorb(producer, step);
   }
 
   /// Whether the epilogue writes the left operand of `second`, row for row as it reads `first`.
   bool feeds(const Product& first, const Nest& epilogue, const Product& second) const {
     const BufferId weights = second.a.buffer;
-    const int64_t length = schedule_.buffers[weights].length;
+    const ir::Size& length = schedule_.buffers[weights].length;
     const Access* written = sole_access(epilogue, weights, length);
     const Access* read = sole_access(epilogue, first.result, length);
-    const auto is_plain = [](const Product& p) {
-      return p.groups() == 1 && p.layout.winograd_tile == 0;
-    };
-    return written != nullptr && read != nullptr && written->strides == read->strides &&
+    return written != nullptr && read != nullptr && same(written->strides, read->strides) &&
            can_be_tile(weights) &&
            schedule_.buffers[weights].dtype == schedule_.buffers[first.result].dtype &&
            second.b.buffer != weights && second.a.geometry.is_contiguous() &&
-           second.a.geometry.numel() == length && second.depth() == first.columns &&
-           second.rows() == first.rows() && is_plain(first) && is_plain(second) &&
-           second.layout.form != ir::ProductLayout::Form::Depthwise;
+           same(second.a.geometry.numel(), length) && same(second.depth, first.columns) &&
+           same(second.rows, first.rows);
   }
 
   void chain_attention(int32_t softmax) {
     if (after_[softmax].empty() || !is_softmax(std::get<Nest>(steps_[softmax].work))) return;
     const int32_t place = after_[softmax].front();
-    if (pipeline(place) == nullptr || !can_wait(softmax, place, place)) return;
-    const Product& second = pipeline(place)->products.front();
+    Product* mix = chainable(place);
+    if (mix == nullptr || !can_wait(softmax, place, place)) return;
     // The second product may see the softmax's work only through its left operand.
     const std::vector<BufferId> reads = reads_of(steps_[place]);
     const auto is_read = [&](BufferId buffer) { return std::ranges::binary_search(reads, buffer); };
     if (std::ranges::count_if(writes_of(steps_[softmax]), is_read) != 1) return;
 
     auto found = find_producer(softmax, place);
-    if (!found || pipeline(found->first)->products.size() != 1 ||
-        pipeline(place)->products.size() != 1)
-      return;
-    if (!feeds(pipeline(found->first)->products.back(), found->second, second)) return;
-    schedule_.buffers[second.a.buffer].space = Buffer::Space::Tile;
-    move_to(found->first, std::move(found->second), place);
+    Product* scores = found ? chainable(found->first) : nullptr;
+    if (scores == nullptr || !feeds(*scores, found->second, *mix)) return;
+    const std::optional<ir::Size> period = causal_period(found->second);
+    set_epilogue(*scores, std::move(found->second));
+    schedule_.buffers[mix->a.buffer].space = Buffer::Space::Tile;
+    steps_[place].work = ProductPlan(ProductChain{std::move(*scores), std::move(*mix), period});
+    absorb(found->first, place);
     absorb(softmax, place);
   }
 

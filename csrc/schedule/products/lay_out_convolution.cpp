@@ -6,16 +6,18 @@
 #include "schedule/products/lay_out_matmul.h"
 #include "schedule/products/operands.h"
 #include "schedule/products/winograd.h"
-#include "support/arithmetic.h"
 
 namespace braid::schedule {
 namespace {
 
 using ir::Geometry;
 using ir::Shape;
+using ir::Size;
 using ir::Value;
 using Form = ir::ProductLayout::Form;
 
+// A 3x3 filter on three channels has 81 weights, and an 11x11 one on a single channel 121. Beyond
+// such image filters, the reduction is long enough to repay a product's idle lanes.
 constexpr int64_t kMaxThinWeights = 128;
 
 ir::Axes channels_last(int64_t rank) {
@@ -24,15 +26,21 @@ ir::Axes channels_last(int64_t rank) {
   return order;
 }
 
-/// The image, whose spatial axes begin at `first`, with the zeros that the taps reach.
-Value padded(Value image, int64_t first, const Convolving& c, int64_t tile = 0) {
+/// At least `excess`, and not negative. With a stride, the excess goes up and down with the size's
+/// remainder, and a few spare zeros save a guard on that.
+Size zeros_for(const Size& excess, int64_t step) {
+  const auto [least, most] = excess.range();
+  return least < 0 && most - least <= step ? std::max<int64_t>(most, 0) : ir::max(excess, 0);
+}
+
+/// The image, whose spatial axes begin at `first`, with the zeros that whole tiles of taps reach.
+Value padded(Value image, int64_t first, const Convolving& c, int64_t tile = 1) {
   const auto& [x, w, bias, window, result] = c;
   for (auto d = std::ssize(window.stride) - 1; d >= 0; --d) {
-    const int64_t outputs = round_up(result[2 + d], std::max<int64_t>(tile, 1));
-    const int64_t span =
-        (outputs - 1) * window.stride[d] + (w->shape[2 + d] - 1) * window.dilation[d] + 1;
+    const Size span = (round_up(result[2 + d], tile) - 1) * window.stride[d] +
+                      (w->shape[2 + d] - 1) * window.dilation[d] + 1;
     const int64_t before = window.padding[d];
-    const int64_t after = std::max<int64_t>(span - before - image->shape[first + d], 0);
+    const Size after = zeros_for(span - before - image->shape[first + d], tile * window.stride[d]);
     image = before >= 0
                 ? ir::pad(image, first + d, before, after, 0.0)
                 : ir::slice(ir::pad(image, first + d, 0, after, 0.0), first + d, -before, span);
@@ -43,14 +51,16 @@ Value padded(Value image, int64_t first, const Convolving& c, int64_t tile = 0) 
 /// Where the outputs' windows start in a contiguous image, and where the taps lie in a window.
 std::pair<Geometry, Geometry> positions_and_taps(Value image, int64_t first, const Convolving& c) {
   const ir::Strides strides = ir::contiguous_strides(image->shape);
-  Geometry positions{{c.result.begin() + 2, c.result.end()}, c.window.stride};
-  Geometry taps{{c.w->shape.begin() + 2, c.w->shape.end()}, c.window.dilation};
+  Geometry positions{{c.result.begin() + 2, c.result.end()}, ir::as_sizes(c.window.stride)};
+  Geometry taps{{c.w->shape.begin() + 2, c.w->shape.end()}, ir::as_sizes(c.window.dilation)};
   for (int64_t d = 0; d < taps.rank(); ++d) {
     positions.strides[d] *= strides[first + d];
     taps.strides[d] *= strides[first + d];
   }
   return {positions, taps};
 }
+
+Geometry axis(const Size& size, const Size& stride) { return {Shape{size}, ir::Strides{stride}}; }
 
 /// The axes of several windows, one after another.
 Geometry chained(std::initializer_list<Geometry> windows) {
@@ -60,17 +70,51 @@ Geometry chained(std::initializer_list<Geometry> windows) {
   return all;
 }
 
+/// A channels-last image as [n, positions..., groups, taps..., channels of a group].
+Value patches(Value image, const Convolving& c, int64_t groups) {
+  const auto [positions, taps] = positions_and_taps(image, 1, c);
+  const Size channels = image->shape.back() / groups;
+  return ir::view(image, chained({axis(image->shape[0], ir::contiguous_strides(image->shape)[0]),
+                                  positions, axis(groups, channels), taps, axis(channels, 1)}));
+}
+
+/// The filters as [groups, panels, depth, width], with the depth in the order of the patches.
+Value filter_panels(Value w, int64_t groups, int64_t width) {
+  const Size& out = w->shape[0];
+  const Value filters = ir::reshape(ir::permute(w, channels_last(w->rank())),
+                                    {groups, out / groups, w->numel() / out});
+  return panels_of(ir::transpose(filters, 1, 2), width);
+}
+
+Value as_channels_last(Value x) { return ir::permute(x, channels_last(x->rank())); }
+
+/// The product, whose result is channels-last, with its axes in the convolution's order.
+Value multiply(const ProductBuilder& builder, const Convolving& c, const ir::ProductLayout& layout,
+               const ProductOperands& operands) {
+  const ir::Axes order = channels_last(c.x->rank());
+  const Shape shape = Geometry::contiguous(c.result).permuted(order).sizes;
+  return ir::permute(builder.product(layout, shape, operands), ir::inverse_permutation(order));
+}
+
+ir::ProductLayout layout_of(const Convolving& c, Form form, const Factors& factors, int64_t width) {
+  return {.form = form,
+          .multiply_add = factors.way,
+          .batch_rank = 0,
+          .row_rank = c.x->rank() - 1,
+          .width = width};
+}
+
 /// With too few channels to fill a vector, as in an image filter, the lanes run along the rows: a
 /// plain reduction over [n, groups, out, positions..., in, taps...].
 Value convolve_thin(const ProductBuilder& builder, const Convolving& c) {
   const Value image = padded(c.x, 2, c);
   const ir::Strides strides = ir::contiguous_strides(image->shape);
   const auto [positions, taps] = positions_and_taps(image, 2, c);
-  const int64_t in = c.w->shape[1];
+  const Size& in = c.w->shape[1];
   const Shape channels{c.window.groups, c.result[1] / c.window.groups};
-  const Geometry outputs =
-      chained({{{c.result[0]}, {strides[0]}}, {channels, {in * strides[1], 0}}, positions});
-  const Geometry filter = chained({{{in}, {strides[1]}}, taps});
+  const Geometry outputs = chained({axis(c.result[0], strides[0]), axis(channels[0], in * strides[1]),
+                                    axis(channels[1], 0), positions});
+  const Geometry filter = chained({axis(in, strides[1]), taps});
   const Shape per_channel = joined(channels, Shape(positions.rank(), 1));
 
   return builder.as_the_op([&] {
@@ -83,28 +127,8 @@ Value convolve_thin(const ProductBuilder& builder, const Convolving& c) {
   });
 }
 
-/// A channels-last image as [n, positions..., groups, taps..., channels of a group].
-Value patches(Value image, const Convolving& c, int64_t groups) {
-  const auto [positions, taps] = positions_and_taps(image, 1, c);
-  const int64_t batch = image->shape[0];
-  const int64_t channels = image->shape.back() / groups;
-  return ir::view(image, chained({{{batch}, {image->numel() / batch}},
-                                  positions,
-                                  {{groups}, {channels}},
-                                  taps,
-                                  {{channels}, {1}}}));
-}
-
-/// Whether each lane of the result needs only the same vector of the input. A panel for each group
-/// would leave most lanes empty.
-bool is_depthwise(const Convolving& c, int64_t lanes) {
-  const int64_t members = c.w->shape[1];
-  const bool fits = c.result[1] == c.x->shape[1] && lanes % members == 0;
-  return c.window.groups > 1 && (members == 1 || fits);
-}
-
 /// Each of x's channels, repeated so that there are `count`.
-Value repeat_channels(Value x, int64_t count) {
+Value repeat_channels(Value x, const Size& count) {
   Shape shape = x->shape;
   shape.insert(shape.begin() + 2, count / x->shape[1]);
   const Value repeated = ir::expand(ir::unsqueeze(x, 2), shape);
@@ -113,66 +137,86 @@ Value repeat_channels(Value x, int64_t count) {
   return ir::reshape(repeated, shape);
 }
 
-int64_t winograd_tile(const ProductBuilder& builder, const Convolving& c, int64_t largest) {
-  const Shape ones{1, 1};
-  const Shape& filter = c.w->shape;
-  const bool applies = builder.config().options.winograd && c.w->is_constant &&
-                       c.w->dtype == ir::DType::Float32 && c.window.groups == 1 &&
-                       c.window.stride == ones && c.window.dilation == ones && filter[2] == 3 &&
-                       filter[3] == 3 && filter[1] % builder.lanes() == 0;
-  return applies ? choose_winograd_tile(c.result, filter[1], largest, builder.lanes()) : 0;
+Value convolve_depthwise(const ProductBuilder& builder, const Convolving& c) {
+  const Size& out = c.result[1];
+  const int64_t members = c.w->shape[1].fixed();
+  ir::ProductLayout layout = layout_of(c, Form::Depthwise, builder.choose_factors(c.x, {c.w}, 1),
+                                       members > 1 ? builder.lanes() : builder.panel_width(out));
+  layout.members = members;
+
+  Value image = padded(as_channels_last(repeat_channels(c.x, out)), 1, c);
+  // A ragged last panel reads past the channels, which is harmless in Braid's own memory only.
+  if (!same(out % layout.width, 0)) image = ir::owned_copy(image->operands[0]);
+  const Value panels = ir::copy(filter_panels(c.w, 1, layout.width));
+  const Value b = ir::reshape(
+      panels, {1, panels->shape[1], panels->shape[2] / members, members * layout.width});
+  return multiply(builder, c, layout, {patches(image, c, 1), b, c.bias});
 }
 
-Value winograd_panels(const ProductBuilder& builder, Value w, const ir::ProductLayout& layout) {
-  const Value matrix = winograd_filter_transform(*w->graph, layout.winograd_tile);
-  const Value taps = ir::reshape(ir::permute(w, {2, 3, 1, 0}), {9, w->shape[1], w->shape[0]});
-  const Value panels = ir::copy(panels_of(taps, layout.width));
-  return ir::copy(lay_out_matmul(builder, matrix, ir::reshape(panels, {9, panels->numel() / 9})));
+Value convolve_by_winograd(const ProductBuilder& builder, const Convolving& c, int64_t tile) {
+  ir::ProductLayout layout = layout_of(c, Form::Outer, builder.choose_factors(c.x, {c.w}, 1),
+                                       builder.panel_width(c.result[1]));
+  layout.winograd_tile = tile;
+
+  const Value taps = ir::reshape(ir::permute(c.w, {2, 3, 1, 0}), {9, c.w->shape[1], c.w->shape[0]});
+  const Value by_tap = ir::copy(panels_of(taps, layout.width));
+  const Value by_point =
+      ir::copy(lay_out_matmul(builder, winograd_filter_transform(*c.w->graph, tile),
+                              ir::reshape(by_tap, {9, by_tap->numel() / 9})));
+  return multiply(builder, c, layout,
+                  {.a = patches(padded(as_channels_last(c.x), 1, c, tile), c, 1),
+                   .b = ir::copy(filter_panels(c.w, 1, layout.width)),
+                   .bias = c.bias,
+                   .winograd_b = by_point});
+}
+
+Value convolve_directly(const ProductBuilder& builder, const Convolving& c) {
+  const int64_t groups = c.window.groups;
+  const Factors factors = builder.choose_factors(c.x, {c.w, before_widening(c.w)}, c.w->shape[1]);
+  const ir::ProductLayout layout =
+      layout_of(c, Form::Outer, factors, builder.panel_width(c.result[1] / groups));
+  return multiply(builder, c, layout,
+                  {patches(padded(as_channels_last(factors.a), 1, c), c, groups),
+                   packed(filter_panels(factors.b, groups, layout.width), *factors.way), c.bias});
+}
+
+bool is_thin(const Convolving& c, int64_t lanes) {
+  return surely(c.result[1] <= lanes / 2) && surely(c.x->shape[1] <= lanes / 2) &&
+         surely(c.w->numel() <= kMaxThinWeights);
+}
+
+/// Whether each lane of the result needs only the same vector of the input. A panel for each group
+/// would leave most lanes empty.
+bool is_depthwise(const Convolving& c, int64_t lanes) {
+  const int64_t members = c.w->shape[1].fixed();
+  const bool fits = same(c.result[1], c.x->shape[1]) && lanes % members == 0;
+  return c.window.groups > 1 && (members == 1 || fits);
+}
+
+bool suits_winograd(const Convolving& c, int64_t lanes) {
+  const std::vector<int64_t> ones{1, 1};
+  const Shape& filter = c.w->shape;
+  return c.w->is_constant && c.w->dtype == ir::DType::Float32 && c.window.groups == 1 &&
+         c.window.stride == ones && c.window.dilation == ones && same(filter[2], 3) &&
+         same(filter[3], 3) && same(filter[1] % lanes, 0);
 }
 
 }  // namespace
 
-Value lay_out_convolution(const ProductBuilder& builder, const Convolving& convolving,
-                          int64_t largest_tile) {
-  const auto& [x, w, bias, window, result] = convolving;
-  const int64_t out = result[1];
-  if (std::max(out, x->shape[1]) <= builder.lanes() / 2 && w->numel() <= kMaxThinWeights)
-    return convolve_thin(builder, convolving);
-
-  const bool depthwise = is_depthwise(convolving, builder.lanes());
-  const int64_t members = depthwise ? w->shape[1] : 1;
-  const int64_t groups = depthwise ? 1 : window.groups;
-  const int64_t tile = winograd_tile(builder, convolving, largest_tile);
-  const Factors factors = depthwise || tile != 0
-                              ? builder.choose_factors(x, {w}, 1)
-                              : builder.choose_factors(x, {w, before_widening(w)}, w->shape[1]);
-  const ir::ProductLayout layout{depthwise ? Form::Depthwise : Form::Outer,
-                                 factors.way,
-                                 0,
-                                 x->rank() - 1,
-                                 members > 1 ? builder.lanes() : builder.panel_width(out / groups),
-                                 tile,
-                                 members};
-  const ir::Axes order = channels_last(x->rank());
-
-  const Value source = depthwise ? repeat_channels(x, out) : factors.a;
-  Value image = padded(ir::permute(source, order), 1, convolving, layout.winograd_tile);
-  // A ragged last panel reads past the channels, which is harmless in Braid's own memory only.
-  if (depthwise && out % layout.width != 0) image = ir::owned_copy(image->operands[0]);
-
-  const Value filters =
-      ir::reshape(ir::permute(factors.b, order), {groups, out / groups, w->numel() / out});
-  const Value panels = panels_of(ir::transpose(filters, 1, 2), layout.width);
-  const Value b =
-      ir::reshape(packed(panels, *factors.way),
-                  {groups, panels->shape[1], panels->shape[2] / members, members * layout.width});
-  const Value transformed =
-      layout.winograd_tile != 0 ? winograd_panels(builder, w, layout) : Value();
-
-  const Shape shape = Geometry::contiguous(result).permuted(order).sizes;
-  const Value y =
-      builder.product(layout, shape, {patches(image, convolving, groups), b, bias, transformed});
-  return ir::permute(y, ir::inverse_permutation(order));
+Value lay_out_convolution(const ProductBuilder& builder, const Convolving& c,
+                          const std::function<bool()>& is_averaged) {
+  const int64_t lanes = builder.lanes();
+  if (is_thin(c, lanes)) return convolve_thin(builder, c);
+  if (is_depthwise(c, lanes)) return convolve_depthwise(builder, c);
+  if (builder.config().options.winograd && suits_winograd(c, lanes)) {
+    const auto fastest_tile = [&](int64_t largest) {
+      return choose_winograd_tile(c.result, c.w->shape[1].fixed(), largest, lanes);
+    };
+    int64_t tile = fastest_tile(kLargeWinogradTile);
+    if (tile == kLargeWinogradTile && !is_averaged()) tile = fastest_tile(kSmallWinogradTile);
+    if (tile != 0) return convolve_by_winograd(builder, c, tile);
+  }
+  return convolve_directly(builder, c);
 }
 
 }  // namespace braid::schedule

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "schedule/products/product_builder.h"
 
 namespace braid::schedule {
@@ -13,9 +15,9 @@ struct Convolving {
   ir::Shape result;
 };
 
-/// The convolution as a Product over windows on a padded channels-last image, with Winograd tiles
-/// of up to the given side.
+/// The convolution as a Product over windows on a padded channels-last image. `is_averaged` says
+/// whether the less accurate of Winograd's tiles may be used, and is asked only if that is faster.
 ir::Value lay_out_convolution(const ProductBuilder& builder, const Convolving& convolving,
-                              int64_t largest_tile);
+                              const std::function<bool()>& is_averaged);
 
 }  // namespace braid::schedule

@@ -11,6 +11,7 @@ namespace {
 using ir::Value;
 
 constexpr size_t kMaxSiblings = 4;  // their results are all alive at once
+// Enough for a weight that is transposed, cast and scaled. It bounds the time of the search.
 constexpr int kMaxWeightDepth = 6;
 
 /// A constant with a short history, which may be copied ahead of its place in the program.
@@ -20,9 +21,18 @@ bool is_plain_weight(Value value, int depth = kMaxWeightDepth) {
          });
 }
 
+/// The same matrix for every batch. It is no constant itself if the batch varies from call to call.
+bool is_repeated_weight(Value matrix) {
+  const ir::Geometry window = window_of(matrix);
+  const ir::Geometry one = window.axes(window.rank() - 2, window.rank());
+  return varying_batch_rank(matrix) == 0 && ir::is_constant(one.sizes) &&
+         ir::is_constant(one.strides) && window.offset.is_constant() &&
+         is_plain_weight(matrix->is<ir::View>() ? matrix->operands[0] : matrix);
+}
+
 bool is_frozen_layer(Value value) {
-  return value->is<ir::MatMul>() && varying_batch_rank(value->operands[1]) == 0 &&
-         is_plain_weight(value->operands[1]) && is_plain_weight(value->operands.back());
+  return value->is<ir::MatMul>() && is_repeated_weight(value->operands[1]) &&
+         (value->operands.size() < 3 || is_plain_weight(value->operands[2]));
 }
 
 std::vector<Value> siblings_from(Value first, const ir::Uses& uses) {
@@ -64,7 +74,7 @@ Value merge(Rewriter& rewriter, Value old) {
                                     bias};
   rewriter.stand_for(siblings);
   const Value merged = rewriter.graph().add(ir::MatMul{}, old->dtype, shape, operands);
-  int64_t start = 0;
+  ir::Size start = 0;
   for (const Value sibling : siblings) {
     rewriter.replace(sibling, ir::slice(merged, merged->rank() - 1, start, sibling->shape.back()));
     start += sibling->shape.back();

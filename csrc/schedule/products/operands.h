@@ -13,7 +13,9 @@ inline ir::Geometry window_of(ir::Value value) {
 }
 
 inline bool is_broadcast_along(ir::Value value, int64_t axis) {
-  return value->shape[axis] == 1 || value->is<ir::Literal>() || window_of(value).strides[axis] == 0;
+  const auto* view = value->as<ir::View>();
+  return same(value->shape[axis], 1) || value->is<ir::Literal>() ||
+         (view != nullptr && same(view->geometry.strides[axis], 0));
 }
 
 /// If `value` was widened from half precision, the original; otherwise null.

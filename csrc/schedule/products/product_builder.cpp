@@ -7,26 +7,45 @@
 #include "support/error.h"
 
 namespace braid::schedule {
+namespace {
 
+// A strip is fastest with one vector of columns for each 8 registers: 6 rows by 2 vectors of 16, or
+// by 4 of 32. These are the times of other widths against that. With one vector, each multiply-add
+// needs a load of its own; any other width only has a few more loads or fewer accumulators.
+constexpr int64_t kRegistersPerVector = 8;
+constexpr double kTimeOfOneVector = 1.4;
+constexpr double kTimeOfOtherWidths = 1.05;
+// Three vectors by four rows still fit 16 registers.
+constexpr int64_t kWidestOnAnyTarget = 3;
+
+}  // namespace
+
+using ir::Size;
 using ir::Value;
 
 Value panels_of(Value b, int64_t width) {
   const int64_t last = b->rank() - 1;
-  const int64_t whole = round_down(b->shape[last], width);
-  const auto cut = [&](Value part) {
-    return ir::transpose(
-        ir::reshape(part, joined(first_axes(b, last), {part->shape[last] / width, width})),
-        last - 1, last);
+  const Size& columns = b->shape[last];
+  const auto cut = [&](Value part, const Size& panels) {
+    return ir::transpose(ir::reshape(part, joined(first_axes(b, last), {panels, width})), last - 1,
+                         last);
   };
-  const int64_t rest = b->shape[last] - whole;
+  if (surely(columns % width == 0))
+    return cut(ir::slice(b, last, 0, round_down(columns, width)), columns / width);
+
+  // The last panel is set apart even in the calls that fill it, so that all have the same pieces.
+  const Size before_last = (columns - 1) / width;
+  const Size rest = columns - before_last * width;
   const Value ragged =
-      ir::pad(ir::slice(b, last, whole, rest), last, 0, (width - rest) % width, 0.0);
-  return ir::concat({cut(ir::slice(b, last, 0, whole)), cut(ragged)}, last - 1);
+      ir::pad(ir::slice(b, last, before_last * width, rest), last, 0, width - rest, 0.0);
+  return ir::concat({cut(ir::slice(b, last, 0, before_last * width), before_last), cut(ragged, 1)},
+                    last - 1);
 }
 
 Value packed(Value panels, const ir::MultiplyAdd& way) {
   if (way.terms == 1) return ir::copy(panels);
   const int64_t k = panels->rank() - 2;
+  panels = ir::slice(panels, k, 0, round_down(panels->shape[k], way.terms));
   const ir::Shape by_lane = joined(first_axes(panels, k),
                                    {panels->shape[k] / way.terms, way.terms, panels->shape[k + 1]});
   return ir::reshape(ir::copy(ir::transpose(ir::reshape(panels, by_lane), k + 1, k + 2)),
@@ -38,20 +57,27 @@ ProductBuilder::ProductBuilder(Rewriter& rewriter, Value old, const Config& conf
   rewriter.stand_for({});
 }
 
-int64_t ProductBuilder::panel_width(int64_t columns) const {
-  const int64_t best = config_.target.vector_registers / 8;
-  int64_t width = 0;
+int64_t ProductBuilder::fastest_width() const {
+  return config_.target.vector_registers / kRegistersPerVector * lanes();
+}
+
+int64_t ProductBuilder::panel_width(const Size& columns) const {
+  int64_t best = 0;
   double least = 0;
-  for (int64_t vectors = 1; vectors <= std::max<int64_t>(best, 3); ++vectors) {
-    const double overhead = vectors == 1 ? 1.4 : vectors == best ? 1.0 : 1.05;
-    const double cost = overhead * static_cast<double>(round_up(columns, vectors * lanes()));
-    if (width == 0 || cost <= least) std::tie(width, least) = std::pair(vectors * lanes(), cost);
+  for (int64_t width = lanes(); width <= std::max(fastest_width(), kWidestOnAnyTarget * lanes());
+       width += lanes()) {
+    const double time = width == lanes()           ? kTimeOfOneVector
+                        : width == fastest_width() ? 1.0
+                                                   : kTimeOfOtherWidths;
+    const Size padded = surely(columns % width == 0) ? columns : round_up(columns, width);
+    const double cost = time * padded.mean();
+    if (best == 0 || cost <= least) std::tie(best, least) = std::pair(width, cost);
   }
-  return width;
+  return best;
 }
 
 Factors ProductBuilder::choose_factors(Value a, std::initializer_list<Value> forms_of_b,
-                                       int64_t run) const {
+                                       const Size& run) const {
   const auto with_dtype = [](std::initializer_list<Value> forms, ir::DType dtype) {
     const auto* form = std::ranges::find_if(forms, [&](Value v) { return v && v->dtype == dtype; });
     return form != forms.end() ? *form : Value();
@@ -60,12 +86,12 @@ Factors ProductBuilder::choose_factors(Value a, std::initializer_list<Value> for
   const Value narrow_a = before_widening(a);
   Factors best{};
   for (const ir::MultiplyAdd& way : multiply_adds()) {
-    if (way.sum != old_->dtype || !is_available(way, target) || run % way.depth != 0) continue;
+    if (way.sum != old_->dtype || !is_available(way, target)) continue;
     if (best.way != nullptr && relative_time(way, target) >= relative_time(*best.way, target))
       continue;
     const Factors factors{&way, with_dtype({a, narrow_a}, way.a),
                           with_dtype(forms_of_b, way.stored_b)};
-    if (factors.a && factors.b) best = factors;
+    if (factors.a && factors.b && guard(run % way.depth == 0)) best = factors;
   }
   invariant(best.way != nullptr, "no way to multiply these dtypes");
   return best;
@@ -83,11 +109,12 @@ Value ProductBuilder::product(const ir::ProductLayout& layout, const ir::Shape& 
   add(Role::A, operands.a);
   add(Role::B, operands.b);
   if (operands.bias) {
-    const int64_t groups = operands.a->shape[layout.batch_rank + layout.row_rank];
-    const int64_t columns = shape.back() / groups;
-    const int64_t padding = round_up(columns, layout.width) - columns;
-    add(Role::Bias,
-        ir::copy(ir::pad(ir::reshape(operands.bias, {groups, columns}), 1, 0, padding, 0.0)));
+    const Size& groups = operands.a->shape[layout.batch_rank + layout.row_rank];
+    const Size columns = shape.back() / groups;
+    const Size padding = round_up(columns, layout.width) - columns;
+    Value bias = ir::reshape(operands.bias, {groups, columns});
+    if (!surely(columns % layout.width == 0)) bias = ir::pad(bias, 1, 0, padding, 0.0);
+    add(Role::Bias, ir::copy(bias));
   }
   if (operands.winograd_b) add(Role::WinogradB, operands.winograd_b);
   return as_the_op([&] { return rewriter_.graph().add(kind, old_->dtype, shape, values); });

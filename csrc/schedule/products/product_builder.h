@@ -44,13 +44,15 @@ class ProductBuilder {
 
   const Config& config() const { return config_; }
   int64_t lanes() const { return config_.target.lanes(old_->dtype); }
+  /// Of a panel, if the columns fill it.
+  int64_t fastest_width() const;
   /// The width that wastes least on padding and on loads.
-  int64_t panel_width(int64_t columns) const;
+  int64_t panel_width(const ir::Size& columns) const;
   /// The fastest way to multiply `a`, as it is or as it was before widening, by one of
   /// `forms_of_b`, which hold equal numbers or are null. The depth comes in contiguous runs of
   /// `run` elements; 1 rules out the ways that need b to be packed.
   Factors choose_factors(ir::Value a, std::initializer_list<ir::Value> forms_of_b,
-                         int64_t run) const;
+                         const ir::Size& run) const;
 
   ir::Value product(const ir::ProductLayout& layout, const ir::Shape& shape,
                     const ProductOperands& operands) const;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "schedule/nest.h"
 
 namespace braid::schedule {
@@ -8,7 +10,7 @@ namespace braid::schedule {
 bool is_softmax(const Nest& nest);
 
 /// If the nest, an epilogue, stores nothing but the softmax of `where(column <= row % n, x, -inf)`:
-/// n. Otherwise 0.
-int64_t causal_period(const Nest& nest);
+/// n.
+std::optional<ir::Size> causal_period(const Nest& nest);
 
 }  // namespace braid::schedule

@@ -3,13 +3,15 @@
 #include <array>
 
 #include "ir/build.h"
-#include "support/arithmetic.h"
 
 namespace braid::schedule {
 namespace {
 
+// With fewer channels, the transforms of a tile cost more than its products save.
 constexpr int64_t kMinChannels = 16;
-constexpr int64_t kTransformCost = 14;  // of one element of a tile, in multiply-adds
+// Transforming one element of a tile takes a load, a store and about five additions. Those are
+// seven cycles, in which two multiply-adds each could have run.
+constexpr int64_t kTransformCost = 14;
 
 /// G (x) G, the matrix that takes the nine taps to the (m + 2)^2 points.
 std::vector<float> filter_transform(int64_t tile) {
@@ -38,33 +40,36 @@ std::vector<float> filter_transform(int64_t tile) {
 std::span<const double> winograd_points(int64_t tile) {
   static constexpr std::array kSmall = {1.0};
   static constexpr std::array kLarge = {0.625, 1.5};
-  return tile == 2 ? std::span<const double>(kSmall) : kLarge;
+  return tile == kSmallWinogradTile ? std::span<const double>(kSmall) : kLarge;
 }
 
 int64_t choose_winograd_tile(const ir::Shape& result, int64_t in_channels, int64_t largest,
                              int64_t lanes) {
-  const int64_t out_channels = result[1];
+  const int64_t out_channels = result[1].fixed();
   if (std::min(in_channels, out_channels) < kMinChannels) return 0;
-  const int64_t pairs = in_channels * out_channels;
+  const auto pairs = static_cast<double>(in_channels * out_channels);
+  const auto transforms = static_cast<double>(kTransformCost * (in_channels + out_channels));
   // Fetching one weight from memory takes about as long as a vector of multiply-adds.
-  const int64_t weight_cost = lanes;
+  const auto fetch = static_cast<double>(lanes);
+  const auto tiles_of = [&](int64_t side) {
+    return result[0].mean() * ceil_div(result[2], side).mean() * ceil_div(result[3], side).mean();
+  };
 
   int64_t best = 0;
-  int64_t least = 9 * pairs * (result[0] * result[2] * result[3] + weight_cost);
-  for (int64_t tile = 2; tile <= largest; tile += 2) {
-    const int64_t tiles = result[0] * ceil_div(result[2], tile) * ceil_div(result[3], tile);
-    const int64_t cost =
-        (tile + 2) * (tile + 2) *
-        (pairs * (tiles + weight_cost) + kTransformCost * tiles * (in_channels + out_channels));
-    if (cost < least) std::tie(best, least) = std::pair(tile, cost);
+  double least = 9 * pairs * (tiles_of(1) + fetch);
+  for (const int64_t tile : {kSmallWinogradTile, kLargeWinogradTile}) {
+    const double tiles = tiles_of(tile);
+    const auto points = static_cast<double>((tile + 2) * (tile + 2));
+    const double cost = points * (pairs * (tiles + fetch) + transforms * tiles);
+    if (tile <= largest && cost < least) std::tie(best, least) = std::pair(tile, cost);
   }
   return best;
 }
 
 ir::Value winograd_filter_transform(ir::Graph& graph, int64_t tile) {
-  static const std::vector<float> kSmall = filter_transform(2);
-  static const std::vector<float> kLarge = filter_transform(4);
-  const std::vector<float>& numbers = tile == 2 ? kSmall : kLarge;
+  static const std::vector<float> kSmall = filter_transform(kSmallWinogradTile);
+  static const std::vector<float> kLarge = filter_transform(kLargeWinogradTile);
+  const std::vector<float>& numbers = tile == kSmallWinogradTile ? kSmall : kLarge;
   const ir::Value matrix =
       ir::weight(graph, numbers.data(), ir::DType::Float32, std::ssize(numbers));
   return ir::reshape(matrix, {matrix->numel() / 9, 9});

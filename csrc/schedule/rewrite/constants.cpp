@@ -11,7 +11,8 @@ namespace {
 
 using ir::Value;
 
-// A constant that depends on sizes is kept for each plan, so a large one is computed on every call.
+// Any other constant is held beside the weights that it comes from, so a large one is computed on
+// every call instead.
 constexpr int64_t kMaxKeptElements = int64_t{1} << 16;
 
 bool is_weight_in_place(Value value) {
@@ -41,7 +42,7 @@ std::vector<Value> choose_constants(const ir::Graph& graph) {
     if (value->is_constant && !needed_each_call[value->id]) continue;
     const bool is_free_copy = value->is<ir::Copy>() && is_weight_in_place(value->operands[0]);
     if (value->is_constant && stages.is_stage[value->id] && !is_free_copy &&
-        (value->numel() <= kMaxKeptElements || is_packed_operand(value, uses))) {
+        (value->numel().fixed() <= kMaxKeptElements || is_packed_operand(value, uses))) {
       constants.push_back(value);
       continue;
     }
@@ -71,8 +72,8 @@ std::unique_ptr<ir::Graph> bind_constants(const ir::Graph& graph,
   size_t next = 0;
   return Rewriter::apply(graph, [&](Rewriter& rewriter, Value old) -> Value {
     if (next == constants.size() || old != constants[next]) return {};
-    return ir::reshape(ir::weight(rewriter.graph(), memory[next++], old->dtype, old->numel()),
-                       old->shape);
+    return ir::reshape(
+        ir::weight(rewriter.graph(), memory[next++], old->dtype, old->numel().fixed()), old->shape);
   });
 }
 

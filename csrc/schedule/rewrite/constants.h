@@ -8,7 +8,7 @@
 namespace braid::schedule {
 
 /// The values to compute once, when the plan is made: packed weights, and small results of weights
-/// and sizes that would otherwise need a kernel.
+/// and constant sizes that would otherwise need a kernel.
 std::vector<ir::Value> choose_constants(const ir::Graph& graph);
 
 /// A graph whose outputs are the given constants of `graph`.

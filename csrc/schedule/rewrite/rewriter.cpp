@@ -38,7 +38,7 @@ Value Rewriter::keep(Value old) {
   std::vector<Value> values = operands(old);
   graph_->set_origins(old->origins);
   if (const auto* view = old->as<ir::View>()) return ir::view(values[0], view->geometry);
-  if (old->is<ir::Copy>() && old->as<ir::Copy>()->owner != 0) return ir::owned_copy(values[0]);
+  if (is_owned_copy(old)) return ir::owned_copy(values[0]);
   return graph_->add(old->kind, old->dtype, old->shape, std::move(values));
 }
 

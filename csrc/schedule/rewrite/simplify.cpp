@@ -11,20 +11,24 @@ namespace {
 
 using ir::Value;
 
-constexpr int64_t kMaxUnrolledTerms = 4;
+constexpr int64_t kMaxUnrolledTerms = 4;   // the widest stride that shuffles serve
 constexpr int64_t kMinUnrolledRows = 256;  // fewer are not worth a kernel for each length
 constexpr int64_t kMaxSunkNodes = 256;     // that sinking one concatenation may add
+
+bool is_tiny(const ir::Size& size) { return size.constant() && surely(size <= kMaxUnrolledTerms); }
 
 /// sum(x[n, 3]) is x0 + x1 + x2, which vectorises along n and inlines into its user.
 Value unroll_tiny_fold(Rewriter& rewriter, Value old) {
   const auto* fold = old->as<ir::Reduce>();
-  if (fold == nullptr || old->numel() < kMinUnrolledRows) return {};
+  if (fold == nullptr || old->numel().typical() < kMinUnrolledRows) return {};
   Value x = rewriter[old->operands[0]];
-  if (x->numel() > kMaxUnrolledTerms * old->numel()) return {};
+  ir::Size terms = 1;
+  for (const int64_t axis : fold->axes) terms *= x->shape[axis];
+  if (!is_tiny(terms)) return {};
 
   for (const int64_t axis : fold->axes) {
     Value total = ir::slice(x, axis, 0, 1);
-    for (int64_t i = 1; i < x->shape[axis]; ++i)
+    for (int64_t i = 1; i < x->shape[axis].fixed(); ++i)
       total = ir::apply(fold->op, {total, ir::slice(x, axis, i, 1)});
     x = total;
   }
@@ -33,14 +37,15 @@ Value unroll_tiny_fold(Rewriter& rewriter, Value old) {
 
 /// Many products of tiny matrices, such as rotations of points, would leave most lanes idle.
 Value unroll_tiny_product(Rewriter& rewriter, Value old) {
-  if (!old->is<ir::MatMul>() || old->numel() < kMinUnrolledRows * kMaxUnrolledTerms) return {};
+  if (!old->is<ir::MatMul>() || old->numel().typical() < kMinUnrolledRows * kMaxUnrolledTerms)
+    return {};
   const Value a = rewriter[old->operands[0]];
   const int64_t last = old->rank() - 1;
-  if (std::max(a->shape[last], old->shape[last]) > kMaxUnrolledTerms) return {};
+  if (!is_tiny(a->shape[last]) || !is_tiny(old->shape[last])) return {};
 
   const Value b = ir::cast(rewriter[old->operands[1]], old->dtype);
   Value total = ir::slice(a, last, 0, 1) * ir::slice(b, last - 1, 0, 1);
-  for (int64_t k = 1; k < a->shape[last]; ++k)
+  for (int64_t k = 1; k < a->shape[last].fixed(); ++k)
     total = fma(ir::slice(a, last, k, 1), ir::slice(b, last - 1, k, 1), total);
   return total;
 }
@@ -50,7 +55,7 @@ Value drop_hidden_write(Rewriter& rewriter, Value old) {
   if (!old->is<ir::Update>()) return {};
   const Value user = rewriter.uses().sole_user(old);
   const bool hidden = user && user->is<ir::Update>() && user->operands[1] != old &&
-                      user->as<ir::Update>()->window == old->as<ir::Update>()->window;
+                      same(user->as<ir::Update>()->window, old->as<ir::Update>()->window);
   return hidden ? rewriter[old->operands[0]] : Value();
 }
 
@@ -76,7 +81,7 @@ class ConcatSinker {
     const ir::Op op = old->as<ir::Elementwise>()->op;
     const int64_t axis = joined->as<ir::Concat>()->axis;
     std::vector<Value> pieces;
-    int64_t start = 0;
+    ir::Size start = 0;
     for (const Value piece : joined->operands) {
       std::vector<Value> parts = rewriter.operands(old);
       for (Value& part : parts) part = ir::slice(part, axis, start, piece->shape[axis]);
@@ -90,29 +95,11 @@ class ConcatSinker {
   std::map<int32_t, int64_t> added_;
 };
 
-/// Makes the outputs owned copies. They are returned in place of the values that they copy.
-std::unique_ptr<ir::Graph> copy_outputs(const ir::Graph& graph, const Rewriter::Rule& rule) {
-  std::multimap<int32_t, size_t> slots;
-  for (const Value output : graph.outputs()) slots.emplace(output->id, slots.size());
-
-  std::vector<Value> copies(slots.size());
-  auto result = Rewriter::apply(graph, [&](Rewriter& rewriter, Value old) {
-    Value value = rule(rewriter, old);
-    if (!value) value = rewriter.keep(old);
-    rewriter.stand_for({});
-    for (auto [it, end] = slots.equal_range(old->id); it != end; ++it)
-      copies[it->second] = ir::owned_copy(value);
-    return value;
-  });
-  result->set_outputs(std::move(copies));
-  return result;
-}
-
 }  // namespace
 
 std::unique_ptr<ir::Graph> simplify(const ir::Graph& graph) {
   ConcatSinker sink_concat;
-  return copy_outputs(graph, [&](Rewriter& rewriter, Value old) {
+  return Rewriter::apply(graph, [&](Rewriter& rewriter, Value old) {
     if (const Value value = unroll_tiny_fold(rewriter, old)) return value;
     if (const Value value = unroll_tiny_product(rewriter, old)) return value;
     if (const Value value = drop_hidden_write(rewriter, old)) return value;

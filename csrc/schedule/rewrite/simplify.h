@@ -8,7 +8,6 @@ namespace braid::schedule {
 
 /// Local rewrites that let more work share a loop: tiny reductions are written out, elementwise
 /// work moves into the pieces of a concatenation, and a write that the next one hides is dropped.
-/// Each output becomes an owned Copy, right where its value is ready.
 std::unique_ptr<ir::Graph> simplify(const ir::Graph& graph);
 
 }  // namespace braid::schedule

@@ -108,7 +108,7 @@ double error_in_ulps(Op op, T actual, Exact exact) {
   if (std::isnan(rounded) || std::isnan(actual)) return INFINITY;
   if (std::signbit(rounded) != std::signbit(actual)) return INFINITY;
   if (exact == 0 || std::isinf(rounded)) return actual == rounded ? 0 : INFINITY;
-  const bool may_flush = op == Op::Sigmoid || op == Op::SoftmaxExp;
+  const bool may_flush = op == Op::Sigmoid;
   if (may_flush && actual == 0 && exact < Limits::min()) return 0;
   const Exact scale = op == Op::NormalCdf ? 0.5 : std::max<Exact>(fabsl(exact), Limits::min());
   return static_cast<double>(fabsl(actual - exact) / ldexpl(Limits::epsilon(), ilogbl(scale)));

@@ -47,5 +47,19 @@ TEST(LargeNests, RepackAStridedOperandThatIsReused) {
   EXPECT_TRUE(h.matches_reference());
 }
 
+TEST(LargeNests, ServeEverySizeOfAClass) {
+  Harness h;
+  const Value x = h.input({h.symbol(200), h.symbol(300)});
+  h.graph().add_output(ir::transpose(x, 0, 1) + 1);
+  h.graph().add_output(x - ir::reduce(Op::Max, x, {1}));
+  h.graph().add_output(ir::reduce(Op::Add, x, {0}));
+  h.graph().add_output(ir::reduce(Op::Add, x, {0, 1}) + ir::number_like(x, x->numel()));
+  ASSERT_TRUE(h.matches_reference());
+  for (const int64_t rows : {128, 257, 511}) {
+    for (const int64_t columns : {128, 129, 511}) EXPECT_TRUE(h.matches_at({rows, columns}));
+  }
+  EXPECT_FALSE(h.serves({127, 300}));
+}
+
 }  // namespace
 }  // namespace braid::testing

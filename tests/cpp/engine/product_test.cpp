@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <gmock/gmock.h>
 
 #include "engine/harness.h"
 #include "support/counters.h"
@@ -11,7 +12,9 @@ namespace {
 
 using ir::Op;
 using ir::Shape;
+using ir::Size;
 using ir::Value;
+using ::testing::HasSubstr;
 
 Value softmax(Value x) {
   const ir::Axes last{x->rank() - 1};
@@ -65,7 +68,7 @@ TEST(Attention, NeverHoldsAllScores) {
     h.graph().add_output(ir::transpose(mixed, 0, 1));
     EXPECT_TRUE(h.matches_reference(2, 1e-5));
     EXPECT_EQ(h.executable().kernels().back().name, "attention");
-    EXPECT_LT(h.executable().arena_bytes(), 2 * 700 * 700 * 4 / 3);
+    EXPECT_LT(h.workspace_bytes(), 2 * 700 * 700 * 4 / 3);
   }
 }
 
@@ -79,6 +82,7 @@ TEST(Attention, SkipsWhatACausalMaskHides) {
     h.graph().add_output(
         ir::matmul(softmax(where(visible, scores, -INFINITY)), h.input({2, 1, keys, 16})));
     EXPECT_TRUE(h.matches_reference(2, 1e-5));
+    EXPECT_THAT(h.printed_schedule(), HasSubstr(fmt::format("causal_period={}", queries)));
   }
 }
 
@@ -128,9 +132,53 @@ TEST(Convolution, WinogradWithBothTiles) {
     const ir::Window window{{1, 1}, {1, 1}, {1, 1}};
     const Value y = ir::maximum(
         ir::convolution(h.input({2, 32, 13, 18}), h.weight({40, 32, 3, 3}), window, {13, 18}), 0);
-    h.graph().add_output(averaged ? ir::reduce(Op::Add, y * h.input({13, 18}), {2, 3}) : y);
+    h.graph().add_output(averaged ? ir::reduce(Op::Add, y, {2, 3}) : y);
     EXPECT_TRUE(h.matches_reference(2, averaged ? 2e-2 : 0));
+    EXPECT_THAT(h.printed_schedule(), HasSubstr(averaged ? "winograd=4" : "winograd=2"));
   }
+}
+
+TEST(MatMul, OnePlanServesAClassOfSizes) {
+  Harness h;
+  const Size m = h.symbol(40);
+  const Size k = h.symbol(50);
+  const Size n = h.symbol(60);
+  const Value a = h.input({m, k});
+  h.graph().add_output(ir::maximum(ir::matmul(a, h.input({k, n})), 0));
+  h.graph().add_output(ir::matmul(a, ir::transpose(h.input({n, k}), 0, 1)));
+  h.graph().add_output(ir::matmul(h.input({m, 300}), h.weight({300, 97})) + h.weight({97}));
+  ASSERT_TRUE(h.matches_reference());
+  for (int trial = 0; trial < 24; ++trial)
+    ASSERT_TRUE(h.matches_at({h.draw(32, 127), h.draw(32, 127), 32 + 4 * trial}));
+}
+
+TEST(Attention, OnePlanServesAClassOfLengths) {
+  Harness h;
+  const Size queries = h.symbol(9);
+  const Size keys = h.symbol(70);
+  const Value scores =
+      ir::matmul(h.input({2, queries, 16}), ir::transpose(h.input({2, keys, 16}), 1, 2));
+  h.graph().add_output(ir::matmul(softmax(scores * 0.1), h.input({2, keys, 24})));
+  ASSERT_TRUE(h.matches_reference(2, 1e-5));
+  EXPECT_EQ(h.executable().kernels().back().name, "attention");
+  for (int64_t length = 8; length < 32; ++length)
+    ASSERT_TRUE(h.matches_at({length, 4 * length}, 1e-5));
+}
+
+TEST(Convolution, OnePlanServesAClassOfImages) {
+  Harness h;
+  const Size height = h.symbol(13);
+  const Size width = h.symbol(18);
+  const Value x = h.input({1, 32, height, width});
+  const Shape halved{(height + 1) / 2, (width + 1) / 2};
+  h.graph().add_output(
+      ir::convolution(x, h.weight({40, 32, 3, 3}), {{1, 1}, {1, 1}, {1, 1}}, {height, width}));
+  h.graph().add_output(
+      ir::convolution(x, h.weight({32, 1, 5, 5}), {{2, 2}, {2, 2}, {1, 1}, 32}, halved));
+  h.graph().add_output(ir::convolution(x, h.weight({8, 32, 4, 4}), {{2, 2}, {1, 1}, {1, 1}, 1, true},
+                                       {2 * height, 2 * width}));
+  ASSERT_TRUE(h.matches_reference());
+  for (int trial = 0; trial < 6; ++trial) ASSERT_TRUE(h.matches_at({8 + trial, h.draw(8, 31)}));
 }
 
 TEST(Kernels, ServeManyLengths) {

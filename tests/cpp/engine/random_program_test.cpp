@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include "engine/harness.h"
+#include "ir/build_loop.h"
 
 namespace braid::testing {
 namespace {
@@ -9,26 +10,29 @@ namespace {
 using ir::Geometry;
 using ir::Op;
 using ir::Shape;
+using ir::Size;
 using ir::Value;
 
 /// Grows a program by random steps. Each value carries a bound on its magnitude, which is kept
 /// within the integers that float32 holds exactly.
 class Generator {
  public:
-  explicit Generator(Harness& harness) : h_(harness) {}
+  Generator(Harness& harness, bool varies) : h_(harness), varies_(varies) {}
 
   void generate() {
     Shape shape(h_.draw(1, 4));
     do {
-      for (int64_t& size : shape) size = random_size();
-    } while (ir::numel(shape) > kMostElements);
+      for (Size& size : shape) size = random_size();
+    } while (is_too_large(ir::numel(shape)));
+    for (Size& size : shape) size = varies_ && h_.draw(0, 2) != 0 ? h_.symbol(size.fixed()) : size;
     add(fresh(shape), 3);
 
     static constexpr std::array kSteps = {
         &Generator::binary, &Generator::binary,  &Generator::binary, &Generator::view,
         &Generator::view,   &Generator::reshape, &Generator::reduce, &Generator::normalise,
         &Generator::scan,   &Generator::concat,  &Generator::take,   &Generator::write,
-        &Generator::write,  &Generator::scatter, &Generator::matmul, &Generator::sort};
+        &Generator::write,  &Generator::scatter, &Generator::matmul, &Generator::sort,
+        &Generator::loop};
     for (int64_t steps = h_.draw(2, 12); steps > 0; --steps) {
       const Bounded x = pick();
       (this->*kSteps[h_.draw(0, kSteps.size() - 1)])(x.value, x.bound);
@@ -54,6 +58,9 @@ class Generator {
     bool is_input;
   };
 
+  static bool is_too_large(const Size& elements) { return elements.at_hand() > kMostElements; }
+  static int64_t most(const Size& size) { return size.range().most; }
+
   int64_t random_size() {
     static constexpr std::array kSizes = {1,  2,  2,  3,  3,  4,  4,  6,   7,   8,
                                           12, 16, 17, 32, 33, 48, 70, 300, 9001};
@@ -66,7 +73,7 @@ class Generator {
   static Value small(Value x) { return ir::minimum(ir::maximum(x, -3), 3); }
 
   void add(Value value, int64_t bound) {
-    if (value->numel() > kMostElements) return;
+    if (is_too_large(value->numel())) return;
     values_.push_back(bound > 100 ? Bounded{ir::rem(value, 7), 7} : Bounded{value, bound});
   }
 
@@ -77,7 +84,7 @@ class Generator {
   }
 
   Value fresh(const Shape& shape) {
-    if (h_.draw(0, 5) == 0) return h_.weight(shape);
+    if (is_constant(shape) && h_.draw(0, 5) == 0) return h_.weight(shape);
     const ir::Axes order =
         h_.draw(0, 2) == 0 ? random_order(std::ssize(shape)) : ir::all_axes(std::ssize(shape));
     return ir::view(h_.flat_input(ir::numel(shape)), {shape, ir::dense_strides(shape, order)});
@@ -87,10 +94,10 @@ class Generator {
   Value partner(Shape shape) {
     for (int tries = 0; tries < 3; ++tries) {
       const Bounded other = any();
-      if (other.value->numel() == ir::numel(shape))
+      if (same(other.value->numel(), ir::numel(shape)))
         return ir::reshape(other.bound > 3 ? small(other.value) : other.value, shape);
     }
-    for (int64_t& size : shape) size = h_.draw(0, 2) == 0 ? 1 : size;
+    for (Size& size : shape) size = h_.draw(0, 2) == 0 ? 1 : size;
     if (h_.draw(0, 5) == 0)
       return ir::cast(ir::rem(ir::iota(h_.graph(), shape), 4), ir::DType::Float32);
     return fresh(shape);
@@ -111,8 +118,9 @@ class Generator {
     if (h_.draw(0, 3) == 0) return window;
     const int64_t axis = h_.draw(0, window.rank() - 1);
     const int64_t step = h_.draw(1, 3);
-    const int64_t start = h_.draw(0, shape[axis] - 1);
-    return window.sliced(axis, start, h_.draw(1, (shape[axis] - start + step - 1) / step), step);
+    const int64_t start = h_.draw(0, shape[axis].range().least - 1);
+    const Size room = ceil_div(shape[axis] - start, step);
+    return window.sliced(axis, start, (room - h_.draw(0, room.range().least - 1)).settled(), step);
   }
 
   void view(Value x, int64_t bound) {
@@ -126,10 +134,11 @@ class Generator {
   void reshape(Value x, int64_t bound) {
     Shape shape{x->numel()};
     for (int tries = 0; tries < 4; ++tries) {
-      const int64_t factor = random_size();
-      if (shape[0] % factor != 0) continue;
-      shape[0] /= factor;
-      shape.push_back(factor);
+      const Size factor = h_.draw(0, 2) == 0 ? x->shape[axis_of(x)] : random_size();
+      if (const auto rest = exact_quotient(shape[0], factor)) {
+        shape[0] = *rest;
+        shape.emplace_back(factor);
+      }
     }
     add(ir::reshape(x, shape), bound);
   }
@@ -137,17 +146,17 @@ class Generator {
   Op random_fold() { return std::array{Op::Add, Op::Max, Op::Min}[h_.draw(0, 2)]; }
 
   void reduce(Value x, int64_t bound) {
-    add(ir::reduce(random_fold(), x, {axis_of(x), axis_of(x)}), bound * x->numel());
+    add(ir::reduce(random_fold(), x, {axis_of(x), axis_of(x)}), bound * most(x->numel()));
   }
 
   void normalise(Value x, int64_t bound) {
     const ir::Axes axes{axis_of(x), h_.draw(0, 1) == 0 ? x->rank() - 1 : axis_of(x)};
     const Value shifted = ir::rem(x - ir::reduce(Op::Max, x, axes), 5);
-    add(shifted + ir::reduce(Op::Add, shifted, axes), bound + 5 * x->numel() + 5);
+    add(shifted + ir::reduce(Op::Add, shifted, axes), bound + 5 * most(x->numel()) + 5);
   }
 
   void scan(Value x, int64_t bound) {
-    add(ir::scan(random_fold(), x, axis_of(x)), bound * x->numel());
+    add(ir::scan(random_fold(), x, axis_of(x)), bound * most(x->numel()));
   }
 
   void concat(Value x, int64_t bound) {
@@ -163,7 +172,8 @@ class Generator {
     }
   }
 
-  Value random_indices(const Shape& shape, int64_t extent) {
+  Value random_indices(const Shape& shape, const Size& size) {
+    const Value extent = ir::number(h_.graph(), size);
     const Value spread =
         ir::cast(fresh(shape) + 3, ir::DType::Int64) * 5 + ir::iota(h_.graph(), shape);
     return ir::check_index(ir::rem(spread, extent), extent);
@@ -175,9 +185,9 @@ class Generator {
   }
 
   void sort(Value x, int64_t /*bound*/) {
-    add(ir::cast(ir::argsort(x, h_.draw(1, x->shape.back()), h_.draw(0, 1) == 0),
+    add(ir::cast(ir::argsort(x, h_.draw(1, x->shape.back().range().least), h_.draw(0, 1) == 0),
                  ir::DType::Float32),
-        x->numel());
+        most(x->numel()));
   }
 
   Memory& memory_like(Value x) {
@@ -218,12 +228,24 @@ class Generator {
     Shape shape = x->shape;
     shape[x->rank() - 2] = shape.back();
     shape.back() = h_.draw(1, 40);
-    if (ir::numel(shape) > kMostElements || x->numel() * shape.back() > 20 * kMostElements) return;
+    if (is_too_large(ir::numel(shape)) || is_too_large(x->numel() * shape.back() / 20)) return;
     const Value y = ir::matmul(x, ir::expand(partner(shape), shape));
-    add(h_.draw(0, 1) == 0 ? y : y + fresh({shape.back()}), 3 * bound * x->shape.back() + 3);
+    add(h_.draw(0, 1) == 0 ? y : y + fresh({shape.back()}), 3 * bound * most(x->shape.back()) + 3);
+  }
+
+  void loop(Value x, int64_t /*bound*/) {
+    if (x->rank() < 2) return;
+    const Shape slice(x->shape.begin() + 1, x->shape.end());
+    ir::LoopBuilder loop(h_.graph(), x->shape[0]);
+    const Value state = loop.state(ir::expand(partner(slice), slice));
+    const Value mixed = ir::flip(state, axis_of(state)) * partner(slice) + loop.element(x);
+    const Value next = ir::rem(mixed - ir::reduce(Op::Max, mixed, {axis_of(mixed)}), 4);
+    loop.finish({next});
+    add(h_.draw(0, 1) == 0 ? loop.stacked(next) : loop.last(next), 3);
   }
 
   Harness& h_;
+  bool varies_;
   std::vector<Bounded> values_;
   std::deque<Memory> memories_;
 };
@@ -238,9 +260,41 @@ TEST(RandomPrograms, MatchTheReferenceInGuardedMemory) {
   for (uint32_t seed = first; seed < first + setting("BRAID_PROGRAMS", 150); ++seed) {
     SCOPED_TRACE(seed);
     Harness harness(seed);
-    Generator(harness).generate();
+    Generator(harness, /*varies=*/false).generate();
     ASSERT_TRUE(harness.matches_reference(1 + static_cast<int>(seed % 3)));
   }
+}
+
+/// Sizes of the same classes that are not much larger in all, and are often a class's least.
+std::vector<int64_t> other_sizes(Harness& harness, std::vector<int64_t> values) {
+  const int64_t grows = harness.draw(0, std::ssize(values));
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    const auto [least, most] = ir::size_class(values[i]);
+    const int64_t limit = i == grows ? std::min(most, 2 * values[i]) : values[i];
+    values[i] = harness.draw(0, 3) == 0 ? least : harness.draw(least, limit);
+  }
+  return values;
+}
+
+TEST(RandomPrograms, MatchAtTheOtherSizesThatTheirGuardsAllow) {
+  const uint32_t first = setting("BRAID_FIRST_SEED", 0);
+  int tried = 0;
+  int served = 0;
+  for (uint32_t seed = first; seed < first + setting("BRAID_PROGRAMS", 100); ++seed) {
+    SCOPED_TRACE(seed);
+    Harness harness(seed);
+    Generator(harness, /*varies=*/true).generate();
+    ASSERT_TRUE(harness.matches_reference(1 + static_cast<int>(seed % 3)));
+    const std::span<const int64_t> planned = harness.sizes().symbol_values();
+    const std::vector<int64_t> original(planned.begin(), planned.end());
+    for (int round = 0; round < 3 && !original.empty(); ++round, ++tried) {
+      const std::vector<int64_t> values = other_sizes(harness, original);
+      if (!harness.serves(values)) continue;
+      ASSERT_TRUE(harness.matches_at(values));
+      ++served;
+    }
+  }
+  EXPECT_GT(served, tried * 9 / 10);
 }
 
 }  // namespace

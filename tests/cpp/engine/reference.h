@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "ir/sizes/binding.h"
 
 namespace braid::testing {
 
@@ -10,6 +11,7 @@ using Numbers = std::vector<double>;
 
 /// Every node's elements, computed from its definition in "ir/graph.h", one at a time and in double
 /// precision. Inputs are indexed by slot, and weights are float32.
-std::vector<Numbers> interpret(const ir::Graph& graph, const std::vector<Numbers>& inputs);
+std::vector<Numbers> interpret(const ir::Graph& graph, const ir::Binding& sizes,
+                               const std::vector<Numbers>& inputs);
 
 }  // namespace braid::testing

@@ -62,7 +62,7 @@ TEST_F(Build, AReadSeesTheValueJustWritten) {
 TEST_F(Build, BroadcastWorkIsDoneOnce) {
   const Value result = exp(expand(tensor({1, 5}), {7, 5}));
   ASSERT_TRUE(result->is<View>());
-  EXPECT_EQ(result->operands[0]->shape, (Shape{1, 5}));
+  EXPECT_TRUE(same(result->operands[0]->shape, Shape{1, 5}));
 }
 
 TEST_F(Build, RoundingToHalfIsKept) {

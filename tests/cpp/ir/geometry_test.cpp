@@ -6,18 +6,19 @@
 
 #include <gtest/gtest.h>
 
+#include "ir/sizes/symbols.h"
 #include "support/error.h"
 
 namespace braid::ir {
 namespace {
 
 std::vector<int64_t> positions(const Geometry& window) {
-  std::vector<int64_t> all{window.offset};
+  std::vector<int64_t> all{window.offset.fixed()};
   for (int64_t axis = 0; axis < window.rank(); ++axis) {
     std::vector<int64_t> next;
     for (const int64_t start : all) {
-      for (int64_t i = 0; i < window.sizes[axis]; ++i)
-        next.push_back(start + i * window.strides[axis]);
+      for (int64_t i = 0; i < window.sizes[axis].fixed(); ++i)
+        next.push_back(start + i * window.strides[axis].fixed());
     }
     all = std::move(next);
   }
@@ -32,10 +33,10 @@ Geometry random_window(std::mt19937& random, int64_t length) {
   while (true) {
     Geometry window{{}, {}, draw(0, length - 1)};
     for (int64_t rank = draw(0, 3); rank > 0; --rank) {
-      window.sizes.push_back(draw(1, 6));
-      window.strides.push_back(draw(-4, 12));
+      window.sizes.emplace_back(draw(1, 6));
+      window.strides.emplace_back(draw(-4, 12));
     }
-    if (window.first() >= 0 && window.last() < length) return window;
+    if (guard(window.first() >= 0) && guard(window.last() < length)) return window;
   }
 }
 
@@ -44,7 +45,7 @@ TEST(Geometry, CompositionNamesTheSameElements) {
   int composed = 0;
   for (int i = 0; i < 20'000; ++i) {
     const Geometry inner = random_window(random, 100);
-    Geometry outer = random_window(random, inner.numel());
+    Geometry outer = random_window(random, inner.numel().fixed());
     while (const auto split = split_to_compose(outer, inner)) outer = split_axis(outer, *split);
     const auto both = compose(outer, inner);
     if (!both) continue;
@@ -62,7 +63,7 @@ TEST(Geometry, AFlatWalkOfATransposeNeedsOneSplit) {
   const Geometry flat = Geometry::contiguous({24});
   EXPECT_FALSE(compose(flat, transposed));
   const Split split = split_to_compose(flat, transposed).value_or(Split{0, 1});
-  EXPECT_EQ(compose(split_axis(flat, split), transposed), transposed);
+  EXPECT_TRUE(same(compose(split_axis(flat, split), transposed).value_or(flat), transposed));
 }
 
 TEST(Geometry, OverlapIsNeverMissed) {
@@ -85,8 +86,18 @@ TEST(Geometry, ColumnsOfAMatrixDoNotOverlap) {
   EXPECT_TRUE(may_overlap(matrix.sliced(1, 0, 5), matrix.sliced(1, 4, 4)));
 }
 
+TEST(Geometry, SplittingHeadsNeedsNoGuardOnTheLength) {
+  Symbols symbols;
+  const Size length = symbols.declare(100, "n");
+  const Geometry heads = Geometry::contiguous({length, 12, 64}).permuted({1, 0, 2});
+  const Geometry queries = Geometry::contiguous({length, 3 * 768}).sliced(1, 0, 768);
+  const Geometry expected{{12, length, 64}, {64, 3 * 768, 1}};
+  EXPECT_TRUE(same(compose(heads, queries).value_or(heads), expected));
+  EXPECT_EQ(symbols.guards().size(), 1);
+}
+
 TEST(Geometry, BadShapesAreUnsupported) {
-  EXPECT_EQ(broadcast_shapes({3, 1}, {0}), (Shape{3, 0}));
+  EXPECT_TRUE(same(broadcast_shapes({3, 1}, {0}), Shape{3, 0}));
   EXPECT_THROW(broadcast_shapes({3}, {4}), Unsupported);
   EXPECT_THROW(numel(Shape{int64_t{1} << 40, int64_t{1} << 40}), Unsupported);
 }

@@ -2,8 +2,9 @@
 
 #include "ir/formula.h"
 #include "schedule/pipeline.h"
+#include "schedule/plan_memory.h"
 #include "schedule/print.h"
-#include "schedule/rewrite/constants.h"
+#include "schedule/verify.h"
 
 namespace braid::schedule {
 namespace {
@@ -16,12 +17,12 @@ using testing::Not;
 
 class Scheduling : public testing::Test {
  protected:
-  Value flat(int64_t length) { return ir::input(graph, slots_++, ir::DType::Float32, length); }
+  Value flat(const ir::Size& length) { return ir::input(graph, slots_++, ir::DType::Float32, length); }
   Value tensor(const Shape& shape) { return ir::reshape(flat(ir::numel(shape)), shape); }
   /// Scheduling never reads a weight, so any distinct address will do.
   Value weight(const Shape& shape) {
     return ir::reshape(
-        ir::weight(graph, &addresses_.at(slots_++), ir::DType::Float32, ir::numel(shape)), shape);
+        ir::weight(graph, &addresses_.at(slots_++), ir::DType::Float32, ir::numel(shape).fixed()), shape);
   }
   Value convolve(Value x, int64_t channels) {
     return ir::convolution(x, weight({channels, x->shape[1], 3, 3}), {{1, 1}, {1, 1}, {1, 1}},
@@ -31,14 +32,19 @@ class Scheduling : public testing::Test {
   /// The schedule of a call, once the constants are computed.
   Schedule schedule(const std::vector<Value>& outputs) {
     graph.set_outputs(outputs);
-    const auto rewritten = rewrite(graph, config);
-    const std::vector<Value> constants = choose_constants(*rewritten);
-    std::vector<const void*> memory;
-    memory.reserve(constants.size());
-    while (memory.size() < constants.size()) memory.push_back(&addresses_.at(slots_++));
-    return make_schedule(*bind_constants(*rewritten, constants, memory), config);
+    return make_schedule(graph, config, [&](const ir::Graph&, const std::vector<Value>& constants) {
+      std::vector<const void*> memory(constants.size());
+      for (const void*& address : memory) address = &addresses_.at(slots_++);
+      return memory;
+    });
   }
 
+  static int64_t arena_bytes(const Schedule& s) {
+    std::vector<int64_t> offsets(s.buffers.size());
+    return place_temporaries(s, ir::Binding(), offsets);
+  }
+  static std::string print(const Schedule& s) { return schedule::print(s, 2); }
+  static std::string fault_of(const Schedule& s) { return find_fault(s, {}).value_or("none"); }
   static int64_t launches(const Schedule& s) { return s.steps.back().launch + 1; }
 
   ir::Graph graph;
@@ -66,7 +72,7 @@ TEST_F(Scheduling, SoftmaxIsOneNestThatKeepsItsExponentials) {
   const Value weights = exp(x - ir::reduce(Op::Max, x, {1}));
   const Schedule s = schedule({weights / ir::reduce(Op::Add, weights, {1})});
   EXPECT_EQ(s.steps.size(), 1);
-  EXPECT_EQ(s.arena_bytes, 0);
+  EXPECT_EQ(arena_bytes(s), 0);
   EXPECT_THAT(print(s), HasSubstr("exp(e2) kept"));
 }
 
@@ -79,7 +85,7 @@ TEST_F(Scheduling, RotatingHalvesNeedsNoTemporary) {
   const Value rotated = ir::concat({-ir::slice(x, 1, 32, 32), ir::slice(x, 1, 0, 32)}, 1);
   const Schedule s = schedule({x + rotated * tensor({64})});
   EXPECT_EQ(s.steps.size(), 1);
-  EXPECT_EQ(s.arena_bytes, 0);
+  EXPECT_EQ(arena_bytes(s), 0);
 }
 
 TEST_F(Scheduling, ATinyInnerAxisIsShuffledNotWalked) {
@@ -98,7 +104,7 @@ TEST_F(Scheduling, AnUpdateInPlaceCopiesNothing) {
   const Value cache = flat(1 << 20);
   const Value written = ir::update(cache, {{64}, {1}, 640}, exp(tensor({64})));
   graph.add_effect(written);
-  EXPECT_EQ(schedule({ir::reduce(Op::Add, ir::slice(written, 0, 0, 704), {0})}).arena_bytes, 0);
+  EXPECT_EQ(arena_bytes(schedule({ir::reduce(Op::Add, ir::slice(written, 0, 0, 704), {0})})), 0);
 }
 
 TEST_F(Scheduling, AShiftedUpdateReadsBeforeItWrites) {
@@ -141,7 +147,50 @@ TEST_F(Scheduling, TheLargeWinogradTileIsForAveragedResultsOnly) {
 TEST_F(Scheduling, TheArenaDoesNotGrowWithDepth) {
   Value x = tensor({256, 256});
   for (int layer = 0; layer < 20; ++layer) x = tanh(ir::matmul(x, weight({256, 256})));
-  EXPECT_LT(schedule({x}).arena_bytes, 3 * 256 * 256 * 4);
+  EXPECT_LT(arena_bytes(schedule({x})), 3 * 256 * 256 * 4);
+}
+
+TEST_F(Scheduling, TheLargeWinogradTileIsNotForResultsThatAreComparedDividedOrCropped) {
+  const Value y = convolve(tensor({1, 64, 28, 28}), 64);
+  for (const Value exposed : {ir::cast(y > 0, y->dtype), 1 / y, ir::slice(y, 2, 5, 1)}) {
+    EXPECT_THAT(print(schedule({ir::reduce(Op::Add, exposed, {2, 3})})), HasSubstr("winograd=2"));
+  }
+}
+
+/// Three launches, the first two of which each write a temporary.
+class Verifying : public Scheduling {
+ protected:
+  Schedule sound() {
+    const Value first = ir::copy(exp(tensor({40, 30})));
+    const Value second = ir::reduce(Op::Add, first, {0});
+    return schedule({ir::reduce(Op::Max, first * second, {1})});
+  }
+};
+
+TEST_F(Verifying, PassesWhatTheSchedulerMakes) { EXPECT_EQ(fault_of(sound()), "none"); }
+
+TEST_F(Verifying, FindsAnAccessOutOfBounds) {
+  Schedule s = sound();
+  std::get<Nest>(s.steps.front().work).accesses.front().offset += 1;
+  EXPECT_NE(fault_of(s), "none");
+}
+
+TEST_F(Verifying, FindsARaceWithinALaunch) {
+  Schedule s = sound();
+  for (Step& step : s.steps) step.launch = 0;
+  EXPECT_NE(fault_of(s), "none");
+}
+
+TEST_F(Verifying, FindsLiveTemporariesThatOverlap) {
+  Schedule s = sound();
+  for (Temporary& temporary : s.arena) temporary.above.clear();
+  EXPECT_NE(fault_of(s), "none");
+}
+
+TEST_F(Verifying, FindsAReadOfWhatNothingWrote) {
+  Schedule s = sound();
+  s.steps.erase(s.steps.begin());
+  EXPECT_NE(fault_of(s), "none");
 }
 
 TEST_F(Scheduling, ALongChainIsCutIntoBoundedNests) {

@@ -1,0 +1,246 @@
+#include "schedule/products/blocking.h"
+
+#include <algorithm>
+
+#include "schedule/loops/tasks.h"
+#include "support/arithmetic.h"
+
+// A task multiplies a block of a, held in L2, by one panel of b after another:
+//
+//   for each pass over the depth:  for each panel:  for each strip of rows:  micro-kernel
+
+namespace braid::schedule {
+namespace {
+
+using Form = ir::ProductLayout::Form;
+
+// The terms that one accumulator adds in a row. More would round worse than eager does, and fewer
+// would not repay the pass over the result.
+constexpr int64_t kLongestChain = 256;
+// The Dot form shares these among its lanes, of which there are at least four.
+constexpr int64_t kLongestDot = 4 * kLongestChain;
+
+// A panel comes from memory once for each block of rows. By 32 strips of 6 rows, fetching it costs
+// a few percent, and more rows would only make the tasks fewer.
+constexpr int64_t kMostBlockRows = 192;
+// With fewer strips than this, fetching a panel takes about as long as using it.
+constexpr int64_t kLeastStrips = 8;
+// This bounds the blocks of a product with very few rows, so that threads have tasks to even out.
+constexpr int64_t kMostBlockColumns = 2048;
+// The weights of a 5x5 filter for so many channels take 25 KB, and so stay in L1.
+constexpr int64_t kMostDepthwiseColumns = 256;
+// With so many tasks for each thread, an uneven last round costs at most an eighth.
+constexpr int64_t kTasksThatEvenOut = 8;
+
+// The parts of L2 that a plain product's block of a, a b that is read again and again, and the
+// block of the result may each take. The rest is for the panels that stream through.
+constexpr int64_t kL2PerBlockOfA = 3;
+constexpr int64_t kL2PerResidentB = 2;
+constexpr int64_t kL2PerBlockOfResult = 4;
+
+constexpr int64_t kMultiplyAddsPerCycle = 2;
+// Each vector of b is loaded from L2 or beyond, which takes as long as multiplying so many rows.
+constexpr int64_t kRowsBoundByLoads = 3;
+
+struct Extents {
+  int64_t batches;
+  int64_t rows;
+  int64_t groups;
+  int64_t columns;
+  int64_t depth;
+};
+
+struct BlockSize {
+  int64_t rows;
+  int64_t columns;
+};
+
+Extents extents_of(const Product& p, SizeValues sizes) {
+  return {sizes[p.batches], sizes[p.rows], sizes[p.groups], sizes[p.columns], sizes[p.depth]};
+}
+
+int64_t least_of(const ir::Size& extent) { return std::max<int64_t>(extent.range().least, 1); }
+int64_t strip_of(const Product& product) { return product.multiplication.general.rows; }
+
+/// The smallest multiple of `unit` that cuts `total` into no more blocks than `most` would.
+int64_t even_block(int64_t total, int64_t most, int64_t unit) {
+  const int64_t blocks = ceil_div(total, std::max(round_down(most, unit), unit));
+  return round_up(ceil_div(total, blocks), unit);
+}
+
+/// Eager sums a product with few rows as dot products, in many short chains, and to be as accurate
+/// so must Braid. These lengths keep its error within twice eager's, which the tests of long
+/// products check. The length never falls as the rows or the depth grow.
+int64_t longest_chain(Form form, int64_t rows, int64_t depth) {
+  constexpr int64_t kManyRows = 16;
+  constexpr int64_t kSomeRows = 8;
+  // Each pass adds a rounding too, so a longer depth takes longer chains.
+  constexpr int64_t kLongDepth = 2048;
+  constexpr int64_t kShortDepth = 192;
+
+  if (form != Form::Outer) return kLongestDot;
+  if (rows > kManyRows) return kLongestChain;
+  if (rows > kSomeRows || depth > kLongDepth) return kLongestChain / 2;
+  return depth > kShortDepth ? kLongestChain / 4 : kLongestChain / 8;
+}
+
+int64_t depth_block(const Product& product, const Extents& whole) {
+  return even_block(whole.depth, longest_chain(product.layout.form, whole.rows, whole.depth),
+                    depth_unit(*product.layout.multiply_add));
+}
+
+DepthCut cut_depth(const Multiplication& multiplication, int64_t block, SizeValues sizes) {
+  const int64_t run = sizes[multiplication.run];
+  return {std::max<int64_t>(block / run, 1),
+          even_block(run, block, depth_unit(*multiplication.general.multiply_add))};
+}
+
+DepthCut cut_depth(const Product& product, SizeValues sizes) {
+  return cut_depth(product.multiplication, depth_block(product, extents_of(product, sizes)), sizes);
+}
+
+/// With few rows, the micro-kernel may take several panels at once.
+int64_t column_unit(const Product& product, int64_t rows) {
+  return (rows < strip_of(product) ? kMostPanels : 1) * product.layout.width;
+}
+
+BlockSize fit_to_caches(const Product& product, const Extents& whole, int64_t most_columns) {
+  const auto [l1, l2] = product.caches;
+  const int64_t strip = strip_of(product);
+  if (product.layout.form == Form::Depthwise) {
+    // The block of the result shares L1 with the part of the image that it comes from.
+    const int64_t columns = even_block(
+        whole.columns, std::min(kMostDepthwiseColumns, most_columns), product.layout.width);
+    return {even_block(whole.rows, l1 / 2 / columns, strip), columns};
+  }
+  const int64_t depth = depth_block(product, whole);
+  // With one pass over the depth, a block that stays in L1 serves the epilogue best.
+  const bool stays_in_l1 =
+      depth >= whole.depth && whole.depth * whole.columns <= l2 / kL2PerResidentB;
+  const int64_t rows = even_block(whole.rows,
+                                  stays_in_l1
+                                      ? std::max(l1 / whole.columns, kLeastStrips * strip)
+                                      : std::min(l2 / kL2PerBlockOfA / depth, kMostBlockRows),
+                                  strip);
+  const int64_t room = stays_in_l1 ? l1 : l2 / kL2PerBlockOfResult;
+  return {rows, even_block(whole.columns, std::min(room / std::min(rows, whole.rows), most_columns),
+                           column_unit(product, whole.rows))};
+}
+
+/// Cuts further until the tasks divide evenly, or are so many that it hardly matters.
+BlockSize share_among_threads(const Product& product, const Extents& whole, BlockSize block,
+                              int64_t threads) {
+  const int64_t strip = strip_of(product);
+  const int64_t unit = column_unit(product, whole.rows);
+  while (true) {
+    const int64_t down = ceil_div(whole.rows, block.rows);
+    const int64_t across = ceil_div(whole.columns, block.columns);
+    const int64_t tasks = whole.batches * whole.groups * down * across;
+    if (tasks >= kTasksThatEvenOut * threads || tasks % threads == 0) return block;
+
+    const int64_t shorter =
+        std::min(round_up(ceil_div(whole.rows, down + 1), strip), block.rows - strip);
+    const int64_t narrower =
+        std::min(round_up(ceil_div(whole.columns, across + 1), unit), block.columns - unit);
+    if (narrower > 0 && (block.columns >= block.rows || shorter <= 0)) {
+      block.columns = narrower;
+    } else if (shorter > 0) {
+      block.rows = shorter;
+    } else {
+      return block;
+    }
+  }
+}
+
+}  // namespace
+
+PlainBlocks blocks_of(const PlainProduct& plan, SizeValues sizes, int64_t threads) {
+  const Product& product = plan.product;
+  const Extents whole = extents_of(product, sizes);
+  const BlockSize block = share_among_threads(
+      product, whole, fit_to_caches(product, whole, plan.most_columns), threads);
+  const int64_t down = ceil_div(whole.rows, block.rows);
+  const int64_t across = ceil_div(whole.columns, block.columns);
+  return {.rows = block.rows,
+          .columns = block.columns,
+          .depth = cut_depth(product, sizes),
+          .down = down,
+          .across = across,
+          // The threads split the larger operand, so that each reads its part of it once.
+          .rows_outermost =
+              whole.rows >= whole.groups * whole.columns || product.layout.form == Form::Depthwise,
+          .tasks = whole.batches * whole.groups * down * across};
+}
+
+WinogradBlocks blocks_of(const WinogradProduct& plan, SizeValues sizes, int64_t threads) {
+  const Product& direct = plan.direct;
+  const int64_t tiles_down = ceil_div(sizes[plan.image.sizes[1]], plan.tile());
+  const int64_t tiles_across = ceil_div(sizes[plan.image.sizes[2]], plan.tile());
+  const int64_t all_tile_rows = sizes[plan.image.sizes[0]] * tiles_down;
+  const int64_t all_columns = sizes[direct.columns];
+
+  // A task's transformed inputs take half of L2.
+  const int64_t tiles = std::max(direct.caches.l2 / 2 / (plan.points() * plan.channels),
+                                 kLeastStrips * strip_of(direct));
+  int64_t tile_rows = even_block(all_tile_rows, ceil_div(tiles, tiles_across), 1);
+  int64_t column_shares = 1;
+  // Tasks that share rows each transform them, so the columns are cut only for idle threads.
+  if (const int64_t blocks = ceil_div(all_tile_rows, tile_rows); blocks >= threads) {
+    tile_rows = ceil_div(all_tile_rows, round_up(blocks, threads));
+  } else {
+    column_shares = ceil_div(threads, blocks);
+  }
+  const int64_t columns = round_up(ceil_div(all_columns, column_shares), direct.layout.width);
+  const int64_t column_blocks = ceil_div(all_columns, columns);
+  return {.tiles_down = tiles_down,
+          .tiles_across = tiles_across,
+          .tile_rows = tile_rows,
+          .columns = columns,
+          .depth = cut_depth(plan.at_points, kLongestChain, sizes),
+          .direct_depth = cut_depth(direct, sizes),
+          .column_blocks = column_blocks,
+          .tasks = ceil_div(all_tile_rows, tile_rows) * column_blocks};
+}
+
+ChainBlocks blocks_of(const ProductChain& plan, SizeValues sizes, int64_t threads) {
+  const Extents whole = extents_of(plan.scores, sizes);
+  const int64_t strip = strip_of(plan.scores);
+  // Few enough rows that their scores stay in cache, whatever the number of keys.
+  const int64_t in_cache = std::max(plan.scores.caches.l1 / whole.columns, kLeastStrips * strip);
+  const int64_t for_threads = ceil_div(whole.rows * whole.batches, threads);
+  const int64_t rows = even_block(whole.rows, std::min(in_cache, for_threads), strip);
+  const int64_t down = ceil_div(whole.rows, rows);
+  return {.rows = rows,
+          .scores_depth = cut_depth(plan.scores, sizes),
+          .mix_depth = cut_depth(plan.mix, sizes),
+          .down = down,
+          .tasks = whole.batches * down};
+}
+
+int64_t estimate_cycles(const Product& product, const ir::Binding& sizes) {
+  const Extents whole = extents_of(product, sizes);
+  const int64_t vectors =
+      ceil_div(whole.groups * whole.columns, product.multiplication.general.lanes);
+  const int64_t multiply_adds = whole.batches * std::max(whole.rows, kRowsBoundByLoads) *
+                                whole.depth * product.layout.members * vectors;
+  const bool runs_a_nest = product.epilogue && !product.in_registers;
+  return multiply_adds / kMultiplyAddsPerCycle +
+         (runs_a_nest ? estimate_cycles(*product.epilogue, sizes) : 0);
+}
+
+int64_t widest_block(const Product& product) {
+  const Extents widest{.batches = 1,
+                       .rows = least_of(product.rows),
+                       .groups = 1,
+                       .columns = product.columns.range().most,
+                       .depth = product.depth.range().most};
+  return fit_to_caches(product, widest, kMostBlockColumns).columns;
+}
+
+bool may_need_several_passes(const Product& product) {
+  const int64_t chain =
+      longest_chain(product.layout.form, least_of(product.rows), least_of(product.depth));
+  return product.depth.range().most > round_down(chain, depth_unit(*product.layout.multiply_add));
+}
+
+}  // namespace braid::schedule
