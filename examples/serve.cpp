@@ -22,6 +22,12 @@ constexpr int kLargestBatch = 5;
 // Returns how many answers differ from the original model's.
 int serve(torch::jit::Module compiled, torch::jit::Module original, std::vector<int64_t> shape) {
   const c10::InferenceMode inference;
+  const auto batch_of = [&](const std::vector<int64_t>& sizes) {
+    shape[0] = sizes[0];
+    return std::vector<c10::IValue>{at::zeros(shape)};
+  };
+  braid::prepare(compiled, batch_of, {{.least = 1, .most = kLargestBatch}});  // No request stalls.
+
   int wrong = 0;
   for (int request = 0; request < kRequestsPerThread; ++request) {
     shape[0] = 1 + request % kLargestBatch;

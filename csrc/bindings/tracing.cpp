@@ -9,7 +9,6 @@
 
 #include "bindings/read_watcher.h"
 #include "fuser/modules/modules.h"
-#include "fuser/modules/private_copy.h"
 #include "fuser/partition/checks.h"
 #include "fuser/partition/normalize.h"
 
@@ -119,7 +118,6 @@ void bind_tracing(py::module_& module) {
     owner.register_buffer(name, std::move(tensor));
   });
   module.def("add_forward", &add_forward);
-  module.def("private_copy", &private_copy);
 }
 
 }  // namespace braid::fuser

@@ -63,7 +63,8 @@ class Namer {
     std::string name = join_names(origins, origin_names_);
     const auto* plan = std::get_if<ProductPlan>(&step.work);
     const auto* nest = std::get_if<Nest>(&step.work);
-    if (plan != nullptr && std::holds_alternative<schedule::ProductChain>(*plan)) name = "attention";
+    if (plan != nullptr && std::holds_alternative<schedule::ProductChain>(*plan))
+      name = "attention";
     if (nest != nullptr && is_layer_norm(*nest) && apart_from_products(origins).empty())
       name = "layer_norm";
     return {name, origins, step.launch};

@@ -119,7 +119,8 @@ BoundPlanPool::~BoundPlanPool() {
 BoundPlanPool::Loan BoundPlanPool::borrow() {
   for (std::atomic<BoundPlan*>& slot : idle_) {
     if (slot.load(std::memory_order_relaxed) == nullptr) continue;
-    if (BoundPlan* bound = slot.exchange(nullptr, std::memory_order_acquire)) return {bound, {this}};
+    if (BoundPlan* bound = slot.exchange(nullptr, std::memory_order_acquire))
+      return {bound, {this}};
   }
   return {new BoundPlan(plan_), {this}};
 }

@@ -63,8 +63,8 @@ class BoundPlan {
   std::optional<engine::BoundExecutable> executable_;
 };
 
-/// The bound plans of one plan that no call is using. It takes no lock, so it is safe across threads
-/// and forks alike.
+/// The bound plans of one plan that no call is using. It takes no lock, so it is safe across
+/// threads and forks alike.
 class BoundPlanPool {
  public:
   struct GiveBack {

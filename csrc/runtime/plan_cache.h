@@ -66,8 +66,8 @@ class PlanCache {
 
   const Subgraph& subgraph_;
   const CompileOptions options_;
-  /// Chosen by a hash of the call's kind and size classes, so that threads wait for each other to make the same plan, and
-  /// seldom otherwise.
+  /// Chosen by a hash of the call's kind and size classes, so that threads wait for each other to
+  /// make the same plan, and seldom otherwise.
   std::array<ForkSafeMutex, 64> planning_;
   ForkSafeMutex updating_;    ///< held from reading `snapshot_` until its successor is published
   ForkSafeMutex publishing_;  ///< held only to copy or swap `snapshot_`

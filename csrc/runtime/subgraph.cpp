@@ -30,7 +30,8 @@ void add_attribute_roots(Subgraph& subgraph, const std::vector<const Node*>& nod
     if (owner == subgraph.root_of.end() || !type) continue;
     const size_t slot = type->getAttributeSlot(node->s(c10::attr::name));
     const auto [place, is_new] = known.try_emplace({owner->second, slot}, subgraph.roots.size());
-    if (is_new) subgraph.roots.push_back({owner->second, slot, {.is_held = true}, node->s(c10::attr::name)});
+    if (is_new)
+      subgraph.roots.push_back({owner->second, slot, {.is_held = true}, node->s(c10::attr::name)});
     subgraph.root_of.emplace(node->output(), place->second);
   }
 }
@@ -99,7 +100,8 @@ Subgraph::Subgraph(std::shared_ptr<torch::jit::Graph> source)
   has_loops = std::ranges::count(nodes, c10::prim::Loop, &Node::kind) > 0;
   add_attribute_roots(*this, nodes);
   const std::unordered_set<const Value*> feed_reads = find_tensors_that_feed_reads(*this, nodes);
-  for (const auto& [value, root] : root_of) roots[root].use.feeds_read |= feed_reads.contains(value);
+  for (const auto& [value, root] : root_of)
+    roots[root].use.feeds_read |= feed_reads.contains(value);
   weights = find_weights(constants, feed_reads);
   for (const Node* node : nodes) {
     if (overload_of(node) == nullptr) continue;

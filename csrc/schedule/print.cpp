@@ -50,8 +50,10 @@ std::string describe(const Sort& sort) {
 }
 
 std::string describe(const Repeat& repeat, int64_t threads) {
-  std::string text = fmt::format("repeat {} times, with {} states, from", repeat.steps, repeat.states);
-  for (const Repeat::Input& input : repeat.inputs) text += fmt::format(" b{}", input.first_step.buffer);
+  std::string text =
+      fmt::format("repeat {} times, with {} states, from", repeat.steps, repeat.states);
+  for (const Repeat::Input& input : repeat.inputs)
+    text += fmt::format(" b{}", input.first_step.buffer);
   text += " to";
   for (const Repeat::Output& output : repeat.outputs) text += fmt::format(" b{}", output.buffer);
   std::istringstream body(print(*repeat.body, threads));
@@ -93,7 +95,8 @@ std::string print(const Nest& nest) {
   std::string text = "for";
   for (int64_t l = 0; l < nest.rank(); ++l) {
     const Loop& loop = nest.loops[l];
-    text += fmt::format(" i{}<{}{}", l, as_factor(loop.extent), loop.is_reduced() ? ":reduced" : "");
+    text +=
+        fmt::format(" i{}<{}{}", l, as_factor(loop.extent), loop.is_reduced() ? ":reduced" : "");
     if (l == nest.vector.loop) text += fmt::format(":{}x{}", nest.vector.unroll, nest.vector.lanes);
   }
   text += "\n";

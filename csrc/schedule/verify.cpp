@@ -113,7 +113,8 @@ class Verifier {
       const Touches touches = TouchLister(schedule_).list(step);
       for (const Touch& touch : touches.reads) read(touch);
       for (const Touch& touch : touches.writes) write(touch);
-      if (const auto* repeat = std::get_if<Repeat>(&step.work)) Verifier(*repeat->body, sizes_).run();
+      if (const auto* repeat = std::get_if<Repeat>(&step.work))
+        Verifier(*repeat->body, sizes_).run();
       if (const auto* plan = std::get_if<ProductPlan>(&step.work)) {
         for (const Product* product : products_of(*plan)) check_panels(*product);
       }
@@ -138,7 +139,8 @@ class Verifier {
   template <typename... Args>
   void expect(bool holds, fmt::format_string<Args...> problem, Args&&... args) const {
     if (!holds)
-      throw Fault(fmt::format("step {} {}", step_, fmt::format(problem, std::forward<Args>(args)...)));
+      throw Fault(
+          fmt::format("step {} {}", step_, fmt::format(problem, std::forward<Args>(args)...)));
   }
 
   int64_t launch_of(int32_t step) const { return schedule_.steps[step].launch; }
@@ -190,7 +192,8 @@ class Verifier {
       expect(element.contents != kNone, "reads b{}[{}] before it is written", id, at);
       // Buffers in one memory are numbered in the order of their writes.
       expect(element.contents <= id, "reads b{}[{}] after it is overwritten", id, at);
-      expect(!runs_beside(element.writer), "races with step {} to read b{}[{}]", element.writer, id, at);
+      expect(!runs_beside(element.writer), "races with step {} to read b{}[{}]", element.writer, id,
+             at);
       if (!runs_beside(element.first_reader)) element.first_reader = step_;
     });
     latest_read_[schedule_.buffers[id].storage] =
@@ -206,8 +209,8 @@ class Verifier {
     for_each_element(touch, [&](Element& element, int64_t at) {
       expect(!runs_beside(element.writer) && !runs_beside(element.first_reader),
              "races with another to write b{}[{}]", id, at);
-      expect(element.contents <= id && !(was_read && id != storage),
-             "writes b{}[{}] too late", id, at);
+      expect(element.contents <= id && !(was_read && id != storage), "writes b{}[{}] too late", id,
+             at);
       element.contents = id;
       element.writer = step_;
     });
@@ -236,7 +239,8 @@ class Verifier {
       if (buffer.storage != id || buffer.space != Space::Output) continue;
       const auto written = std::ranges::count_if(
           memory_[id].elements, [](const Element& element) { return element.contents != kNone; });
-      if (written != length_of(id)) throw Fault(fmt::format("the output b{} is not all written", id));
+      if (written != length_of(id))
+        throw Fault(fmt::format("the output b{} is not all written", id));
     }
   }
 
@@ -263,7 +267,7 @@ class Verifier {
 
   const Schedule& schedule_;
   const ir::Binding& sizes_;
-  std::vector<Memory> memory_;  ///< at the number of each storage's first buffer
+  std::vector<Memory> memory_;                ///< at the number of each storage's first buffer
   std::map<BufferId, BufferId> latest_read_;  ///< for each storage, its latest buffer read so far
   int32_t step_ = 0;
 };

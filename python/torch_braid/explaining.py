@@ -8,6 +8,8 @@ from typing_extensions import Unpack
 
 from torch_braid import torchscript
 from torch_braid._native import _C
+from torch_braid.accelerating.report import explain_calls
+from torch_braid.accelerating.unit import Unit
 from torch_braid.compiling import compile, fused_with
 from torch_braid.options import Options
 from torch_braid.report import Group, Kernel, Plan, Report, Unfused
@@ -19,14 +21,15 @@ Names = str | Iterable[str]
 def explain(model: Any, example_inputs: Any = (), **options: Unpack[Options]) -> Report:
     """Runs a model on copies of the examples, and reports its groups, kernels and fallbacks.
 
-    A model that is fused already is reported as it is, unless options are given. Any other goes
-    through `compile`. The model's state and the random generator are left as they were.
+    A model that is fused or accelerated already is reported as it is, unless options are given. Any
+    other goes through `compile`. The model's state and the random generator are left as they were.
     """
     arguments, keywords = split_examples(model, example_inputs)
     with torch.random.fork_rng(devices=[]):
+        if not options and isinstance(model, torch.nn.Module) and Unit.of(model):
+            return explain_calls(model, arguments, keywords, report_on)
         if options or not _is_fused(model):
             model = compile(model, example_inputs, **options)
-        settings = fused_with.get(model, _C.Settings())
 
         def prepare() -> Any:
             callee = (
@@ -36,12 +39,13 @@ def explain(model: Any, example_inputs: Any = (), **options: Unpack[Options]) ->
             return lambda: callee(*args, **kwargs)
 
         prepare()()  # compiles the kernels, so that the recorded call is a warm one
-        return report_on(model.graph, settings, prepare())
+        return report_on(model, prepare())
 
 
-def report_on(fused: torch._C.Graph, settings: _C.Settings, run: Callable[[], object]) -> Report:
-    """Reports on a graph that was fused with `settings`, as `run` calls it."""
-    graph, groups, plans, kernels, unfused = _C.explain(fused, settings, run)
+def report_on(fused: Any, run: Callable[[], object]) -> Report:
+    """Reports on a fused function, method or module, as `run` calls it."""
+    settings = fused_with.get(fused, _C.Settings())
+    graph, groups, plans, kernels, unfused = _C.explain(fused.graph, settings, run)
     every_node = list(torchscript.all_nodes(graph))
 
     def members(places: list[int]) -> dict[str, Any]:

@@ -114,5 +114,6 @@ def test_the_example_serves_from_threads_without_python(tmp_path):
     torchscript.save(torchscript.script(model()), tmp_path / "model.pt")
     lines = run(tmp_path / "serve", tmp_path / "model.pt", 6).stdout.splitlines()
     counts = {name: int(count) for name, count in map(str.split, lines)}
-    assert counts["group_calls"] == counts["requests"] == 100
+    assert counts["requests"] == 100
+    assert counts["group_calls"] == 100 + counts["plans_built"]  # `prepare` runs each plan once
     assert counts["wrong"] == counts["fallback_ops"] == 0

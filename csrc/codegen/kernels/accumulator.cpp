@@ -56,7 +56,8 @@ void Accumulator::fold(Vec value, Lanes lanes) const {
     met_nan_->set(b.CreateOr(before, b.CreateSExt(either, before->getType())));
   }
   total_.set(
-      combine({total_.get(), held_as_}, builder_->cast(halve_down_to(value, lanes_), held_as_)).value);
+      combine({total_.get(), held_as_}, builder_->cast(halve_down_to(value, lanes_), held_as_))
+          .value);
 }
 
 Vec Accumulator::result(unsigned lanes) const {

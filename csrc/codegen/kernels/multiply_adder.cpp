@@ -31,7 +31,8 @@ Vec MultiplyAdder::load_b(llvm::Value* address, llvm::Value* active) const {
 }
 
 void MultiplyAdder::add(const Variable& total, Vec a, Vec b) const {
-  const bool is_native = !way_.instruction.empty() && instruction_set().native.contains(way_.feature);
+  const bool is_native =
+      !way_.instruction.empty() && instruction_set().native.contains(way_.feature);
   total.set(is_native ? by_instruction(total.get(), a, b) : by_formula(total.get(), a, b));
 }
 

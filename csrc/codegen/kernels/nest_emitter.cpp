@@ -119,7 +119,8 @@ class NestEmitter {
     for (ExprId id = 0; id < std::ssize(nest_.exprs); ++id) {
       const Expr& expr = nest_.exprs[id];
       if (expr.kind != Expr::Kind::Literal) continue;
-      const Stream bits{expr.dtype, b_.CreateConstGEP1_64(b_.getInt8Ty(), parameters, kWord * word++)};
+      const Stream bits{expr.dtype,
+                        b_.CreateConstGEP1_64(b_.getInt8Ty(), parameters, kWord * word++)};
       define(scope, id,
              baked[id] ? Vec{b_.constant(expr.literal, expr.dtype, 1), expr.dtype}
                        : load(b_, bits, {}));
@@ -255,7 +256,8 @@ class NestEmitter {
     if (!along_rows() || outer_loops_.empty() || scope.lanes.active != nullptr) return;
     for (size_t a = 0; a < nest_.accesses.size(); ++a) {
       const ir::Strides& strides = nest_.accesses[a].strides;
-      if (is_position(a) || !same(strides[vector_.loop], 1) || same(strides[outer_loops_.back()], 0))
+      if (is_position(a) || !same(strides[vector_.loop], 1) ||
+          same(strides[outer_loops_.back()], 0))
         continue;
       const DType dtype = access_types_[a];
       llvm::Value* below = b_.advance(dtype, scope.addresses[a], strides_[a][outer_loops_.back()]);
@@ -369,7 +371,8 @@ class NestEmitter {
 
 bool is_stride_baked(const Nest& nest, const Access& access, int64_t loop) {
   const ir::Size& stride = access.strides[loop];
-  return same(stride, 0) || (loop == nest.vector.loop && (same(stride, access.group) || same(stride, -1)));
+  return same(stride, 0) ||
+         (loop == nest.vector.loop && (same(stride, access.group) || same(stride, -1)));
 }
 
 void emit_nest(llvm::Module& module, const std::string& name, const Nest& nest,

@@ -67,8 +67,8 @@ Pack times_coth(Pack y) {
 Pack exp(Pack x) { return shifted_exp(x, 0); }
 
 // The power is built larger by a mantissa's length and more, so that it is normal wherever the
-// result is not 0. At the lower bound its biased exponent is 0. That makes it exactly 0, so a masked
-// score meets no underflow, which is slow.
+// result is not 0. At the lower bound its biased exponent is 0. That makes it exactly 0, so a
+// masked score meets no underflow, which is slow.
 Pack softmax_exp(Pack x) {
   const int shift = x.mantissa_bits() + 3;
   x = at_least(x, -ln2 * (x.exponent_bias() + shift));

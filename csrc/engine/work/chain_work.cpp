@@ -51,7 +51,8 @@ class ChainWork final : public CopyableWork<ChainWork> {
 
 }  // namespace
 
-std::unique_ptr<Work> make_product_work(const schedule::ProductChain& plan, const Context& context) {
+std::unique_ptr<Work> make_product_work(const schedule::ProductChain& plan,
+                                        const Context& context) {
   return std::make_unique<ChainWork>(plan, context);
 }
 

@@ -37,7 +37,8 @@ class ProductCall {
   ProductCall(const schedule::Product& product, const Context& context);
 
   /// A part will have at most `most_rows`.
-  void bind(const CallLayout& call, int64_t most_rows, schedule::DepthCut cut, ScratchPlan& scratch);
+  void bind(const CallLayout& call, int64_t most_rows, schedule::DepthCut cut,
+            ScratchPlan& scratch);
 
   /// Multiplies and finishes.
   uint32_t run(const Frame& frame, const Part& part, std::byte* tile) const;

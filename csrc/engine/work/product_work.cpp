@@ -42,7 +42,8 @@ class PlainWork final : public CopyableWork<PlainWork> {
 
 }  // namespace
 
-std::unique_ptr<Work> make_product_work(const schedule::PlainProduct& plan, const Context& context) {
+std::unique_ptr<Work> make_product_work(const schedule::PlainProduct& plan,
+                                        const Context& context) {
   return std::make_unique<PlainWork>(plan, context);
 }
 

@@ -91,14 +91,17 @@ class SortWork final : public CopyableWork<SortWork<T>> {
     count_ = call[sort_.count];
     rows_a_task_ = std::max(ceil_div(kTaskElements, length_), ceil_div(rows_, call.threads()));
     this->tasks = ceil_div(rows_, rows_a_task_);
-    this->cycles = rows_ * length_ * kCyclesPerComparison * std::bit_width(static_cast<uint64_t>(count_));
+    this->cycles =
+        rows_ * length_ * kCyclesPerComparison * std::bit_width(static_cast<uint64_t>(count_));
     const int64_t copies = sorts_by_radix(length_, sort_.order.method) ? 2 : 1;
-    task_bytes_ = round_up(copies * length_ * static_cast<int64_t>(sizeof(Entry)), schedule::kCacheLine);
+    task_bytes_ =
+        round_up(copies * length_ * static_cast<int64_t>(sizeof(Entry)), schedule::kCacheLine);
     entries_ = call.reserve(this->tasks * task_bytes_);
   }
 
   uint32_t run(int64_t task, const Frame& frame) const override {
-    const std::span entries(reinterpret_cast<Entry*>(entries_.in(frame) + task * task_bytes_), length_);
+    const std::span entries(reinterpret_cast<Entry*>(entries_.in(frame) + task * task_bytes_),
+                            length_);
     const Range rows = Range::block(task, rows_a_task_, rows_);
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       const T* elements = reinterpret_cast<const T*>(source_.in(frame)) + row * length_;

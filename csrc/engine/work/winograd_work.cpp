@@ -55,7 +55,8 @@ class WinogradWork final : public CopyableWork<WinogradWork> {
     tile_offsets_ = scratch.reserve(tiles * static_cast<int64_t>(sizeof(int64_t)));
     inputs_ = scratch.reserve(plan_.points() * input_stride_ * kFloat);
     products_ = scratch.reserve(plan_.points() * product_stride_ * kFloat);
-    pixels_ = scratch.reserve(direct_.tile_bytes(plan_.tile() * plan_.tile() * blocks_.tiles_across));
+    pixels_ =
+        scratch.reserve(direct_.tile_bytes(plan_.tile() * plan_.tile() * blocks_.tiles_across));
     tasks = blocks_.tasks;
     cycles = estimate_cycles(plan_.direct, call.sizes()) / kSpeedup;
     scratch_bytes = scratch.bytes();
@@ -139,7 +140,8 @@ class WinogradWork final : public CopyableWork<WinogradWork> {
     const Range lines = Range::block(tile_row % blocks_.tiles_down, plan_.tile(), height_);
     uint32_t faults = 0;
     for (int64_t y = lines.begin; y < lines.end; ++y) {
-      const Part line{.rows = Range::block(first_line + y, width_, direct_.rows()), .columns = chunk};
+      const Part line{.rows = Range::block(first_line + y, width_, direct_.rows()),
+                      .columns = chunk};
       std::byte* pixels =
           frame.scratch + pixels_ + (y - lines.begin) * arguments.row_stride * kFloat;
       if (!finite) direct_.multiply_into_tile(frame, line, pixels);

@@ -25,7 +25,8 @@ class Explainer {
     const auto note = [&](const Node* original, Node* copy, int64_t) {
       originals[copy] = original;
     };
-    result_.graph = normalize(fused, {.dissolve_groups = true, .open_deferred_calls = true, .copied = note});
+    result_.graph =
+        normalize(fused, {.dissolve_groups = true, .open_deferred_calls = true, .copied = note});
     kept_by(result_.graph).add(*result_.graph, nullptr);
     aliases_.emplace(*result_.graph);
 

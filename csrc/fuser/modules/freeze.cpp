@@ -75,8 +75,9 @@ class Freezer {
     for (const Method& method : methods_) walk(method.graph->block(), visit);
   }
 
-  /// Gives each submodule that is declared as an interface its own class, so that calls of it can be
-  /// inlined. Says whether there was one. A module that is assigned escapes, so none will change.
+  /// Gives each submodule that is declared as an interface its own class, so that calls of it can
+  /// be inlined. Says whether there was one. A module that is assigned escapes, so none will
+  /// change.
   bool resolve_interfaces() const {
     bool found = false;
     for_each_node([&](Node* node) {

@@ -62,7 +62,8 @@ Module copy_attributes(const Module& source, const UnitPtr& unit,
     // A submodule may have been given a new class.
     const bool fits = !value->isModule() || value->type()->isSubtypeOf(*declared);
     const TypePtr actual = fits ? declared : value->type();
-    module.register_attribute(name, actual, *value, type->is_parameter(slot), type->is_buffer(slot));
+    module.register_attribute(name, actual, *value, type->is_parameter(slot),
+                              type->is_buffer(slot));
     kept_by(unit).add(actual, unit.get());
   }
   for (size_t slot = 0; slot < type->numConstants(); ++slot) {

@@ -20,7 +20,7 @@ Module understudy_of(const Module& module) {
     if (!part.isTensor() || !part.toTensor().defined() || copies.contains(part)) return;
     const at::Tensor& tensor = part.toTensor();
     const c10::InferenceMode same_kind(tensor.is_inference());
-    copies[part] = tensor.requires_grad() ? tensor
+    copies[part] = tensor.requires_grad()  ? tensor
                    : tensor.is_inference() ? tensor.clone()
                                            : copy_of(tensor);
   });

@@ -8,7 +8,8 @@ namespace braid::fuser {
 
 /// The nodes of one block, in program order, and the edges that every new order must keep: data,
 /// writes against reads and writes, effects against effects, checks against what they guard, and
-/// changes of state against all that could fail before them. There are about as many edges as operands.
+/// changes of state against all that could fail before them. There are about as many edges as
+/// operands.
 struct Dependencies {
   Dependencies(Block* block, const Aliases& aliases);
 

@@ -19,7 +19,8 @@ bool writes(const Use& use) {
 }
 
 bool appends(const Node* node) {
-  return is_one_of(node, {aten::append, c10::Symbol::aten("extend"), aten::add_}) && is_list(node->input(0));
+  return is_one_of(node, {aten::append, c10::Symbol::aten("extend"), aten::add_}) &&
+         is_list(node->input(0));
 }
 
 bool is_tensors(const TypePtr& type) {

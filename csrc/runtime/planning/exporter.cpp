@@ -104,7 +104,8 @@ class Exporter {
 
 }  // namespace
 
-void export_results(std::span<const c10::IValue> outputs, StandIns& stand_ins, UnfinishedPlan& plan) {
+void export_results(std::span<const c10::IValue> outputs, StandIns& stand_ins,
+                    UnfinishedPlan& plan) {
   Computation& computation = plan.computation;
   Exporter exporter(stand_ins, plan);
   for (const c10::IValue& output : outputs)

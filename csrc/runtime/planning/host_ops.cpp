@@ -100,7 +100,8 @@ IValue read_element(const Node* node, const IValue& stand_in, StandIns& stand_in
 
   const c10::TypeKind wanted = node->output()->type()->kind();
   const bool is_integer = !ir::is_float(tensor.dtype()) && tensor.dtype() != ir::DType::Bool;
-  const bool gives_size = node->kind() == aten::Int || (is_integer && wanted != c10::TypeKind::FloatType);
+  const bool gives_size =
+      node->kind() == aten::Int || (is_integer && wanted != c10::TypeKind::FloatType);
   if (tensor.rank() == 0 && (gives_size || wanted == c10::TypeKind::BoolType)) {
     const bool gives_bool = wanted == c10::TypeKind::BoolType;
     const ir::DType type = gives_bool ? ir::DType::Bool : ir::DType::Int64;

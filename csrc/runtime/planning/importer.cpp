@@ -24,7 +24,10 @@ ir::Size end_of(const ir::Geometry& geometry) {
 }  // namespace
 
 Importer::Importer(const Signature& signature, StandIns& stand_ins, Variables& variables)
-    : signature_(signature), plan_(variables.plan()), stand_ins_(stand_ins), variables_(variables) {}
+    : signature_(signature),
+      plan_(variables.plan()),
+      stand_ins_(stand_ins),
+      variables_(variables) {}
 
 std::vector<IValue> Importer::roots(const Subgraph& subgraph,
                                     std::span<const Subgraph::Weight> unpacked_weights) {
@@ -85,9 +88,9 @@ void Importer::place_overlapping_leaves() {
   for (const auto& [leaf, anchor, bytes] : *plan_.guards.overlaps) {
     require(values[leaf]->isTensor() && values[anchor]->isTensor(), "one list is passed twice");
     const at::Tensor& tensor = values[leaf]->toTensor();
-    require(tensor.dtype() == values[anchor]->toTensor().dtype() &&
-                bytes % tensor.element_size() == 0,
-            "inputs share memory as different dtypes");
+    require(
+        tensor.dtype() == values[anchor]->toTensor().dtype() && bytes % tensor.element_size() == 0,
+        "inputs share memory as different dtypes");
     leaves_[leaf].geometry.offset = bytes / tensor.element_size();
     ir::Size& length = lengths.try_emplace(anchor, end_of(leaves_[anchor].geometry)).first->second;
     length = max(length, end_of(leaves_[leaf].geometry));

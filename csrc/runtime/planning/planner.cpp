@@ -203,7 +203,8 @@ class Planner {
       return std::nullopt;
     std::vector<IValue> operands;
     for (const IValue& input : inputs) {
-      std::optional<IValue> operand = input.isTensor() ? stand_ins_.on_host(input) : std::optional(input);
+      std::optional<IValue> operand =
+          input.isTensor() ? stand_ins_.on_host(input) : std::optional(input);
       if (!operand || input.isList() || counter_in(input) != nullptr) return std::nullopt;
       operands.push_back(*std::move(operand));
     }

@@ -56,8 +56,9 @@ ir::Strides stacked_strides(const Tensor& step) {
 
 /// For a result that shares its memory with another in eager, and here does not.
 Tensor read_only(const Tensor& tensor) {
-  return {std::make_shared<ops::Storage>(ops::Storage::Kind::Constant, tensor.storage()->contents()),
-          tensor.geometry()};
+  return {
+      std::make_shared<ops::Storage>(ops::Storage::Kind::Constant, tensor.storage()->contents()),
+      tensor.geometry()};
 }
 
 }  // namespace
@@ -118,11 +119,11 @@ std::optional<IValue> RolledLoop::evaluate(const Node* node, Inputs inputs) {
   if (kind == aten::select) return stand_ins_.stand_in_for(entry);
 
   const Counter* end = kind == aten::slice ? counter_in(inputs[3]) : nullptr;
-  const bool takes_one =
-      kind == aten::narrow
-          ? pinned(inputs[3]).toInt() == 1
-          : end != nullptr && end->stride == counter->stride && guard(counter->first >= 0) &&
-                guard(end->first == counter->first + 1) && pinned(inputs[4]).toInt() == 1;
+  const bool takes_one = kind == aten::narrow ? pinned(inputs[3]).toInt() == 1
+                                              : end != nullptr && end->stride == counter->stride &&
+                                                    guard(counter->first >= 0) &&
+                                                    guard(end->first == counter->first + 1) &&
+                                                    pinned(inputs[4]).toInt() == 1;
   require(takes_one, "a step of a loop takes a slice of several entries");
   return stand_ins_.stand_in_for(unsqueeze(entry, dim));
 }
@@ -168,10 +169,10 @@ void RolledLoop::note_lists(const Node* node, Inputs inputs) {
     }
     static const c10::Symbol kExtend = c10::Symbol::aten("extend");
     const c10::Symbol kind = node->kind();
-    require(kind == aten::append || kind == kExtend || kind == aten::add_,
-            "a loop edits a list");
+    require(kind == aten::append || kind == kExtend || kind == aten::add_, "a loop edits a list");
     const auto is_it = [&](const Appended& entry) { return entry.list.isSameIdentity(list); };
-    if (std::ranges::none_of(appended_, is_it)) appended_.push_back({list, list.toListRef().size()});
+    if (std::ranges::none_of(appended_, is_it))
+      appended_.push_back({list, list.toListRef().size()});
   }
 }
 
@@ -197,8 +198,7 @@ std::vector<IValue> RolledLoop::leave(Inputs next, const Node* loop) {
   std::vector<Tensor> appended;
   for (const auto& [list, length_before] : appended_) {
     const c10::ArrayRef<IValue> added = list.toListRef().slice(length_before);
-    require(added.size() == 1 && added[0].isTensor() &&
-                !read_lists_.contains(list),
+    require(added.size() == 1 && added[0].isTensor() && !read_lists_.contains(list),
             "a loop reads the list that it fills, or adds something other than one tensor a step");
     appended.push_back(stand_ins_.tensor_behind(added[0]));
     require(made_.contains(storage_of(appended.back())) && !appended.back().is_empty(),
@@ -224,9 +224,10 @@ void RolledLoop::match(const IValue& current, const IValue& next, bool is_wanted
       *std::ranges::find_if(carried_, [&](const Carried& x) { return x.current.is_same(tensor); });
   carried.next = stand_ins_.tensor_behind(next);
   carried.is_wanted = is_wanted;
-  require(ir::guard_equal(carried.next.sizes(), carried.initial.sizes()) &&
-              (!ops::is_dense(carried.next.geometry()) || has_strides(carried.next, carried.strides)),
-          "a loop changes the shape or layout of what it carries");
+  require(
+      ir::guard_equal(carried.next.sizes(), carried.initial.sizes()) &&
+          (!ops::is_dense(carried.next.geometry()) || has_strides(carried.next, carried.strides)),
+      "a loop changes the shape or layout of what it carries");
 }
 
 /// Each step works on copies of what it carries and indexes, which go back after the loop. That is
@@ -238,16 +239,17 @@ void RolledLoop::check_writes() const {
   for (const Carried& carried : carried_) ++copies[storage_of(carried.initial)];
   for (const Window& window : windows_) ++copies[storage_of(window.steps)];
   const auto check = [&](const Tensor& original, const Tensor& copy) {
-    require(!is_written(copy) || (copies[storage_of(original)] == 1 &&
-                                  !outer_read_.contains(storage_of(original))),
+    require(!is_written(copy) ||
+                (copies[storage_of(original)] == 1 && !outer_read_.contains(storage_of(original))),
             "a loop writes to memory that it also reads in another way");
   };
   for (const Window& window : windows_) check(window.steps, window.current);
   for (const Carried& carried : carried_) {
     check(carried.initial, carried.current);
     const bool is_kept = carried.next.is_same(carried.current);
-    require(is_kept || (!is_written(carried.current) && !is_written_by_loop(storage_of(carried.next))),
-            "a loop carries a tensor that it writes to under another name");
+    require(
+        is_kept || (!is_written(carried.current) && !is_written_by_loop(storage_of(carried.next))),
+        "a loop carries a tensor that it writes to under another name");
     require(is_kept || !carried.is_wanted || made_.contains(storage_of(carried.next)),
             "a loop ends with a view of a tensor that it did not make");
   }
@@ -257,7 +259,8 @@ bool RolledLoop::is_written_by_loop(Storage storage) const {
   const auto is_changed_by = [&](const Tensor& original, const Tensor& copy) {
     return is_written(copy) && (storage == storage_of(copy) || storage == storage_of(original));
   };
-  return std::ranges::any_of(carried_, [&](auto& x) { return is_changed_by(x.initial, x.current); }) ||
+  return std::ranges::any_of(carried_,
+                             [&](auto& x) { return is_changed_by(x.initial, x.current); }) ||
          std::ranges::any_of(windows_, [&](auto& x) { return is_changed_by(x.steps, x.current); });
 }
 
@@ -303,9 +306,9 @@ IValue RolledLoop::last_of(const IValue& current) {
   }
   if (!current.isTensor()) return current;
   const Tensor& tensor = stand_ins_.tensor_behind(current);
-  return stand_ins_.stand_in_for(
-      std::ranges::find_if(carried_, [&](const Carried& x) { return x.current.is_same(tensor); })
-          ->last);
+  return stand_ins_.stand_in_for(std::ranges::find_if(carried_, [&](const Carried& x) {
+                                   return x.current.is_same(tensor);
+                                 })->last);
 }
 
 }  // namespace braid::runtime

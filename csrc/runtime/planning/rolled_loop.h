@@ -51,7 +51,8 @@ class RolledLoop {
     ops::Tensor last;
   };
 
-  /// A view of a tensor from before the loop that has an entry for each step, and this step's entry.
+  /// A view of a tensor from before the loop that has an entry for each step, and this step's
+  /// entry.
   struct Window {
     ops::Tensor steps;
     bool is_reversed;
@@ -84,8 +85,8 @@ class RolledLoop {
   std::vector<Appended> appended_;
   std::vector<ops::Tensor> written_;
 
-  std::unordered_set<Storage> made_;      ///< by an op of the body
-  std::unordered_set<Storage> per_step_;  ///< of what is carried, and of the windows
+  std::unordered_set<Storage> made_;              ///< by an op of the body
+  std::unordered_set<Storage> per_step_;          ///< of what is carried, and of the windows
   std::unordered_map<Storage, ir::Value> outer_;  ///< with their contents before the loop
   std::unordered_set<Storage> outer_read_;
   c10::IValue::HashAliasedIValues own_lists_;

@@ -142,7 +142,8 @@ void spell_out(const IValue& list, StandIns& stand_ins) {
     require(sequence->is_view, "it takes apart the list that a loop has filled");
     const ops::Call outer{*sequence->stacked.storage()->contents()->graph};
     std::vector<ops::Tensor> views =
-        run(outer, "aten::unbind.int", {{"self", sequence->stacked}, {"dim", int64_t{0}}}).tensors();
+        run(outer, "aten::unbind.int", {{"self", sequence->stacked}, {"dim", int64_t{0}}})
+            .tensors();
     if (sequence->is_reversed) std::ranges::reverse(views);
     for (const ops::Tensor& view : views) elements.push_back(stand_ins.stand_in_for(view));
   }

@@ -34,7 +34,8 @@ std::optional<IValue> ask_tensor(c10::Symbol kind, const ops::Tensor& tensor, In
     case aten::len: return variables.from_size(tensor.size(0));
     case aten::dim: return tensor.rank();
     case aten::is_contiguous: {
-      const ops::Argument format = plain_argument(arguments.empty() ? IValue() : pinned(arguments[0]));
+      const ops::Argument format =
+          plain_argument(arguments.empty() ? IValue() : pinned(arguments[0]));
       return is_contiguous(tensor, format.memory_format_or(ops::MemoryFormat::Contiguous));
     }
     default: return std::nullopt;

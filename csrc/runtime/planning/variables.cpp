@@ -65,8 +65,8 @@ void ScalarVariable::pin() {
 
 ir::Value ScalarVariable::load(double limit) {
   if (const auto* counter = as<Counter>()) {
-    const double ends = std::max(std::abs(counter->first.range().least),
-                                 std::abs(counter->first.range().most));
+    const double ends =
+        std::max(std::abs(counter->first.range().least), std::abs(counter->first.range().most));
     const double steps = counter->step->operands[0]->shape[0].range().most;
     if (ends + steps * static_cast<double>(std::abs(counter->stride)) > limit) refuse_counter();
     return ir::number_like(counter->step, counter->first) + counter->step * counter->stride;
@@ -79,7 +79,8 @@ std::optional<Size> ScalarVariable::size() {
   Guards& guards = owner_.plan().guards;
   if (const auto* size = as<Size>()) return guards.symbols->simplified(*size);
   if (symbol_) return guards.symbols->simplified(*symbol_);
-  if (present_.isInt() && (present_.toInt() > kLargestSymbol || present_.toInt() < -kLargestSymbol)) {
+  if (present_.isInt() &&
+      (present_.toInt() > kLargestSymbol || present_.toInt() < -kLargestSymbol)) {
     pin();
     return present_.toInt();
   }
@@ -232,7 +233,8 @@ std::optional<IValue> Variables::count_on(const Node* node, std::span<const IVal
   const Size first = at_step(0);
   const int64_t stride = (at_step(1) - first).fixed();
   if (stride == 0) return from_size(first);
-  return from_counter({first, stride, counter_in(*std::ranges::find_if(operands, counter_in))->step});
+  return from_counter(
+      {first, stride, counter_in(*std::ranges::find_if(operands, counter_in))->step});
 }
 
 ir::Value Variables::load(ScalarProgram::Register place, DType type) {

@@ -109,19 +109,19 @@ BlockSize fit_to_caches(const Product& product, const Extents& whole, int64_t mo
   const int64_t strip = strip_of(product);
   if (product.layout.form == Form::Depthwise) {
     // The block of the result shares L1 with the part of the image that it comes from.
-    const int64_t columns = even_block(
-        whole.columns, std::min(kMostDepthwiseColumns, most_columns), product.layout.width);
+    const int64_t columns = even_block(whole.columns, std::min(kMostDepthwiseColumns, most_columns),
+                                       product.layout.width);
     return {even_block(whole.rows, l1 / 2 / columns, strip), columns};
   }
   const int64_t depth = depth_block(product, whole);
   // With one pass over the depth, a block that stays in L1 serves the epilogue best.
   const bool stays_in_l1 =
       depth >= whole.depth && whole.depth * whole.columns <= l2 / kL2PerResidentB;
-  const int64_t rows = even_block(whole.rows,
-                                  stays_in_l1
-                                      ? std::max(l1 / whole.columns, kLeastStrips * strip)
-                                      : std::min(l2 / kL2PerBlockOfA / depth, kMostBlockRows),
-                                  strip);
+  const int64_t rows =
+      even_block(whole.rows,
+                 stays_in_l1 ? std::max(l1 / whole.columns, kLeastStrips * strip)
+                             : std::min(l2 / kL2PerBlockOfA / depth, kMostBlockRows),
+                 strip);
   const int64_t room = stays_in_l1 ? l1 : l2 / kL2PerBlockOfResult;
   return {rows, even_block(whole.columns, std::min(room / std::min(rows, whole.rows), most_columns),
                            column_unit(product, whole.rows))};

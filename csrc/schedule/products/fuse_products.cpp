@@ -26,8 +26,9 @@ std::optional<Nest> as_epilogue(Nest nest, const Product& product, const ir::Siz
   if (tile == nullptr) return std::nullopt;
   nest.reorder_loops(nest.geometry(*tile).memory_order());
 
-  const ir::Geometry matrix{ir::Shape{product.batches * product.rows, product.groups * product.columns},
-                            ir::Strides{0, 1}};
+  const ir::Geometry matrix{
+      ir::Shape{product.batches * product.rows, product.groups * product.columns},
+      ir::Strides{0, 1}};
   if (const auto split = ir::split_to_compose(nest.geometry(*tile), matrix))
     nest.split_loop(*split);
   const std::optional<ir::Geometry> columns = ir::compose(nest.geometry(*tile), matrix);

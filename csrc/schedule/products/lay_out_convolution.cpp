@@ -112,8 +112,9 @@ Value convolve_thin(const ProductBuilder& builder, const Convolving& c) {
   const auto [positions, taps] = positions_and_taps(image, 2, c);
   const Size& in = c.w->shape[1];
   const Shape channels{c.window.groups, c.result[1] / c.window.groups};
-  const Geometry outputs = chained({axis(c.result[0], strides[0]), axis(channels[0], in * strides[1]),
-                                    axis(channels[1], 0), positions});
+  const Geometry outputs =
+      chained({axis(c.result[0], strides[0]), axis(channels[0], in * strides[1]),
+               axis(channels[1], 0), positions});
   const Geometry filter = chained({axis(in, strides[1]), taps});
   const Shape per_channel = joined(channels, Shape(positions.rank(), 1));
 

@@ -42,7 +42,8 @@ struct Multiplying {
   bool has_contiguous_rows() const { return same(window_of(b).strides.back(), 1); }
   bool has_contiguous_columns() const { return same(window_of(b).strides[batch_rank()], 1); }
   bool repays_packing() const {
-    const bool is_packed_once = (b->is_constant && !a->is_constant) || (b->loop == ir::kNoLoop && a->loop != ir::kNoLoop);
+    const bool is_packed_once =
+        (b->is_constant && !a->is_constant) || (b->loop == ir::kNoLoop && a->loop != ir::kNoLoop);
     return is_packed_once || rows.typical() > kRowsToRepayPacking;
   }
 
@@ -67,8 +68,8 @@ Value as_one_product(const ProductBuilder& builder, const Multiplying& m) {
   const int64_t lanes = builder.lanes();
   Factors factors = builder.choose_factors(m.a, {m.b}, 1);
   // Summing the lanes repays from two vectors of depth on.
-  if (m.depth().typical() >= 2 * lanes && (m.columns().typical() <= lanes / 2 ||
-                                           (!m.repays_packing() && m.has_contiguous_columns()))) {
+  if (m.depth().typical() >= 2 * lanes &&
+      (m.columns().typical() <= lanes / 2 || (!m.repays_packing() && m.has_contiguous_columns()))) {
     factors.b = ir::transpose(m.b, m.batch_rank(), m.batch_rank() + 1);
     if (m.b->is_constant) factors.b = ir::copy(factors.b);
     return build(builder, m, Form::Dot, dot_width(m.rows, m.columns()), factors);
@@ -90,8 +91,9 @@ bool is_argument(Value value) {
   return value->is<ir::Input>();
 }
 
-/// The contiguous axis of an argument most often holds features, whose number does not change from call to
-/// call and is a round one. Knowing that saves the padding, at the price of one more plan at worst.
+/// The contiguous axis of an argument most often holds features, whose number does not change from
+/// call to call and is a round one. Knowing that saves the padding, at the price of one more plan
+/// at worst.
 void guard_round_columns(const ProductBuilder& builder, const Size& columns) {
   for (int64_t width = builder.fastest_width(); width >= 2 * builder.lanes(); width /= 2) {
     if (guard(columns % width == 0)) return;
@@ -107,8 +109,8 @@ Value lay_out_matmul(const ProductBuilder& builder, Value a, Value b, Value bias
   if (is_argument(m.b)) guard_round_columns(builder, columns);
 
   const int64_t unit = kVectorsInAnyPanels * builder.lanes();
-  const bool is_read_once =
-      !m.b->is_constant && !m.repays_packing() && (m.rows * ir::numel(m.batch)).typical() <= kRowsToRepayPacking;
+  const bool is_read_once = !m.b->is_constant && !m.repays_packing() &&
+                            (m.rows * ir::numel(m.batch)).typical() <= kRowsToRepayPacking;
   if (!is_read_once || surely(columns % builder.panel_width(columns) == 0) ||
       !can_assume(columns > unit)) {
     return as_one_product(builder, m);

@@ -120,7 +120,8 @@ class Planner {
           walk(layout, product.depth_axes(), column_stride, layout.width * column_stride);
     } else {
       const ir::Size row_stride = same(product.depth, 1) ? layout.width : strides[after_groups + 1];
-      product.multiplication = walk(layout, product.depth_axes(), row_stride, strides[after_groups]);
+      product.multiplication =
+          walk(layout, product.depth_axes(), row_stride, strides[after_groups]);
     }
   }
 

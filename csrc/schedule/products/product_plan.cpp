@@ -31,13 +31,12 @@ ProductPlan lower_product(const ir::ProductLayout& layout, const ProductPlaces& 
 }
 
 std::vector<Product*> products_of(ProductPlan& plan) {
-  return std::visit(
-      Overloaded{
-          [](PlainProduct& plain) { return std::vector{&plain.product}; },
-          [](WinogradProduct& winograd) { return std::vector{&winograd.direct}; },
-          [](ProductChain& chain) { return std::vector{&chain.scores, &chain.mix}; },
-      },
-      plan);
+  return std::visit(Overloaded{
+                        [](PlainProduct& plain) { return std::vector{&plain.product}; },
+                        [](WinogradProduct& winograd) { return std::vector{&winograd.direct}; },
+                        [](ProductChain& chain) { return std::vector{&chain.scores, &chain.mix}; },
+                    },
+                    plan);
 }
 
 std::vector<const Product*> products_of(const ProductPlan& plan) {

@@ -80,8 +80,8 @@ struct PlainProduct {
 
 /// A 3x3 convolution as one product for each of Winograd's points. Tasks take rows of tiles.
 struct WinogradProduct {
-  Product direct;  ///< the same convolution; it has the epilogue, and redoes what is not finite
-  Place filters;   ///< [points, panels, channels, width]
+  Product direct;      ///< the same convolution; it has the epilogue, and redoes what is not finite
+  Place filters;       ///< [points, panels, channels, width]
   ir::Geometry image;  ///< the result's [n, y, x], with the strides of the input
   ir::Size line_stride;  ///< of the input
   int64_t channels;

@@ -21,7 +21,8 @@ const Expr* operand_of(const Nest& nest, const Expr* expr, Op op, size_t operand
 bool counts(const Nest& nest, const Expr* expr, int64_t loop) {
   if (expr == nullptr || expr->kind != Expr::Kind::Position) return false;
   const Access& access = nest.accesses[expr->access];
-  return same(access.offset, 0) && same(access.strides[loop], 1) && loops_of(access) == loop_bit(loop);
+  return same(access.offset, 0) && same(access.strides[loop], 1) &&
+         loops_of(access) == loop_bit(loop);
 }
 
 }  // namespace
@@ -36,9 +37,11 @@ bool is_softmax(const Nest& nest) {
 
 std::optional<ir::Size> causal_period(const Nest& nest) {
   const int64_t column = nest.rank() - 1;
-  if (nest.stores.size() != 1 || nest.rank() < 2 || nest.loops[column - 1].is_reduced()) return std::nullopt;
+  if (nest.stores.size() != 1 || nest.rank() < 2 || nest.loops[column - 1].is_reduced())
+    return std::nullopt;
   const Expr* weight = &nest.exprs[nest.stores[0].values[0]];
-  const size_t side = operand_of(nest, operand_of(nest, weight, Op::Mul, 0), Op::SoftmaxExp, 0) != nullptr ? 0 : 1;
+  const size_t side =
+      operand_of(nest, operand_of(nest, weight, Op::Mul, 0), Op::SoftmaxExp, 0) != nullptr ? 0 : 1;
   const Expr* exponential = operand_of(nest, weight, Op::Mul, side);
   const Expr* score =
       operand_of(nest, operand_of(nest, exponential, Op::SoftmaxExp, 0), Op::Sub, 0);

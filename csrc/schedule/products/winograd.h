@@ -15,8 +15,8 @@ inline constexpr int64_t kLargeWinogradTile = 4;  ///< faster, with several time
 /// The positive points for m = 2 or 4. Those near 1, and exact in binary, keep the error low.
 std::span<const double> winograd_points(int64_t tile);
 
-/// The tile side that makes a 3 x 3 convolution with stride 1 fastest at typical sizes, up to `largest`; 0 if none
-/// does.
+/// The tile side that makes a 3 x 3 convolution with stride 1 fastest at typical sizes, up to
+/// `largest`; 0 if none does.
 int64_t choose_winograd_tile(const ir::Shape& result, int64_t in_channels, int64_t largest,
                              int64_t lanes);
 

@@ -23,30 +23,32 @@ ReportOn = Callable[[Any, Callable[[], object]], Report]
 class JoinedReport(Report):
     """`graphs` has each graph that ran, and `graph` is the first of them."""
 
-    graphs: list[torch._C.Graph]
+    graphs: list[torch._C.Graph] = dataclasses.field(default_factory=list)
 
 
 class _Listener:
     def __init__(self, model: torch.nn.Module, report_on: ReportOn) -> None:
         self._names = {module: name for name, module in model.named_modules()}
         self._report_on = report_on
-        self.report = JoinedReport(torch._C.Graph(), [], [], [], [])
+        self.report = JoinedReport(torch._C.Graph(), [], [], [])
 
     def run(self, variant: Variant, arguments: Structure) -> Any:
         results = []
         part = self._report_on(variant.function, lambda: results.append(variant.run(arguments)))
         whole, first = self.report, len(self.report.groups)
+
+        def renumbered(entries: list[Any]) -> list[Any]:
+            return [
+                x if x.group is None else dataclasses.replace(x, group=first + x.group)
+                for x in entries
+            ]
+
         self.report = JoinedReport(
             whole.graph if whole.graphs else part.graph,
             whole.groups + part.groups,
-            whole.kernels + [dataclasses.replace(k, group=first + k.group) for k in part.kernels],
-            whole.unfused
-            + [
-                entry
-                if entry.group is None
-                else dataclasses.replace(entry, group=first + entry.group)
-                for entry in part.unfused
-            ],
+            whole.kernels + renumbered(part.kernels),
+            whole.unfused + renumbered(part.unfused),
+            whole.plans + renumbered(part.plans),
             [*whole.graphs, part.graph],
         )
         return results[0]

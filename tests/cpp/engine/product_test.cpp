@@ -175,8 +175,8 @@ TEST(Convolution, OnePlanServesAClassOfImages) {
       ir::convolution(x, h.weight({40, 32, 3, 3}), {{1, 1}, {1, 1}, {1, 1}}, {height, width}));
   h.graph().add_output(
       ir::convolution(x, h.weight({32, 1, 5, 5}), {{2, 2}, {2, 2}, {1, 1}, 32}, halved));
-  h.graph().add_output(ir::convolution(x, h.weight({8, 32, 4, 4}), {{2, 2}, {1, 1}, {1, 1}, 1, true},
-                                       {2 * height, 2 * width}));
+  h.graph().add_output(ir::convolution(x, h.weight({8, 32, 4, 4}),
+                                       {{2, 2}, {1, 1}, {1, 1}, 1, true}, {2 * height, 2 * width}));
   ASSERT_TRUE(h.matches_reference());
   for (int trial = 0; trial < 6; ++trial) ASSERT_TRUE(h.matches_at({8 + trial, h.draw(8, 31)}));
 }

@@ -11,9 +11,7 @@ namespace {
 
 using Values = std::vector<int64_t>;
 
-bool serves(const Symbols& symbols, const Values& values) {
-  return Binding(symbols).bind(values);
-}
+bool serves(const Symbols& symbols, const Values& values) { return Binding(symbols).bind(values); }
 
 TEST(Sizes, EqualPolynomialsHaveOneSpelling) {
   Symbols symbols;

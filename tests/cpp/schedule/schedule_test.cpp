@@ -17,12 +17,15 @@ using testing::Not;
 
 class Scheduling : public testing::Test {
  protected:
-  Value flat(const ir::Size& length) { return ir::input(graph, slots_++, ir::DType::Float32, length); }
+  Value flat(const ir::Size& length) {
+    return ir::input(graph, slots_++, ir::DType::Float32, length);
+  }
   Value tensor(const Shape& shape) { return ir::reshape(flat(ir::numel(shape)), shape); }
   /// Scheduling never reads a weight, so any distinct address will do.
   Value weight(const Shape& shape) {
     return ir::reshape(
-        ir::weight(graph, &addresses_.at(slots_++), ir::DType::Float32, ir::numel(shape).fixed()), shape);
+        ir::weight(graph, &addresses_.at(slots_++), ir::DType::Float32, ir::numel(shape).fixed()),
+        shape);
   }
   Value convolve(Value x, int64_t channels) {
     return ir::convolution(x, weight({channels, x->shape[1], 3, 3}), {{1, 1}, {1, 1}, {1, 1}},
