@@ -45,7 +45,7 @@ soak: build
 	  TORCH_BRAID_TARGET=$$target $(PYTEST) -m soak $(ARGS) || exit; \
 	done
 
-bench: build
+bench: build .venv/llama-cpp
 	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: build/build.ninja
@@ -99,6 +99,12 @@ sanitizer-runtime:
 
 .venv/ready: requirements-dev.txt pyproject.toml scripts/make_venv.py | system-packages
 	$(PYTHON) scripts/make_venv.py $(DEPENDENCIES) $(TORCH)
+	@touch $@
+
+# Published builds of llama.cpp lack this CPU's instructions, so it is built here.
+.venv/llama-cpp: .venv/ready
+	CMAKE_ARGS='-DGGML_NATIVE=ON -DLLAVA_BUILD=OFF' \
+	  $(BIN)/python -m pip install --no-binary llama-cpp-python llama-cpp-python gguf
 	@touch $@
 
 build/build.ninja: .venv/ready

@@ -1,4 +1,4 @@
-"""Races Braid against eager PyTorch, frozen TorchScript, Inductor, ONNX Runtime and OpenVINO."""
+"""Races Braid against eager, TorchScript, Inductor, ONNX Runtime, OpenVINO and llama.cpp."""
 
 import argparse
 import contextlib
@@ -8,7 +8,7 @@ import tempfile
 import warnings
 from pathlib import Path
 
-_PEERS = ["eager", "torchscript", "inductor", "onnxruntime", "openvino"]
+_PEERS = ["eager", "torchscript", "inductor", "onnxruntime", "openvino", "llama.cpp"]
 _AVX2_CAPS = {
     "TORCH_BRAID_TARGET": "avx2",
     "ATEN_CPU_CAPABILITY": "avx2",  # Inductor follows it too; ONNX Runtime has no such switch

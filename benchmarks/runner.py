@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from benchmarks import subjects, tables
+from benchmarks import generating, subjects, tables
 from benchmarks.baseline import Baseline
 from benchmarks.comparison import BASELINE
 from benchmarks.machine import Machine, cpu_name
@@ -16,7 +16,7 @@ from benchmarks.reference import expected_outputs, least_work
 from benchmarks.results import Results, SuiteResult, WorkloadResult
 from benchmarks.serving import race_traffic
 from benchmarks.workload import Workload
-from torch_braid.racing.contestants import installed_peers
+from torch_braid.racing.contestants import CONTESTANTS, installed_peers
 from torch_braid.racing.race import Entry, enter, race
 from torch_braid.racing.subject import Subject
 from torch_braid.racing.timing import QUICK, THOROUGH, Effort, wait_for_idle_threads
@@ -24,6 +24,7 @@ from torch_braid.racing.timing import QUICK, THOROUGH, Effort, wait_for_idle_thr
 # Two builds differ by a few per cent, and many short rounds resolve that better than a few long
 # ones. Of 15 rounds, the interval for the median can leave out the three worst on each side.
 _BETWEEN_BUILDS = Effort(rounds=15, round_seconds=0.04)
+_GENERATING = Effort(rounds=5, round_seconds=0)  # a round is one whole answer
 _REQUESTS, _FEW_REQUESTS = 256, 32
 
 
@@ -43,7 +44,8 @@ class Runner:
         self.options = options
         self.scratch = scratch
         self.suites = subjects.select_suites(options.only)
-        self.peers = installed_peers() if options.peers is None else options.peers
+        installed = installed_peers() + generating.installed_peers()
+        self.peers = installed if options.peers is None else options.peers
         self.baseline = Baseline(options.baseline) if options.baseline else None
         self.races_only_builds = self.baseline is not None and not self.peers
         effort = _BETWEEN_BUILDS if self.races_only_builds else THOROUGH
@@ -59,6 +61,8 @@ class Runner:
     def prepare(self) -> None:
         for suite in self.suites:
             for workload in suite.workloads:
+                if workload.generates:
+                    continue
                 subject = self._subject(f"{suite.name}/{workload.name}")
                 for name, entry in self._enter(subject, self.peers).items():
                     if entry.score.note:
@@ -79,7 +83,8 @@ class Runner:
                 result.scores = earlier.find_scores(suite.name, workload.name) | result.scores
                 outcome.workloads.append(result)
                 if not (workload.traffic or self.races_only_builds):
-                    work = least_work(subject)
+                    task = workload.generates
+                    work = task.least_work(subject.model) if task else least_work(subject)
                     result.arithmetic_seconds = work.flops / results.machine["gflops"] / 1e9
                     result.traffic_seconds = work.footprint / machine.bandwidth(work.footprint)
                     results.note_peak(machine.flops() / 1e9)
@@ -105,6 +110,8 @@ class Runner:
         directory = ((self.options.cache or self.scratch) / name).absolute()
         subjects.forget_compiled_code()
         subject = subjects.make_subject(subjects.find_workload(name), directory)
+        if subjects.find_workload(name).generates:
+            return subject
         if self.options.cache:
             subjects.keep_trace(subject)
         if self.baseline:
@@ -116,7 +123,7 @@ class Runner:
 
     def _enter(self, subject: Subject, names: list[str]) -> dict[str, Entry]:
         expected = expected_outputs(subject)
-        entries = {name: enter(name, subject, expected) for name in names}
+        entries = {name: enter(name, subject, expected) for name in names if name in CONTESTANTS}
         _keep_first_times(entries, subject.directory / "first_result.json")
         if self.baseline:
             wait_for_idle_threads()
@@ -124,6 +131,11 @@ class Runner:
         return entries
 
     def _race(self, workload: Workload, subject: Subject) -> WorkloadResult:
+        if workload.generates:
+            entries = generating.enter_all(
+                subject.model, workload.generates, self.peers, subject.directory
+            )
+            return WorkloadResult(workload.name, race(entries, _GENERATING))
         entries = self._enter(subject, ["braid", *self.peers])
         if not workload.traffic:
             return WorkloadResult(workload.name, race(entries, self.effort))

@@ -4,6 +4,7 @@ import statistics
 from typing import Any
 
 from benchmarks.comparison import BASELINE
+from benchmarks.generating import LLAMA_CPP
 from benchmarks.results import SuiteResult, WorkloadResult
 from benchmarks.serving import NEW_SIZE_TARGET
 from torch_braid.formatting import format_seconds, format_table
@@ -23,7 +24,7 @@ def describe_machine(machine: dict[str, Any]) -> str:
 def timed_contestants(*suites: SuiteResult) -> list[str]:
     workloads = (workload for suite in suites for workload in suite.workloads)
     timed = {name for w in workloads for name, score in w.scores.items() if score.seconds}
-    return [name for name in CONTESTANTS if name in timed]
+    return [name for name in (*CONTESTANTS, LLAMA_CPP) if name in timed]
 
 
 def _scores(workload: WorkloadResult, names: list[str]) -> list[Score]:

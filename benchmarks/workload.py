@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from benchmarks.generating import Task
+
 Inputs = tuple[Any, ...]
 
 
@@ -24,6 +26,7 @@ class Workload:
     make_inputs: Callable[[], Inputs]
     trains: bool = False
     traffic: Traffic | None = None  # if set, the inputs are only the example to compile with
+    generates: Task | None = None  # if set, the model is a language model, and takes no inputs
 
 
 @dataclass(frozen=True)

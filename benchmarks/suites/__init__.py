@@ -1,6 +1,7 @@
 """Every suite. Models have random weights in their real configurations, so none is downloaded."""
 
 from benchmarks.suites import (
+    generation,
     held_out,
     kernels,
     matmul,
@@ -18,6 +19,7 @@ SUITES = [
     vision.SUITE,
     sequence.SUITE,
     traffic.SUITE,
+    generation.SUITE,
     matmul.SUITE,
     training.SUITE,
     held_out.SUITE,

@@ -13,9 +13,9 @@ using torch::jit::Use;
 
 bool is_list(const Value* value) { return value->type()->kind() == c10::TypeKind::ListType; }
 
-bool writes(const Use& use) {
-  return use.offset == 0 && use.user->maybeSchema() != nullptr &&
-         runtime::writes_first_argument(use.user);
+bool writes(const Node* node) {
+  return node->maybeSchema() != nullptr && !node->inputs().empty() &&
+         runtime::writes_first_argument(node);
 }
 
 bool appends(const Node* node) {
@@ -31,7 +31,7 @@ bool is_tensors(const TypePtr& type) {
 
 /// Follows views and in-place ops back to the tensor that they started from.
 const Value* base_of(const Value* value) {
-  while (is_view(value->node()) || (!value->node()->inputs().empty() && writes({value->node(), 0})))
+  while (is_view(value->node()) || writes(value->node()))
     value = value->node()->input(0);
   return value;
 }
@@ -97,7 +97,7 @@ class Inspector {
   bool can_run(const Node* node) const {
     if (node->kind() == prim::Loop) return torch::jit::toIValue(node->input(0)).has_value();
     if (is_one_of(node, {aten::lstm, aten::gru, aten::rnn_tanh, aten::rnn_relu})) return false;
-    if (node->inputs().empty() || !writes({const_cast<Node*>(node), 0})) return true;
+    if (!writes(node)) return true;
     const Value* base = base_of(node->input(0));
     if (is_inside(base) && base->node() != body_->param_node()) return true;
     if (!is_list(base)) return base->node() == body_->param_node() || writes_one_entry(node);

@@ -101,7 +101,7 @@ Verdict Placements::place_branch(Node* node) {
 
 Verdict Placements::place_loop(Node* node) {
   Block* body = node->blocks()[0];
-  const VariesWith steps = variation_.of(node->inputs().slice(0, 2));
+  const VariesWith steps = variation_.of({node->input(0), node->input(1)});
   Verdict verdict = outside("its number of steps depends on data or an argument");
   const bool rolls = can_roll(node);
   if (steps <= (rolls ? VariesWith::Call : VariesWith::Sizes)) {
