@@ -15,6 +15,8 @@ cmake_path(GET torch_init PARENT_PATH TORCH_ROOT)
 add_library(braid_torch INTERFACE)
 target_include_directories(braid_torch SYSTEM INTERFACE
   ${TORCH_ROOT}/include ${TORCH_ROOT}/include/torch/csrc/api/include)
+# Torch is built with NDEBUG, and some of its classes have other members without it.
+target_compile_definitions(braid_torch INTERFACE NDEBUG)
 target_link_libraries(braid_torch INTERFACE
   ${TORCH_ROOT}/lib/libc10.so ${TORCH_ROOT}/lib/libtorch_cpu.so)
 

@@ -13,7 +13,7 @@ if(BRAID_CLANG AND BRAID_CLANGXX AND NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{
   endif()
 endif()
 
-# The speed is in the generated code, so -O3 would only slow the build. Assertions stay on.
+# The speed is in the generated code, so -O3 would only slow the build.
 set(CMAKE_BUILD_TYPE Release CACHE STRING "")
 set(CMAKE_CXX_FLAGS_RELEASE -O2 CACHE STRING "")
 

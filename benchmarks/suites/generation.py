@@ -4,10 +4,20 @@ from typing import Any
 
 import torch
 
-from benchmarks.generating import PROMPT_TOKENS, Task, time_prompt, time_token, time_token_of_generate
+from benchmarks.generating import (
+    PROMPT_TOKENS,
+    Task,
+    time_prompt,
+    time_token,
+    time_token_of_generate,
+)
 from benchmarks.workload import Suite, Workload
 
-_TASKS = {"prompt": Task(time_prompt, PROMPT_TOKENS), "token": Task(time_token), "generate": Task(time_token_of_generate)}
+_TASKS = {
+    "prompt": Task(time_prompt, PROMPT_TOKENS),
+    "token": Task(time_token),
+    "generate": Task(time_token_of_generate),
+}
 
 
 def smollm2(dtype: torch.dtype) -> Any:

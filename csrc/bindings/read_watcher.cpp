@@ -50,6 +50,20 @@ Value* insert_condition(Graph& graph, c10::Symbol op, const std::vector<Value*>&
   return compare(aten::eq, result.isBool() ? c10::IValue(int64_t{result.toBool()}) : result);
 }
 
+/// The tracer makes a constant of the very tensor that `torch.tensor([1, 2])` returns, so a write
+/// to it would last from call to call. This gives the constant its own data, and each call a copy.
+void copy_literal(const at::Tensor& literal) {
+  const std::shared_ptr<tracer::TracingState> state = tracer::getTracingState();
+  if (!state->hasValue(literal)) return;
+  Value* value = state->getValue(literal);
+  if (value->node()->kind() != aten::to) return;
+  torch::jit::Node* constant = value->node()->input(0)->node();
+  if (constant->kind() != c10::prim::Constant) return;
+  const at::tracer::impl::NoTracerDispatchMode untraced;
+  constant->t_(c10::attr::value, constant->t(c10::attr::value).clone());
+  state->setValue(literal, state->graph->insert(aten::clone, {value})->copyMetadata(value));
+}
+
 }  // namespace
 
 ReadWatcher::ReadWatcher(py::function locate)
@@ -79,6 +93,7 @@ std::vector<ReadWatcher::Condition> ReadWatcher::finish() {
 std::unique_ptr<at::ObserverContext> ReadWatcher::before_op(const at::RecordFunction& op) {
   ReadWatcher* self = active_watcher;
   if (self == nullptr || self->is_reading_ || !tracer::isTracing()) return nullptr;
+  if (std::string_view(op.name()) == "aten::lift_fresh") copy_literal(op.inputs()[0].toTensor());
   self->is_reading_ = self->begin_read(op);
   return self->is_reading_ ? std::make_unique<Reading>() : nullptr;
 }

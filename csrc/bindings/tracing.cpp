@@ -73,9 +73,9 @@ IValue to_ivalue(const Default& value) {
       value);
 }
 
-/// Makes the graph, whose first input is the module, the module's `forward`.
-void add_forward(Module& module, Graph& graph, const std::vector<std::string>& names,
-                 const std::map<std::string, Default>& defaults) {
+/// The module, with the graph as its `forward`. The graph's first input is the module.
+Module traced_module(const Module& module, Graph& graph, const std::vector<std::string>& names,
+                     const std::map<std::string, Default>& defaults) {
   std::vector<c10::Argument> arguments{c10::Argument("self", module.type())};
   for (const std::string& name : names) {
     std::optional<IValue> default_value;
@@ -84,7 +84,8 @@ void add_forward(Module& module, Graph& graph, const std::vector<std::string>& n
     arguments.emplace_back(name, c10::unshapedType(type), std::nullopt, default_value);
   }
   const c10::Argument result("", c10::unshapedType(graph.outputs().at(0)->type()));
-  add_method(module, {Method::Role::Method, c10::FunctionSchema("forward", "", arguments, {result}),
+  return with_method(module,
+                     {Method::Role::Method, c10::FunctionSchema("forward", "", arguments, {result}),
                       normalize(graph)});
 }
 
@@ -117,7 +118,7 @@ void bind_tracing(py::module_& module) {
   module.def("add_buffer", [](Module& owner, const std::string& name, at::Tensor tensor) {
     owner.register_buffer(name, std::move(tensor));
   });
-  module.def("add_forward", &add_forward);
+  module.def("traced_module", &traced_module);
 }
 
 }  // namespace braid::fuser

@@ -1,7 +1,6 @@
 #include "schedule/verify.h"
 
 #include <algorithm>
-#include <map>
 #include <stdexcept>
 
 #include <fmt/format.h>
@@ -126,6 +125,7 @@ class Verifier {
  private:
   struct Element {
     BufferId contents = kNone;  ///< the buffer whose store was the last
+    BufferId read_as = kNone;   ///< the latest buffer in this memory that it was read as
     int32_t writer = kNone;
     int32_t first_reader = kNone;  ///< in the latest launch that read it
   };
@@ -195,22 +195,19 @@ class Verifier {
       expect(!runs_beside(element.writer), "races with step {} to read b{}[{}]", element.writer, id,
              at);
       if (!runs_beside(element.first_reader)) element.first_reader = step_;
+      element.read_as = std::max(element.read_as, id);
     });
-    latest_read_[schedule_.buffers[id].storage] =
-        std::max(latest_read_[schedule_.buffers[id].storage], id);
   }
 
   void write(const Touch& touch) {
     const BufferId id = touch.buffer;
     const BufferId storage = schedule_.buffers[id].storage;
     expect(schedule_.buffers[storage].space != Space::Weight, "writes to the weight b{}", id);
-    const auto seen = latest_read_.find(storage);
-    const bool was_read = seen != latest_read_.end() && seen->second >= id;
     for_each_element(touch, [&](Element& element, int64_t at) {
       expect(!runs_beside(element.writer) && !runs_beside(element.first_reader),
              "races with another to write b{}[{}]", id, at);
-      expect(element.contents <= id && !(was_read && id != storage), "writes b{}[{}] too late", id,
-             at);
+      expect(element.contents <= id && (element.read_as < id || id == storage),
+             "writes b{}[{}] too late", id, at);
       element.contents = id;
       element.writer = step_;
     });
@@ -267,8 +264,7 @@ class Verifier {
 
   const Schedule& schedule_;
   const ir::Binding& sizes_;
-  std::vector<Memory> memory_;                ///< at the number of each storage's first buffer
-  std::map<BufferId, BufferId> latest_read_;  ///< for each storage, its latest buffer read so far
+  std::vector<Memory> memory_;  ///< at the number of each storage's first buffer
   int32_t step_ = 0;
 };
 

@@ -94,7 +94,11 @@ class Report:
 
     def _plan_rows(self) -> list[tuple[str, ...]]:
         return [
-            (str(plan.group), _listing(plan.free_sizes) or "nothing", plan.cause or "it is the first")
+            (
+                str(plan.group),
+                _listing(plan.free_sizes) or "nothing",
+                plan.cause or "it is the first",
+            )
             for plan in self.plans
         ]
 

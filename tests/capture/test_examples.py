@@ -63,7 +63,7 @@ def test_none_and_flags_are_fixed_and_may_be_left_out():
     candidates = both_forms(score, (x, None, bias, True, "mean"))
     assert_agrees(candidates, score, bias, None, x, True, "mean")
     for candidate in candidates:
-        assert_close(candidate(x, bias=bias), score(x, None, bias, True, "mean"))
+        assert_close(candidate(x, None, bias), score(x, None, bias, True, "mean"))
         with pytest.warns(UserWarning, match=r"test_examples.py:\d+, the argument 'squash'"):
             candidate(x, None, bias, False)
         with pytest.raises(RuntimeError, match="mask"):

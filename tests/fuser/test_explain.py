@@ -89,8 +89,8 @@ def test_explaining_changes_no_state():
 
 def test_a_kernel_in_a_loop_is_listed_once():
     def program(x: Tensor, steps: int):
-        for _ in range(steps):
-            x = (x * 2).tanh()
+        while steps > 0:
+            x, steps = (x * 2).tanh(), steps - 1
         return x
 
     report = explain(torchscript.script(program), (torch.randn(3), 5))

@@ -86,3 +86,15 @@ def test_resnet_ranks_the_same_five_classes(name):
         actual, expected = compiled(images), model(images)
         assert actual.topk(5).indices.tolist() == expected.topk(5).indices.tolist()
         torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_an_accelerated_chat_model_gives_the_same_answer():
+    from transformers import pipeline
+
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    chat = download(pipeline, "text-generation", name, dtype=torch.float32)
+    question = [{"role": "user", "content": "What is the capital of Peru?"}]
+    expected = chat(question, max_new_tokens=12, do_sample=False)
+    torch_braid.accelerate(chat.model)
+    assert chat(question, max_new_tokens=12, do_sample=False) == expected
+    assert torch_braid.stats()["group_calls"] >= 8

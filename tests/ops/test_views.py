@@ -123,12 +123,12 @@ def test_in_place_view_ops_change_the_tensor_for_every_user():
     check(f, torch.randn(3, 5), mode="script")
 
 
-def test_only_scalars_that_decide_a_shape_need_new_plans():
+def test_only_scalars_that_decide_a_shape_need_plans_for_their_classes():
     def f(x, start: int, gain: float):
         return x[start:] * max(gain, 1.0)
 
     x = torch.randn(9)
-    check(f, x, 2, 0.5, also=[(x, 2, 3.0), (x, 4, 3.0), (x, 2, 7.0)], mode="script")
+    check(f, x, 2, 0.5, also=[(x, 2, 3.0), (x, 4, 3.0), (x, 1, 3.0), (x, 2, 70.0)], mode="script")
     assert torch_braid.stats()["plans_built"] == 2
 
 

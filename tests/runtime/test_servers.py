@@ -1,6 +1,7 @@
 """One model under a server's load: threads, forks, modes, failures and time."""
 
 import gc
+import itertools
 import os
 import subprocess
 import sys
@@ -182,15 +183,16 @@ def test_results_that_are_still_held_are_never_reused():
 
 
 def test_the_plan_cache_is_bounded_and_keeps_what_is_in_use():
-    def f(x, start: int):
-        return x[start:][:4] + 1
+    def f(x):
+        return x + 1
 
-    program, x = fused(f, mode="script"), torch.arange(400.0)
-    for start in range(1, 300):
-        assert program(x, start)[0] == start + 1
-        program(x, 0)
+    program = fused(f, mode="script")
+    shapes = list(itertools.product([2, 9, 40], *[[1, 2, 3, 4]] * 4))[:300]  # each has its own plan
+    for shape in shapes[1:]:
+        assert program(torch.ones(shape)).unique() == 2
+        program(torch.ones(shapes[0]))
     assert torch_braid.stats()["plans_built"] == 300
-    program(x, 1)
+    program(torch.ones(shapes[1]))
     assert torch_braid.stats()["plans_built"] == 301
 
 

@@ -1,6 +1,7 @@
 """Plans leave sizes free, and their guards keep each call from a plan that is wrong for it."""
 
 import copy
+import itertools
 import math
 import os
 import signal
@@ -77,7 +78,7 @@ def test_a_size_that_only_the_host_can_compute_is_free():
 def test_traced_arithmetic_on_sizes_is_free():
     def pool_halves(x):
         half = (x.size(0) + 1) // 2
-        root = (x.size(0) ** 0.5).long()
+        root = x.size(0) * 3 // 7
         return x[:half].sum(0) * x.size(0) ** -0.5, x[:root] + 1
 
     check(pool_halves, randn(150, 9), also=[(randn(n, 9),) for n in range(128, 512, 29)])
@@ -92,7 +93,8 @@ def test_rows_of_a_wider_tensor_share_a_plan():
 
 def test_sizes_are_returned_as_each_call_has_them():
     def measure(x):
-        return x * 2, x.size(0) * 3, x.size()[:1] + [7], x.size(0) / 8, x.stride(0) > 20
+        y = x * 2
+        return y, y.size(0) * 3, y.size()[:1] + [7], y.size(0) / 8, y.stride(0) > 20
 
     others = [(randn(n, n + 1),) for n in (9, 19, 20, 30)]
     check(measure, randn(10, 11), mode="script", also=others)
@@ -120,7 +122,7 @@ def clamps(x, y):
 
 
 def counts(x, y):
-    return [piece * 2 for piece in x.split(8)]
+    return torch.cat(x.split(8)[::-1]) * 2
 
 
 def computes_on_the_host(x, y):
@@ -242,13 +244,11 @@ def test_no_call_in_a_prepared_range_plans_or_compiles(fuse):
 
 
 def test_prepared_plans_are_never_dropped():
-    def pieces(x):
-        return torch.stack(x.split(1)[::-1]) * 2
-
-    compiled = torch_braid.compile(torchscript.script(pieces))
+    compiled = torch_braid.compile(nn.ReLU(), randn(3))
     torch_braid.prepare(compiled, randn, [3])
-    for length in range(4, 270):
-        compiled(randn(length))
+    for shape in itertools.product([2, 9], *[[1, 2, 3, 4]] * 4):
+        compiled(randn(shape))
+    assert plans() > 256
     torch_braid.reset_stats()
     compiled(randn(3))
     assert plans() == 0

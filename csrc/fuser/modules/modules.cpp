@@ -113,6 +113,13 @@ Module fused_module(const Module& module, const Settings& settings) {
   return fused;
 }
 
+Module with_method(const Module& module, const Method& method) {
+  Module twin = copy_attributes(module, make_keeper<CompilationUnit>(),
+                                [&](const std::string& name) { return module.attr(name); });
+  add_method(twin, method);
+  return twin;
+}
+
 Module with_submodule(const Module& module, std::span<const std::string> path,
                       const Module& replacement) {
   if (path.empty()) return replacement;

@@ -32,7 +32,10 @@ Module copy_attributes(const Module& source, const UnitPtr& unit,
 
 /// Adds a method that was written for another class to a module that was made here. It runs exactly
 /// its graph, from the first call.
-BRAID_API void add_method(Module& module, const Method& method);
+void add_method(Module& module, const Method& method);
+
+/// A module with the same attributes, and only this method.
+BRAID_API Module with_method(const Module& module, const Method& method);
 
 /// The copy lives as long as the original, as graphs that call a function do not keep it alive.
 StrongFunctionPtr fused_function(const StrongFunctionPtr& original, const Settings& settings);

@@ -13,6 +13,7 @@
 #include <limits>
 #include <numeric>
 
+#include "fuser/partition/checks.h"
 #include "fuser/partition/dependencies.h"
 
 namespace braid::fuser {
@@ -38,6 +39,7 @@ class Partitioner {
               const Settings& settings)
       : aliases_(aliases), settings_(settings), graph_(block, aliases) {
     for (const Node* node : graph_.nodes) placements_.push_back(placements[node].placement);
+    if (block->owningNode() == nullptr) checking_ = checking_nodes(*block->owningGraph());
   }
 
   std::vector<Segment> run() {
@@ -150,7 +152,8 @@ class Partitioner {
     bool only_views = true;
     for (const size_t node : candidate.nodes) {
       walk(graph_.nodes[node], [&](Node* nested) { count += nested->kind() != prim::Constant; });
-      if (placements_[node] != Placement::Inside) continue;
+      if (placements_[node] != Placement::Inside || checking_.contains(graph_.nodes[node]))
+        continue;
       has_tensor_op = true;
       only_views = only_views && is_view(graph_.nodes[node]);
     }
@@ -223,6 +226,7 @@ class Partitioner {
   const Settings& settings_;
   Dependencies graph_;
   std::vector<Placement> placements_;
+  std::unordered_set<const Node*> checking_;  ///< these join a group, but never make one
   std::vector<Stage> stages_;
   Stage last_group_ = -1;
   std::unordered_set<size_t> evicted_;

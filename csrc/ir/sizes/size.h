@@ -174,6 +174,8 @@ std::string to_string(const Size& size);
 
 template <>
 struct fmt::formatter<braid::ir::Size> : formatter<string_view> {
+  void set_debug_format(bool /*quotes*/ = true) {}  // or a shape would print as ["2", "n"]
+
   auto format(const braid::ir::Size& size, format_context& context) const {
     return formatter<string_view>::format(to_string(size), context);
   }

@@ -59,7 +59,7 @@ class Stages:
 
     def _make_screen(self, tested: set[int]) -> None:
         self.screen = screen = self.main.copy()
-        while screen.outputsSize() > len(self._conditions):
+        while len(list(screen.outputs())) > len(self._conditions):
             screen.eraseOutput(len(self._conditions))
         self._finish(screen, tested)
         for place, value in reversed(list(enumerate(screen.inputs()))):

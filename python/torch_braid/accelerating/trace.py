@@ -72,7 +72,7 @@ class Trace:
                 self.graph, _ = torch._C._create_graph_by_tracing(
                     self._run_traced, (), _no_name, False, False
                 )
-            self.graph.eraseOutput(self.graph.outputsSize() - 1)  # the empty tuple
+            self.graph.eraseOutput(len(list(self.graph.outputs())) - 1)  # the empty tuple
             self.is_random = not torch.equal(generator, torch.get_rng_state())
         finally:
             self.changes = self.state.changes()

@@ -37,8 +37,8 @@ class ForwardBuilder:
                 _C.add_check(self._graph, 0, *condition)
             self._graph.eraseOutput(0)
         torch._C._jit_pass_dce(self._graph)
-        _C.add_forward(self._recording.module, self._graph, signature.names, signature.defaults)
-        return self._recording.module
+        module = self._recording.module
+        return _C.traced_module(module, self._graph, signature.names, signature.defaults)
 
     def _hold_captured_tensors(self) -> None:
         places = {node: place for place, node in enumerate(self._graph.nodes())}

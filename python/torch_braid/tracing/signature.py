@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -75,7 +76,11 @@ class Signature:
         code = getattr(inspect.unwrap(function), "__code__", None)
         self._definition = (code.co_filename, code.co_firstlineno) if code else (repr(function), 0)
         self.names = [name for name, kind in self._types.items() if kind is not None]
-        self.defaults = {n: x for n, x in self._examples.items() if type(x) in _CONSTANT_TYPES}
+        # As in Python, only the last arguments can have defaults.
+        optional = itertools.takewhile(
+            lambda name: type(self._examples[name]) in _CONSTANT_TYPES, reversed(self.names)
+        )
+        self.defaults = {name: self._examples[name] for name in optional}
         self.has_numbers = False
 
     def own_examples(self) -> dict[str, Any]:

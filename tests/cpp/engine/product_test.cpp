@@ -148,8 +148,9 @@ TEST(MatMul, OnePlanServesAClassOfSizes) {
   h.graph().add_output(ir::matmul(a, ir::transpose(h.input({n, k}), 0, 1)));
   h.graph().add_output(ir::matmul(h.input({m, 300}), h.weight({300, 97})) + h.weight({97}));
   ASSERT_TRUE(h.matches_reference());
+  // An argument whose columns fill whole panels has a plan of its own.
   for (int trial = 0; trial < 24; ++trial)
-    ASSERT_TRUE(h.matches_at({h.draw(32, 127), h.draw(32, 127), 32 + 4 * trial}));
+    ASSERT_TRUE(h.matches_at({h.draw(32, 127), h.draw(32, 127), 33 + 4 * trial}));
 }
 
 TEST(Attention, OnePlanServesAClassOfLengths) {

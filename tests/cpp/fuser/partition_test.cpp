@@ -130,7 +130,7 @@ graph(%x : Tensor, %y : Tensor):
             "[a] bad If{RaiseException}{} [b]");
 }
 
-TEST(Partition, LeavesWhatALoopCounterDecidesOutside) {
+TEST(Partition, TakesALoopOverTimeWhole) {
   EXPECT_EQ(fused_outline(R"(
 graph(%x : Tensor, %h0 : Tensor, %steps : int):
   %zero : int = prim::Constant[value=0]()
@@ -142,7 +142,7 @@ graph(%x : Tensor, %h0 : Tensor, %steps : int):
       %b : Tensor = aten::mul(%a, %i)
       -> (%go, %b)
   return (%last))"),
-            "last{row [a b]}");
+            "[last{row a b}]");
 }
 
 TEST(Partition, AppliesTheSizeOptions) {

@@ -76,7 +76,8 @@ TEST_F(Verify, Products) {
   expect_refused(MatMul{}, {2, 5}, {a, tensor({3, 5}), tensor({4})}, "shapes differ");
   expect_refused(Convolution{{{1}, {0}, {1}}}, {1, 4, 6}, {tensor({1, 2, 8}), tensor({4, 3, 3})},
                  "shapes differ");
-  expect_refused(Product{.roles = {Product::Role::A}}, {2, 3}, {a}, "two factors");
+  const MultiplyAdd way{};
+  expect_refused(Product{{.multiply_add = &way}, {Product::Role::A}}, {2, 3}, {a}, "two factors");
 }
 
 TEST_F(Verify, Loops) {
