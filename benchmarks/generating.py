@@ -40,8 +40,8 @@ class Transformers:
         return self.feed(prompt)
 
     def feed(self, tokens: list[int]) -> Tensor:
-        result = self.model(torch.tensor([tokens]), past_key_values=self._cache, logits_to_keep=1)
-        self._cache = result.past_key_values
+        result = self.model(torch.tensor([tokens]), cache=self._cache, logits_to_keep=1)
+        self._cache = result.cache
         return result.logits[0, -1]
 
 

@@ -11,6 +11,7 @@ namespace {
 
 /// Compares floats by their bits, so that NaN equals itself and -0 differs from 0.
 bool is_same_number(const c10::IValue& a, const c10::IValue& b) {
+  if (a.isTensor()) return is_same_number(a.toTensor().item(), b.toTensor().item());
   if (a.isDouble())
     return b.isDouble() &&
            std::bit_cast<int64_t>(a.toDouble()) == std::bit_cast<int64_t>(b.toDouble());

@@ -159,7 +159,7 @@ def test_flags_ranks_dtypes_and_numbers_are_followed():
     for arguments in [(x,), (x[0],), (x.double(),), (x, x), (x, y)]:
         assert_agree(fast, eager, *arguments)
     assert_agree(fast, eager, x, y, mode="subtract")
-    fast(x, step=1)
+    fast(x, step=1), fast(x, step=2)
     with in_kernels(groups=1):
         result = fast(x, step=7)
     assert_close(result, eager(x, step=7))
@@ -181,7 +181,7 @@ CHANGES = {
     "attribute": lambda model, _: setattr(model.norm, "eps", 0.5),
     "nested_attribute": lambda model, _: model.options["scales"].__setitem__(0, 4.0),
     "class_attribute": lambda _, patch: patch.setattr(Net, "exponent", 2),
-    "method": lambda _, patch: patch.setattr(nn.BatchNorm1d, "forward", lambda self, x: x),
+    "method": lambda _, patch: patch.setattr(nn.BatchNorm1d, "forward", lambda self, x: -x),
     "global": set_global,
     "global_object": lambda _, patch: patch.setattr(SETTINGS, "offset", 1.0),
     "environment": lambda _, patch: patch.setenv("BRAID_TEST_SIGN", "-1"),

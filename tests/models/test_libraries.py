@@ -86,8 +86,8 @@ def test_save_pretrained_writes_the_ordinary_model(tmp_path):
 def test_a_saved_decoder_generates_from_its_own_cache():
     model, prompt = llama(), torch.randint(3, 99, (1, 9))
     expected = model.generate(prompt, min_new_tokens=8, max_new_tokens=8)
-    cache = model(prompt[:, :-1]).past_key_values
-    compiled = torch_braid.compile(model, {"input_ids": prompt[:, -1:], "past_key_values": cache})
+    cache = model(prompt[:, :-1]).cache
+    compiled = torch_braid.compile(model, {"input_ids": prompt[:, -1:], "cache": cache})
     file = io.BytesIO()
     torchscript.save(compiled, file)
     loaded = torchscript.load(io.BytesIO(file.getvalue()))
@@ -95,7 +95,7 @@ def test_a_saved_decoder_generates_from_its_own_cache():
     tokens, past = prompt, [x for layer in cache.layers for x in (layer.keys, layer.values)]
     with no_product_in_aten():
         for _ in range(8):
-            result = loaded(input_ids=tokens[:, -1:], past_key_values=past)
+            result = loaded(input_ids=tokens[:, -1:], cache=past)
             tokens = torch.cat([tokens, result["logits"].argmax(-1)], 1)
-            past = result["past_key_values"]
+            past = result["cache"]
     assert_close(tokens, expected)

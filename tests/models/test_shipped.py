@@ -44,8 +44,9 @@ def test_a_scripted_detector_finds_the_same_boxes(name):
     with torch.no_grad():
         batch = model.eval().transform(images)[0].tensors
         model.backbone.train()(batch)
-        expected = model.eval()(images[:1])
-        _, found = torch_braid.compile(torchscript.script(model))(images[:1])
+        scripted = torchscript.script(model.eval())  # which rounds some sizes unlike eager
+        _, expected = scripted(images[:1])
+        _, found = torch_braid.compile(scripted)(images[:1])
     assert len(expected[0]["boxes"]) > 0
     assert_close(found, expected)
     assert torch_braid.stats()["kernel_launches"] > 0

@@ -78,7 +78,7 @@ def test_a_size_that_only_the_host_can_compute_is_free():
 def test_traced_arithmetic_on_sizes_is_free():
     def pool_halves(x):
         half = (x.size(0) + 1) // 2
-        root = x.size(0) * 3 // 7
+        root = torch.div(x.size(0) * 3, 7, rounding_mode="trunc")
         return x[:half].sum(0) * x.size(0) ** -0.5, x[:root] + 1
 
     check(pool_halves, randn(150, 9), also=[(randn(n, 9),) for n in range(128, 512, 29)])
@@ -94,7 +94,7 @@ def test_rows_of_a_wider_tensor_share_a_plan():
 def test_sizes_are_returned_as_each_call_has_them():
     def measure(x):
         y = x * 2
-        return y, y.size(0) * 3, y.size()[:1] + [7], y.size(0) / 8, y.stride(0) > 20
+        return y, y.size(0) * 3, list(y.size())[:1] + [7], y.size(0) / 8, y.stride(0) > 20
 
     others = [(randn(n, n + 1),) for n in (9, 19, 20, 30)]
     check(measure, randn(10, 11), mode="script", also=others)

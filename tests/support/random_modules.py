@@ -23,7 +23,8 @@ FEATURES = {
         {new} = {x} + self.older
     """,
     "rebinding": "self.last = wrap({x}.sum(0)); {new} = {x} + self.last; self.last = {x}[0] * 2",
-    "counters": "self.calls += 1; {new} = {x} + self.calls; {new} = -{x} if self.calls > 1 else {y}",
+    "counters": "self.calls += 1; {new} = {x} + self.calls; "
+    "{new} = -{x} if self.calls > 1 else {y}",
 }
 # What a parent may do to a child as it builds it.
 HOOKS = {

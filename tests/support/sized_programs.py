@@ -33,9 +33,9 @@ FAMILIES = (
     ("bchw", "c11", "w"),
 )
 
-# Besides those of any `Subject`, a statement has these fields. size is a's extent along d, and t is a
-# number beside it. i and j are integers, `test` is a condition, and `upto` indexes the dims before
-# d. c and f are the extents of a's second and last dims, and o is a number of output channels.
+# Besides those of any `Subject`, a statement has these fields. size is a's extent along d, and t is
+# a number beside it. i and j are integers, `test` is a condition, and `upto` indexes the dims
+# before d. c and f are the extents of a's second and last dims, and o counts output channels.
 INTEGERS = """
     n; n; m; {t}; {t}; -{t}; -n; n - {t}; n + m; n * 2 - 1; n // 2; m // 2; m % 3; {b}.size(-1)
     {size} // 2; {size} - n; {size} - {t}; {size} % 4; -{size} % 4; ({size} + 3) // 4 * 4

@@ -197,7 +197,9 @@ IValue Variables::from_operation(const Node* node, std::span<const IValue> opera
     if (const std::optional<Size> size = apply_to_sizes(node->kind(), sizes))
       return result.isBool() ? result : from_size(*size);
   }
-  const auto is_simple = [](const IValue& x) { return fits_a_register(present(x)) || x.isNone(); };
+  const auto is_simple = [](const IValue& x) {
+    return fits_a_register(present(x)) || x.isNone() || x.isString();
+  };
   if (!fits_a_register(result) || !has_fixed_type(node) ||
       !std::ranges::all_of(operands, is_simple)) {
     std::ranges::for_each(operands, pinned);

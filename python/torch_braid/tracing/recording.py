@@ -43,6 +43,10 @@ class Recording:
             self.rebindings: list[Rebinding] = rebindings_in(self.changes, self.before)
             for rebinding in self.rebindings:
                 graph.registerOutput(value_of(rebinding.new))
+            # The tracer would drop a write through `weight.data`, which it takes for a constant.
+            for node in graph.findAllNodes("prim::Constant", False):
+                if tensor_constant(node) is not None:
+                    graph.registerOutput(node.output())
             return ()
 
         variable_names = _trace._create_interpreter_name_lookup_fn(0)  # type: ignore[no-untyped-call]
@@ -50,7 +54,9 @@ class Recording:
             graph, _ = torch._C._create_graph_by_tracing(
                 _run_traced, (), variable_names, False, False, self.module
             )
-        graph.eraseOutput(len(list(graph.outputs())) - 1)  # the empty tuple
+        wanted = len(self.conditions) + 1 + len(self.rebindings)
+        for _ in list(graph.outputs())[wanted:]:
+            graph.eraseOutput(wanted)
         self.graph = _C.inlined(graph)
 
     def fingerprint(self) -> list[object]:
