@@ -10,11 +10,13 @@ from pathlib import Path
 from benchmarks import tables
 from benchmarks.chart import draw_chart
 from benchmarks.endurance import endurance_rows
+from benchmarks.libraries import library_rows
 from benchmarks.results import Results, SuiteResult
 from benchmarks.startup import startup_rows
 
 ROOT = Path(__file__).resolve().parent.parent
-_HEADLINE_SUITES = ("kernels", "transformers", "vision", "sequence", "traffic")
+_HEADLINE_SUITES = ("kernels", "transformers", "vision", "sequence", "traffic", "generation")
+_OTHER_TABLES = {"startup": startup_rows, "endurance": endurance_rows, "libraries": library_rows}
 
 
 def load_runs(paths: Sequence[Path]) -> list[Results]:
@@ -89,8 +91,8 @@ def fill(page: Path, marker: str, text: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.publish", description=__doc__)
     parser.add_argument("results", nargs="+", type=Path, help="the first is shown in full")
-    parser.add_argument("--startup", type=Path, metavar="JSON", help="from benchmarks.startup")
-    parser.add_argument("--endurance", type=Path, metavar="JSON", help="from benchmarks.endurance")
+    for name in _OTHER_TABLES:
+        parser.add_argument(f"--{name}", type=Path, metavar="JSON", help=f"from benchmarks.{name}")
     options = parser.parse_args()
     runs = load_runs(options.results)
     page = ROOT / "docs" / "benchmarks.md"
@@ -99,11 +101,9 @@ def main() -> None:
     chart = "![Braid's speed over the best peer, for each workload](docs/benchmarks.svg)"
     fill(ROOT / "README.md", "results", f"{headline(runs[0])}\n\n{chart}")
     fill(page, "results", "\n\n".join([*map(summary, runs), *details(runs[0])]))
-    if options.startup:
-        fill(page, "startup", markdown_table(startup_rows(json.loads(options.startup.read_text()))))
-    if options.endurance:
-        rows = endurance_rows(json.loads(options.endurance.read_text()))
-        fill(page, "endurance", markdown_table(rows))
+    for name, make_rows in _OTHER_TABLES.items():
+        if path := getattr(options, name):
+            fill(page, name, markdown_table(make_rows(json.loads(path.read_text()))))
 
 
 if __name__ == "__main__":

@@ -19,7 +19,12 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     script = tmp_path / "example.py"  # TorchScript reads a function's source from its file
     script.write_text("\n".join(examples_in(page)))
     monkeypatch.chdir(tmp_path)
-    runpy.run_path(str(script))
+    try:
+        runpy.run_path(str(script))
+    except OSError as error:
+        if "huggingface.co" not in str(error):
+            raise
+        pytest.skip(f"cannot reach the Hugging Face hub: {error}")
 
 
 def test_links_lead_to_files_and_the_readme_lists_every_page():

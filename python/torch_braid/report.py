@@ -45,7 +45,7 @@ class Unfused:
     reason: str
     source: str
     group: int | None
-    node: torch._C.Node = field(repr=False)
+    node: torch._C.Node | None = field(repr=False)  # None for a module that runs in Python
 
 
 @dataclass(frozen=True)

@@ -31,8 +31,7 @@ bool is_tensors(const TypePtr& type) {
 
 /// Follows views and in-place ops back to the tensor that they started from.
 const Value* base_of(const Value* value) {
-  while (is_view(value->node()) || writes(value->node()))
-    value = value->node()->input(0);
+  while (is_view(value->node()) || writes(value->node())) value = value->node()->input(0);
   return value;
 }
 

@@ -71,7 +71,7 @@ class ModelState(Snapshot):
         return entries
 
     def _is_new(self, entry: tuple[int, Any]) -> bool:
-        return self._seen.setdefault(entry, entry) is entry  # type: ignore[arg-type]
+        return self._seen.setdefault(entry, entry) is entry  # type: ignore[call-overload]
 
     def _add_variables(self, namespace: dict[str, Any], names: set[str], done: set[int]) -> None:
         done.add(id(namespace))

@@ -30,7 +30,7 @@ class Replay:
         self._allocators = recorder.lists[_NEW_OBJECTS]
         self._tuples = [(make, indices(parts)) for make, parts in recorder.lists[_NEW_TUPLES]]
         self._writes = [
-            (write, *indices([target]), keys, indices(parts))
+            (write, indices([target])[0], keys, indices(parts))
             for write, target, keys, parts in recorder.writes
         ]
         (self._result,) = indices([result])

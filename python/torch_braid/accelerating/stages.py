@@ -81,7 +81,7 @@ class Stages:
 
 def _keep_numbers_out_of_tensors(graph: Graph) -> None:
     """The tracer wraps each size in a tensor, and unwraps it for each op that takes it."""
-    for wrap in graph.findAllNodes("prim::NumToTensor"):
+    for wrap in graph.findAllNodes("prim::NumToTensor"):  # type: ignore[attr-defined]
         number = wrap.input()
         unwraps = {"aten::ScalarImplicit", f"aten::{str(number.type()).capitalize()}"}
         for use in wrap.output().uses():

@@ -2,7 +2,6 @@
 
 import collections
 import enum
-import functools
 import numbers
 import types
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from typing import Any
 import torch
 
 from torch_braid.accelerating.refusal import Uncapturable
-from torch_braid.tracing.holders import Holder, holders_in, slots_of
+from torch_braid.tracing.holders import Holder, cached_by_type, holders_in, slots_of
 from torch_braid.tracing.numbers import Number
 from torch_braid.tracing.snapshot import ATOMS, is_state
 
@@ -39,7 +38,7 @@ def allocator_of(kind: type) -> Any:
     return next(b for b in kind.__mro__ if type(vars(b).get("__new__")) is types.BuiltinMethodType)
 
 
-@functools.lru_cache(maxsize=1024)
+@cached_by_type
 def form_of(kind: type) -> Form:
     if kind in (torch.Tensor, torch.nn.Parameter):
         return _TENSOR

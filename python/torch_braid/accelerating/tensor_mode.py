@@ -28,7 +28,7 @@ _UNTRACEABLE = _ARRAYS | _named(
     "data_ptr untyped_storage storage storage_offset nbytes grad _version _base backward "
     "register_hook apply_ map_ __repr__ __dlpack__ __deepcopy__ __reduce_ex__"
 )
-_UNTRACEABLE |= {Tensor.data.__set__, Tensor.grad.__set__}  # type: ignore[attr-defined]
+_UNTRACEABLE |= {Tensor.data.__set__, Tensor.grad.__set__}  # type: ignore[attr-defined, union-attr]
 _AUGMENTED = _named("__setitem__ __iand__ __ior__ __ixor__ __ipow__ __idiv__ __ifloordiv__")
 _MEMORY_FORMATS = {torch.contiguous_format: 0, torch.channels_last: 2, torch.channels_last_3d: 3}
 

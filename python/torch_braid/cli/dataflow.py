@@ -35,6 +35,7 @@ def _steps_in_order(report: Report) -> list[Step]:
         for kernel in report.kernels
     ]
     for entry in sorted(report.unfused, key=lambda entry: entry.group is None):
+        assert entry.node is not None  # the command explains graphs, never Python modules
         nodes = [entry.node] if entry.group is None else report.groups[entry.group].nodes
         title = entry.kind if entry.group is None else f"group {entry.group} fell back"
         reason = f"{entry.reason} ({entry.source})" if entry.source else entry.reason

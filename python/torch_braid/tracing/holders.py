@@ -7,13 +7,20 @@ import functools
 import threading
 import types
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 ABSENT: Any = object()
 
 # An nn.Module presents the entries of these dicts as its own attributes.
 _MODULE_TABLES = ("_parameters", "_buffers", "_modules")
+
+
+def cached_by_type(function: Callable[[type], T]) -> Callable[[type], T]:
+    """The bound lets go of classes that a program makes on the fly."""
+    return functools.lru_cache(maxsize=1024)(function)
 
 
 class Holder(ABC):
@@ -236,7 +243,7 @@ def attributes_of(value: Any) -> dict[str, Any] | None:
     return None
 
 
-@functools.lru_cache
+@cached_by_type
 def slots_of(kind: type) -> dict[str, Any]:
     return {
         name: member

@@ -25,7 +25,7 @@ class Recording:
     """
 
     def __init__(self, model: Any, signature: Signature, follow_numbers: bool) -> None:
-        self.module = _module_like(model)
+        self.module: Any = _module_like(model)
         self.conditions = Conditions()
         self.before = Snapshot().add(model)
         examples = signature.own_examples()
@@ -44,7 +44,7 @@ class Recording:
             for rebinding in self.rebindings:
                 graph.registerOutput(value_of(rebinding.new))
             # The tracer would drop a write through `weight.data`, which it takes for a constant.
-            for node in graph.findAllNodes("prim::Constant", False):
+            for node in graph.nodes():
                 if tensor_constant(node) is not None:
                     graph.registerOutput(node.output())
             return ()

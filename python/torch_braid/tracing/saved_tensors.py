@@ -62,4 +62,5 @@ def _span_of(tensor: torch.Tensor) -> torch.Tensor:
     length = (last + 1) * tensor.element_size() if tensor.numel() > 0 else 0
     words = torch.int64 if start % 8 == length % 8 == 0 else torch.uint8  # wider compares faster
     span = torch.empty(0, dtype=words, device=tensor.device)
-    return span.set_(tensor.untyped_storage(), start // words.itemsize, (length // words.itemsize,))
+    offset, count = start // words.itemsize, length // words.itemsize
+    return span.set_(tensor.untyped_storage(), offset, (count,), (1,))

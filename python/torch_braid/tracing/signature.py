@@ -143,7 +143,7 @@ def result_value(result: Any) -> Value:
         return graph.insertConstant(result)  # type: ignore[no-any-return]
     if isinstance(result, Mapping):
         keys, parts = list(map(result_value, result)), list(map(result_value, result.values()))
-        kind = jit.DictType(_common_type(keys, jit.StringType.get()), _common_type(parts))
+        kind: Any = jit.DictType(_common_type(keys, jit.StringType.get()), _common_type(parts))
         entries = [value for entry in zip(keys, parts, strict=True) for value in entry]
         return insert_node(graph, "prim::DictConstruct", entries, kind).output()
     if isinstance(result, tuple):

@@ -14,7 +14,7 @@ import torch
 
 from torch_braid import torchscript
 from torch_braid._native import _C
-from torch_braid.tracing.holders import ABSENT, Holder, holders_in
+from torch_braid.tracing.holders import ABSENT, Holder, cached_by_type, holders_in
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, torch.dtype, torch.device})
 # The standard library's other objects, such as loggers and queues, serve the whole process.
@@ -114,7 +114,7 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
     return Snapshot().add(value).tensors
 
 
-@functools.lru_cache(maxsize=1024)
+@cached_by_type
 def is_state(kind: type) -> bool:
     """Whether an instance can be part of a model."""
     if issubclass(kind, type | types.ModuleType | torchscript.ScriptFunction):

@@ -85,7 +85,7 @@ TEST_F(Verify, Loops) {
   const Value state = loop.state(tensor({2}));
   const Value of_another = LoopBuilder(graph, 3).state(tensor({2}));
   expect_refused(Elementwise{Op::Add}, {2}, {state, of_another}, "another loop");
-  expect_refused(State{7, 0}, {2}, {state}, "do not nest");
+  expect_refused(State{state->loop, 1}, {2}, {state}, "do not nest");
   expect_refused(Element{7}, {3}, {tensor({3, 2})}, "shapes differ");
   expect_refused(Loop{state->loop, 3, 1}, {}, {state, tensor({3})}, "shapes differ");
   loop.finish({state});
