@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <memory>
+#include <utility>
 
 #include <pybind11/pybind11.h>
 
@@ -16,13 +17,12 @@ using Clock = std::chrono::steady_clock;
 /// Asking takes Python's lock, which a busy thread gives up only every 5 ms.
 constexpr std::chrono::milliseconds kTimeBetweenQuestions(100);
 
-thread_local py::error_already_set* raised = nullptr;
+thread_local std::unique_ptr<py::error_already_set> raised;
 thread_local Clock::time_point last_question;
 
 /// Python runs this on its main thread, which is the only one that signal handlers raise on.
 int raise_in_python(void* /*unused*/) {
-  const std::unique_ptr<py::error_already_set> error(std::exchange(raised, nullptr));
-  error->restore();
+  std::exchange(raised, nullptr)->restore();
   return -1;
 }
 
@@ -35,7 +35,7 @@ bool is_interrupted() {
 
   const py::gil_scoped_acquire lock;
   if (PyErr_CheckSignals() == 0) return false;
-  raised = new py::error_already_set();
+  raised = std::make_unique<py::error_already_set>();
   Py_AddPendingCall(raise_in_python, nullptr);
   return true;
 }

@@ -202,7 +202,15 @@ def test_explain_names_the_free_sizes_and_the_guard_that_failed():
     assert "128 <= x.size(0) <= 511" in str(report)
 
 
-def test_ctrl_c_is_heard_while_a_plan_is_made():
+@pytest.fixture
+def ctrl_c_raises():
+    """A shell starts its background jobs with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_is_heard_while_a_plan_is_made(ctrl_c_raises):
     def deep(x):
         for _ in range(60):
             for _ in range(60):
