@@ -5,6 +5,7 @@ import copy
 import dataclasses
 import gc
 import itertools
+import pathlib
 import pickle
 import random
 import types
@@ -13,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import tokenizers
 import torch
 from torch import nn
 from torch.testing import assert_close
@@ -371,6 +373,26 @@ def test_data_that_never_repeats_is_left_to_python():
         assert_close(fast(x), eager(x))
     with in_kernels():
         fast(torch.randn(4))
+
+
+@pytest.mark.parametrize(
+    ("make_label", "first_calls", "cause"),
+    [
+        (lambda number: tokenizers.Encoding(), 1, "an instance of Encoding"),
+        (lambda number: f"{number}.png", 5, "a new string or object"),
+        (lambda number: pathlib.Path(f"{number}.png"), 5, "a new string or object"),
+    ],
+)
+def test_labels_that_ride_along_are_not_captured_again_and_again(make_label, first_calls, cause):
+    fast, model = twins(Net(lambda self, batch: self.layer(batch["x"])))
+    batches = [{"x": torch.randn(3, 4), "label": make_label(number)} for number in range(10)]
+    for batch in batches[:first_calls]:
+        assert_close(fast(batch), model(batch))
+    for batch in batches[first_calls:]:
+        with in_kernels(groups=1):
+            result = fast(batch)
+        assert_close(result, model(batch))
+    assert cause in str(torch_braid.explain(fast, (batches[-1],)))
 
 
 def test_errors_are_the_models_own():

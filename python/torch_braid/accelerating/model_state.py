@@ -17,7 +17,7 @@ from torch_braid.tracing.holders import (
     Variables,
     holders_in,
 )
-from torch_braid.tracing.snapshot import Snapshot
+from torch_braid.tracing.snapshot import Snapshot, is_standard
 
 # An nn.Module's tables that no call without gradients reads. They are half of all its containers.
 _UNREAD_TABLES = frozenset(
@@ -86,8 +86,8 @@ class ModelState(Snapshot):
 
     def _add_class(self, kind: type) -> None:
         for base in kind.__mro__:
-            is_users = str(base.__module__).partition(".")[0] not in sys.stdlib_module_names
-            if is_users and not base.__flags__ & _IS_IMMUTABLE_TYPE and self._is_new((id(base), 0)):
+            can_change = not is_standard(base) and not base.__flags__ & _IS_IMMUTABLE_TYPE
+            if can_change and self._is_new((id(base), 0)):
                 holder = ClassAttributes(base, base.__name__)
                 self.holders.append((holder, holder.read()))
                 self._classes.append(base)

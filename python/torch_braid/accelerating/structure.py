@@ -12,7 +12,7 @@ import torch
 from torch_braid.accelerating.refusal import Uncapturable
 from torch_braid.tracing.holders import Holder, cached_by_type, holders_in, slots_of
 from torch_braid.tracing.numbers import Number
-from torch_braid.tracing.snapshot import ATOMS, is_state
+from torch_braid.tracing.snapshot import ATOMS, is_standard, is_state
 
 
 class Form(enum.Enum):
@@ -46,13 +46,14 @@ def form_of(kind: type) -> Form:
         return _NUMBER
     if issubclass(kind, _VALUE_TYPES):
         return _VALUE
-    if issubclass(kind, torch.Tensor) or hasattr(kind, "__array_interface__"):
-        raise Uncapturable(f"it takes or gives a {kind.__name__}")
+    base = allocator_of(kind)
+    # An extension's object, such as an array or a tokenizer's encoding, hides what it holds.
+    if issubclass(kind, torch.Tensor) or (is_state(kind) and not is_standard(base)):
+        raise Uncapturable(f"it takes or gives an instance of {kind.__name__}")
     if kind is list or (issubclass(kind, tuple) and kind.__dictoffset__ == 0):
         return _SEQUENCE
     if kind is dict:
         return _DICT
-    base = allocator_of(kind)
     is_data = is_state(kind) and not issubclass(kind, torch.nn.Module | collections.defaultdict)
     if not is_data or base not in _REBUILDABLE_BASES:
         return _IDENTITY
@@ -108,6 +109,11 @@ class Structure:
                     key += kind, tuple(entries)
                     pending += entries.values()
         self.key = tuple(key)
+
+    def unlabelled_key(self) -> tuple[Any, ...]:
+        """`key` without its labels, which are the strings and the identities of `others`."""
+        identities = set(map(id, self.others))
+        return tuple(x for x in self.key if not isinstance(x, str) and x not in identities)
 
     def holders(self) -> Iterator[tuple[int, Holder]]:
         """Each part of a container that can be changed, after its place in `objects`."""

@@ -29,6 +29,7 @@ _EARNED_BY_PYTHON = 1 / 256
 _LOST_BY_WASTED_WORK = 1 / 2
 
 _NEEDS_GRADIENTS = Refusal("it needs gradients; call it under torch.no_grad()")
+_CARRIES_LABELS = Refusal("its arguments hold a new string or object on every call")
 _DOES_NOT_PAY = Refusal("its calls differ so often that capturing them does not pay")
 
 
@@ -108,6 +109,8 @@ class Unit:
         for known in (findings.refusal, self._inherited):
             if known is not None and (known.guard is None or known.guard.holds()):
                 return self._run_in_python(call, known)
+        if knowledge.has_too_many_labellings(arguments):
+            return self._run_in_python(call, _CARRIES_LABELS)
         if self._credit < 1:
             self._stop_wasting_work()
             self._credit += _EARNED_BY_PYTHON
@@ -126,7 +129,7 @@ class Unit:
             followed = findings.changing_numbers(arguments)
             lesson = capture(module, call, arguments, knowledge.carried, followed, self._options)
             self._credit -= 1
-            self._remember(lesson, knowledge, findings)
+            self._remember(lesson, knowledge, arguments, findings)
         finally:
             thread.runs_python = False
             if is_first:
@@ -135,12 +138,14 @@ class Unit:
             self._object_if_strict(lesson.finding)
         return lesson.result
 
-    def _remember(self, lesson: Lesson, knowledge: Knowledge, findings: Findings) -> None:
+    def _remember(
+        self, lesson: Lesson, knowledge: Knowledge, arguments: Structure, findings: Findings
+    ) -> None:
         self._inherited = None
         if isinstance(lesson.finding, Carried):
             self._knowledge = Knowledge(lesson.finding)
             return
-        knowledge.add(findings, lesson.finding)
+        knowledge.add(arguments, findings, lesson.finding)
         for unit in map(Unit.of, lesson.culprits):
             if unit is not None and isinstance(lesson.finding, Refusal):
                 unit._inherited = lesson.finding

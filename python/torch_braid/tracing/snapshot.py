@@ -121,8 +121,12 @@ def is_state(kind: type) -> bool:
         return False
     if kind.__module__ == "torch_braid.accelerating.unit":  # what `accelerate` has learnt
         return False
-    package = str(kind.__module__).partition(".")[0]
-    return package not in sys.stdlib_module_names or issubclass(kind, _DATA_CLASSES)
+    return not is_standard(kind) or issubclass(kind, _DATA_CLASSES)
+
+
+def is_standard(kind: type) -> bool:
+    """Whether the class is from Python's standard library."""
+    return str(kind.__module__).partition(".")[0] in sys.stdlib_module_names
 
 
 def _fixed_parts(value: Any, name: str) -> Iterator[tuple[str, Any]]:
