@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import dataclasses
+import functools
 import gc
 import itertools
 import pathlib
@@ -379,8 +380,8 @@ def test_data_that_never_repeats_is_left_to_python():
     ("make_label", "first_calls", "cause"),
     [
         (lambda number: tokenizers.Encoding(), 1, "an instance of Encoding"),
-        (lambda number: f"{number}.png", 5, "a new string or object"),
-        (lambda number: pathlib.Path(f"{number}.png"), 5, "a new string or object"),
+        (lambda number: f"{number}.png", 7, "does not pay"),
+        (lambda number: pathlib.Path(f"{number}.png"), 7, "does not pay"),
     ],
 )
 def test_labels_that_ride_along_are_not_captured_again_and_again(make_label, first_calls, cause):
@@ -393,6 +394,51 @@ def test_labels_that_ride_along_are_not_captured_again_and_again(make_label, fir
             result = fast(batch)
         assert_close(result, model(batch))
     assert cause in str(torch_braid.explain(fast, (batches[-1],)))
+
+
+def remembered_by(key_of):
+    def memoize(function):
+        table = {}
+
+        def memoized(x):
+            if key_of(x) not in table:
+                table[key_of(x)] = function(x)
+            return table[key_of(x)]
+
+        return memoized
+
+    return memoize
+
+
+def remembered_weakly(function):
+    last = [lambda: None, None]
+
+    def memoized(x):
+        if last[0]() is not x:
+            last[:] = weakref.ref(x), function(x)
+        return last[1]
+
+    return memoized
+
+
+@pytest.mark.parametrize(
+    "memoize",
+    [
+        functools.cache,
+        remembered_by(id),
+        remembered_by(lambda x: x),
+        remembered_by(lambda x: ("sums", id(x))),
+        remembered_weakly,
+    ],
+)
+def test_a_result_remembered_for_one_tensor_is_not_given_for_another(memoize):
+    running_sums = memoize(lambda x: x.cumsum(0))
+    model = accelerate(Net(lambda self, x: self.layer(running_sums(x))))
+    inputs = [torch.randn(3, 4) for _ in range(9)]
+    for x in inputs:
+        assert_close(model(x), model.layer.forward(x.cumsum(0)))
+    with in_kernels():
+        model(inputs[0])
 
 
 def test_errors_are_the_models_own():

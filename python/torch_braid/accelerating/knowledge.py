@@ -13,8 +13,6 @@ from torch_braid.accelerating.variant import Refusal, Variant
 # These bound a unit's memory, and the time to find that no graph serves a call.
 _MOST_KINDS_OF_CALL = 32
 _MOST_VARIANTS_OF_A_KIND = 8
-# A label that picks a mode has a few values. One with more is taken for data, such as a file name.
-_MOST_LABELLINGS = 4
 
 
 @dataclass(eq=False)
@@ -52,7 +50,6 @@ class Knowledge:
     def __init__(self, carried: Carried) -> None:
         self.carried = carried
         self._findings: dict[tuple[Any, ...], Findings] = {}
-        self._labellings: dict[tuple[Any, ...], set[tuple[Any, ...]]] = {}
 
     def findings_for(self, arguments: Structure) -> Findings:
         key = (
@@ -65,20 +62,20 @@ class Knowledge:
         )
         return self._findings.get(key) or Findings(key)
 
-    def has_too_many_labellings(self, arguments: Structure) -> bool:
-        known = self._labellings.get(arguments.unlabelled_key(), ())
-        return len(known) >= _MOST_LABELLINGS and arguments.key not in known
+    def count_unused_like(self, arguments: Structure) -> int:
+        """The graphs that have served only their first call, among those for similar arguments."""
+        key = arguments.unlabelled_key()
+        variants = (x for findings in list(self._findings.values()) for x in findings.variants)
+        return sum(not x.was_reused and x.unlabelled_key == key for x in variants)
 
-    def add(self, arguments: Structure, findings: Findings, finding: Variant | Refusal) -> None:
-        self._labellings.setdefault(arguments.unlabelled_key(), set()).add(arguments.key)
+    def add(self, findings: Findings, finding: Variant | Refusal) -> None:
         if isinstance(finding, Variant):
             findings.promote(finding)
         else:
             findings.refusal = finding
         self._findings[findings.key] = findings
-        for table in (self._findings, self._labellings):
-            if len(table) > _MOST_KINDS_OF_CALL:
-                del table[next(iter(table))]
+        if len(self._findings) > _MOST_KINDS_OF_CALL:
+            del self._findings[next(iter(self._findings))]
 
     def forget(self, is_useless: Callable[[Variant], bool]) -> None:
         for findings in list(self._findings.values()):

@@ -3,6 +3,7 @@
 import re
 import sys
 import types
+import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -69,6 +70,22 @@ class ModelState(Snapshot):
         if holder.names:
             self.holders.append((holder, entries))
         return entries
+
+    def identities(self, new_values: Iterable[Any]) -> set[int]:
+        """The ids of all that the model holds, weakly too, and each integer that may be an id."""
+        found = set(self._seen)
+        pending = list(new_values)
+        for _, entries in self.holders:
+            found.update(map(id, entries))
+            pending += *entries, *entries.values()
+        for part in pending:
+            if type(part) is tuple:
+                pending += part
+            elif type(part) is int:
+                found.add(part)
+            elif type(part) is weakref.ref:
+                found.add(id(part()))
+        return found
 
     def _is_new(self, entry: tuple[int, Any]) -> bool:
         return self._seen.setdefault(entry, entry) is entry  # type: ignore[call-overload]

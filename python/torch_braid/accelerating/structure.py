@@ -111,7 +111,7 @@ class Structure:
         self.key = tuple(key)
 
     def unlabelled_key(self) -> tuple[Any, ...]:
-        """`key` without its labels, which are the strings and the identities of `others`."""
+        """`key` without its labels, which are strings, such as a file's name, and `others`."""
         identities = set(map(id, self.others))
         return tuple(x for x in self.key if not isinstance(x, str) and x not in identities)
 

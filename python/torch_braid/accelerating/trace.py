@@ -34,6 +34,7 @@ from torch_braid.tracing.signature import result_value
 from torch_braid.tracing.snapshot import Change
 
 _READ_ENVIRONMENT = type(os.environ).__getitem__.__code__
+_HASH_TENSOR = torch.Tensor.__hash__.__code__
 _ONE_TRACE_AT_A_TIME = threading.Lock()  # a trace changes settings of the whole process
 
 
@@ -57,6 +58,7 @@ class Trace:
         self.captured: list[torch.Tensor] = []
         self.changes: list[Change] = []
         self.written: set[int] = set()  # storages
+        self.hashed: set[int] = set()  # the ids of tensors that were used as keys
         self._known_tensors = 0
         self._parameters: dict[int, list[torch.Tensor]] = {}
         self._saved = [SavedTensors(arguments.tensors)]
@@ -133,6 +135,9 @@ class Trace:
     def _on_function(self, frame: types.FrameType) -> bool:
         if frame.f_code is _READ_ENVIRONMENT:
             self.state.watch_entries(os.environ._data, [os.fsencode(frame.f_locals["key"])])  # type: ignore[attr-defined]
+            return True
+        if frame.f_code is _HASH_TENSOR:
+            self.hashed.add(id(frame.f_locals["self"]))
             return True
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         if package not in sys.stdlib_module_names and package != "torch_braid":

@@ -22,6 +22,7 @@ _ATTRIBUTE = "_compiled_call_impl"
 
 # Credit is counted in captures. A unit has enough for a burst of them, and earns more as its graphs
 # serve calls. Without credit it leaves new calls to its submodules, and tries again now and then.
+# A capture costs one more for each similar graph that was never used again.
 _FULL_CREDIT = 16.0
 _EARNED_BY_A_GRAPH = 1 / 8
 _EARNED_BY_PYTHON = 1 / 256
@@ -29,7 +30,6 @@ _EARNED_BY_PYTHON = 1 / 256
 _LOST_BY_WASTED_WORK = 1 / 2
 
 _NEEDS_GRADIENTS = Refusal("it needs gradients; call it under torch.no_grad()")
-_CARRIES_LABELS = Refusal("its arguments hold a new string or object on every call")
 _DOES_NOT_PAY = Refusal("its calls differ so often that capturing them does not pay")
 
 
@@ -99,6 +99,7 @@ class Unit:
                     continue
                 call.store_slots()
                 findings.promote(variant)
+                variant.was_reused = True
                 self._credit = min(self._credit + _EARNED_BY_A_GRAPH, _FULL_CREDIT)
                 if self._credit < 0:
                     self._stop_wasting_work()
@@ -109,8 +110,6 @@ class Unit:
         for known in (findings.refusal, self._inherited):
             if known is not None and (known.guard is None or known.guard.holds()):
                 return self._run_in_python(call, known)
-        if knowledge.has_too_many_labellings(arguments):
-            return self._run_in_python(call, _CARRIES_LABELS)
         if self._credit < 1:
             self._stop_wasting_work()
             self._credit += _EARNED_BY_PYTHON
@@ -128,8 +127,8 @@ class Unit:
             findings = knowledge.findings_for(arguments)
             followed = findings.changing_numbers(arguments)
             lesson = capture(module, call, arguments, knowledge.carried, followed, self._options)
-            self._credit -= 1
-            self._remember(lesson, knowledge, arguments, findings)
+            self._credit = max(self._credit - 1 - knowledge.count_unused_like(arguments), 0)
+            self._remember(lesson, knowledge, findings)
         finally:
             thread.runs_python = False
             if is_first:
@@ -138,14 +137,12 @@ class Unit:
             self._object_if_strict(lesson.finding)
         return lesson.result
 
-    def _remember(
-        self, lesson: Lesson, knowledge: Knowledge, arguments: Structure, findings: Findings
-    ) -> None:
+    def _remember(self, lesson: Lesson, knowledge: Knowledge, findings: Findings) -> None:
         self._inherited = None
         if isinstance(lesson.finding, Carried):
             self._knowledge = Knowledge(lesson.finding)
             return
-        knowledge.add(arguments, findings, lesson.finding)
+        knowledge.add(findings, lesson.finding)
         for unit in map(Unit.of, lesson.culprits):
             if unit is not None and isinstance(lesson.finding, Refusal):
                 unit._inherited = lesson.finding

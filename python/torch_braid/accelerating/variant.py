@@ -40,10 +40,13 @@ class Variant:
     def __init__(self, trace: Trace, arguments: Structure, carried: Carried) -> None:
         self.numbers = list(arguments.numbers)
         self.followed = trace.followed
+        self.unlabelled_key = arguments.unlabelled_key()
+        self.was_reused = False
         self._fixed = [(i, x) for i, x in enumerate(self.numbers) if i not in trace.followed]
         self._others = arguments.others  # the key has only their addresses
-        # The trace cannot tell whether code read such an object as an argument or from the model.
-        self._shared = [(i, x) for i, x in enumerate(arguments.objects) if x in trace.state]
+        # The code may have told such an object from an equal one, as a table of past results does.
+        known = trace.hashed | trace.state.identities(change.new for change in trace.changes)
+        self._shared = [(i, x) for i, x in enumerate(arguments.objects) if id(x) in known]
         self._written = [
             place for place, t in enumerate(arguments.tensors) if memory_of(t) in trace.written
         ]
