@@ -53,9 +53,11 @@ Argument split(const Call& call) {
 Argument chunk(const Call& call) {
   const int64_t chunks = checked_count(call["chunks"].integer());
   const Size total = split_length(call);
+  // Pieces that are known to be equal can share a loop.
+  if (guard(total % chunks == 0)) return split_into(call, Shape(chunks, total / chunks));
   const Size length = ceil_div(total, chunks);
-  // A short axis gives fewer pieces than were asked for, unless it is empty.
-  const bool gives_all = same(total, 0) || guard(length * (chunks - 1) < total);
+  // A short axis gives fewer pieces than were asked for.
+  const bool gives_all = guard(length * (chunks - 1) < total);
   return gives_all ? split_with_rest(call, chunks, length) : split_evenly(call, length);
 }
 
