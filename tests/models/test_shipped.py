@@ -12,7 +12,8 @@ import torch_braid
 from torch_braid import torchscript
 
 
-def test_silero_vad_hears_the_same_speech_after_its_source_is_freed():
+def test_silero_vad_hears_the_same_speech_after_its_source_is_freed(monkeypatch):
+    monkeypatch.setattr(torch.jit, "load", torchscript.load, raising=False)  # torch 2.16 lacks it
     threads = torch.get_num_threads()
     from silero_vad import load_silero_vad
 

@@ -36,9 +36,11 @@ def assert_no_differences(tally, most=MOST):
 
 
 def test_a_slice_of_the_samples_agrees(opinfo):
-    ops = opinfo.operators(step=5)
+    ops = opinfo.operators(one_in=5)
     assert len(ops) > 50
-    assert_no_differences(opinfo.sweep(ops, [torch.float32, torch.int32], most=1))
+    tally = opinfo.sweep(ops, [torch.float32, torch.int32], most=1)
+    # TorchScript cannot express `item`, which alone is 1% of so few samples.
+    assert_no_differences(tally, MOST | {"dropped": 0.015})
 
 
 @pytest.mark.soak

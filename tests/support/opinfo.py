@@ -13,6 +13,7 @@ import multiprocessing
 import random
 import re
 import warnings
+import zlib
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
@@ -78,11 +79,13 @@ class Tally:
         self.reasons[f"{fate}: {reason}"] += 1
 
 
-def operators(pattern="", step=1):
-    """Those among every `step`-th OpInfo entry whose graphs Braid fuses."""
+def operators(pattern="", one_in=1):
+    """The OpInfo entries whose graphs Braid fuses. A part of them is picked by name, so that it is
+    the same part in each version of torch."""
+    picked = [op for op in op_db if zlib.crc32(op.full_name.encode()) % one_in == 0]
     return [
         op
-        for op in op_db[::step]
+        for op in picked
         if re.search(pattern, op.full_name) and not UNDETERMINED.search(op.name) and _is_fused(op)
     ]
 
