@@ -67,13 +67,15 @@ wheel: .venv/ready
 	CMAKE_ARGS=-DBRAID_PCH_DIR=$(CACHE)/pch $(BIN)/python -m build --wheel --no-isolation
 
 # Python is not instrumented, so it needs the runtime preloaded, and it leaks by design. The
-# hosts' tests preload a library of their own.
+# hosts' tests preload a library of their own. OpenVINO loads one with RTLD_DEEPBIND, which ASan
+# refuses.
 sanitize: sanitizer-runtime copy-to-sanitize
 	$(MAKE) -C build/sanitize build CMAKE_FLAGS="-DCMAKE_CXX_FLAGS='$(SANITIZERS)' \
 	  -DCMAKE_CXX_FLAGS_RELEASE=-O1 -DCMAKE_BUILD_RPATH=$(dir $(SANITIZER_RUNTIME))"
 	cd build/sanitize && export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 && \
 	  $(CTEST) && LD_PRELOAD="$(SANITIZER_RUNTIME) libstdc++.so.6" $(PYTEST) \
-	    -m 'not soak and not measures_memory' --ignore tests/runtime/test_hosts.py $(ARGS)
+	    -m 'not soak and not measures_memory' -k 'not openvino' \
+	    --ignore tests/runtime/test_hosts.py $(ARGS)
 
 # The version may be a minor one, as in test-torch-2.9, or an exact one. Pip finds its torchvision.
 test-torch-%: copy-to-torch-%

@@ -39,7 +39,7 @@ def test_a_slice_of_the_samples_agrees(opinfo):
     ops = opinfo.operators(one_in=5)
     assert len(ops) > 50
     tally = opinfo.sweep(ops, [torch.float32, torch.int32], most=1)
-    # TorchScript cannot express `item`, which alone is 1% of so few samples.
+    # The samples of `item` and `__rpow__`, which TorchScript cannot express, are 1% of so few.
     assert_no_differences(tally, MOST | {"dropped": 0.015})
 
 
