@@ -5,6 +5,7 @@
 #include <atomic>
 #include <bit>
 #include <cstdlib>
+#include <functional>
 
 #include <c10/core/CPUAllocator.h>
 
@@ -50,9 +51,8 @@ size_t pooled_capacity(size_t bytes) { return round_up(bytes, std::bit_floor(byt
 class Pool {
  public:
   void* take(size_t capacity) {
-    for (Slot& slot : slots_) {
-      if (slot.capacity.load(std::memory_order_relaxed) != capacity) continue;
-      void* block = replace(slot, nullptr);
+    while (Slot* slot = lowest_block(capacity)) {
+      void* block = replace(*slot, nullptr);
       if (block == nullptr) continue;
       if (header_of(block).capacity == capacity) return block;
       delete_block(block);  // Another thread refilled the slot in between.
@@ -81,6 +81,21 @@ class Pool {
     std::atomic<void*> block;
     std::atomic<size_t> capacity;  ///< only a hint, since it is not set together with the block
   };
+
+  /// Going by address gives each result the block that it had in the last call, in whichever order
+  /// they were freed. A thread then writes to lines in its own core's cache, not in another's.
+  Slot* lowest_block(size_t capacity) {
+    Slot* lowest = nullptr;
+    void* address = nullptr;
+    for (Slot& slot : slots_) {
+      if (slot.capacity.load(std::memory_order_relaxed) != capacity) continue;
+      void* block = slot.block.load(std::memory_order_relaxed);
+      if (block == nullptr || (lowest != nullptr && std::less()(address, block))) continue;
+      lowest = &slot;
+      address = block;
+    }
+    return lowest;
+  }
 
   Slot& next_victim() { return slots_[victim_++ % kPoolSlots]; }
 

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import nn, randn
 
 import torch_braid
-from checks import check
+from checks import check, fused
 from models import make
 
 
@@ -118,3 +118,21 @@ def test_the_parts_of_a_fused_encoder_layer_are_named():
     report = torch_braid.explain(layer, randn(2, 9, 32))
     assert len(kernels_named(report, "attention")) == 1
     assert len(kernels_named(report, "layer_norm")) == 2
+
+
+@pytest.mark.parametrize("first_freed", [0, 1])
+def test_each_result_returns_to_its_own_memory(first_freed):
+    """If they swapped, each thread would write to what is in another core's cache."""
+
+    def f(x, y):
+        return x + 1, y * 2
+
+    inputs = torch.randn(300, 301), torch.randn(300, 301)
+    program, addresses = fused(f, *inputs, strict=True), []
+    for _ in range(4):
+        results = list(program(*inputs))
+        assert all(map(torch.equal, results, f(*inputs)))
+        addresses.append([result.data_ptr() for result in results])
+        del results[first_freed], results
+    assert addresses[1] == addresses[2] == addresses[3]
+    assert torch_braid.stats()["kernel_launches"] == 4
