@@ -99,9 +99,12 @@ DepthCut cut_depth(const Product& product, SizeValues sizes) {
   return cut_depth(product.multiplication, depth_block(product, extents_of(product, sizes)), sizes);
 }
 
-/// With few rows, the micro-kernel may take several panels at once.
-int64_t column_unit(const Product& product, int64_t rows) {
-  return (rows < strip_of(product) ? kMostPanels : 1) * product.layout.width;
+/// With few rows, the micro-kernel may take several panels at once. But a panel that outgrows L1
+/// waits for its loads either way, and then it matters more that the threads get even shares.
+int64_t column_unit(const Product& product, const Extents& whole) {
+  const int64_t width = product.layout.width;
+  const bool in_groups = whole.rows < strip_of(product) && whole.depth <= product.caches.l1 / width;
+  return in_groups ? kMostPanels * width : width;
 }
 
 BlockSize fit_to_caches(const Product& product, const Extents& whole, int64_t most_columns) {
@@ -124,14 +127,14 @@ BlockSize fit_to_caches(const Product& product, const Extents& whole, int64_t mo
                  strip);
   const int64_t room = stays_in_l1 ? l1 : l2 / kL2PerBlockOfResult;
   return {rows, even_block(whole.columns, std::min(room / std::min(rows, whole.rows), most_columns),
-                           column_unit(product, whole.rows))};
+                           column_unit(product, whole))};
 }
 
 /// Cuts further until the tasks divide evenly, or are so many that it hardly matters.
 BlockSize share_among_threads(const Product& product, const Extents& whole, BlockSize block,
                               int64_t threads) {
   const int64_t strip = strip_of(product);
-  const int64_t unit = column_unit(product, whole.rows);
+  const int64_t unit = column_unit(product, whole);
   while (true) {
     const int64_t down = ceil_div(whole.rows, block.rows);
     const int64_t across = ceil_div(whole.columns, block.columns);

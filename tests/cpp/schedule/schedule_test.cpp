@@ -124,6 +124,12 @@ TEST_F(Scheduling, BiasAndActivationRideOnTheProduct) {
   EXPECT_THAT(print(s), Not(HasSubstr("add(")));
 }
 
+TEST_F(Scheduling, ThreadsShareTheWeightsOfOneRowEvenly) {
+  config.target = {"avx512", 64, 32, 48 << 10, 2 << 20};
+  EXPECT_THAT(print(schedule({ir::matmul(tensor({1, 1000}), weight({1000, 640}))})),
+              HasSubstr("2 tasks of 6x320"));
+}
+
 TEST_F(Scheduling, ProductsOfOneInputBecomeOne) {
   const Value x = tensor({9, 20});
   const Value q = ir::matmul(x, weight({20, 12})) + weight({12});
