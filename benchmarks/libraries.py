@@ -29,6 +29,7 @@ _STORY = (
     "on his Analytical Engine, which held the first program written for a machine to carry out"
 )
 _TEXTS = [" ".join(_STORY.split()[:words]) for words in (21, 9, 30, 14, 25)]
+_TIMED_ROUNDS = 4  # after one that warms up
 _NEW_TOKENS = {"min_new_tokens": 32, "max_new_tokens": 32, "do_sample": False}
 
 
@@ -102,22 +103,27 @@ _JOBS = {
 }
 
 
-def _timed(serve: Callable[[str], Any], text: str) -> tuple[float, Any]:
+def _timed(serve: Callable[[str], Any], text: str, seconds: list[float]) -> Any:
     start = time.perf_counter()
     answer = serve(text)
-    return time.perf_counter() - start, answer
+    seconds.append(time.perf_counter() - start)
+    return answer
 
 
 @torch.no_grad()
-def measure(model: torch.nn.Module, serve: Callable[[str], Any]) -> dict[str, float]:
-    """Each text is timed on its second turn, and the answers must be eager's."""
-    eager, expected = zip(*[_timed(serve, text) for text in _TEXTS * 2], strict=True)
+def measure(name: str) -> dict[str, float]:
+    """Two copies of the model take turns, so that a busy machine slows both alike."""
+    _, serve_in_eager = _JOBS[name](name)
+    model, serve_in_braid = _JOBS[name](name)
     torch_braid.accelerate(model)
-    braid, actual = zip(*[_timed(serve, text) for text in _TEXTS * 2], strict=True)
-    if isinstance(expected[0], torch.Tensor):
-        torch.testing.assert_close(actual, expected, atol=1e-4, rtol=1e-4)
-    elif actual != expected:
-        raise AssertionError(f"Braid answered {actual}, and eager {expected}")
+    eager, braid = [], []
+    for text in _TEXTS * (1 + _TIMED_ROUNDS):
+        expected = _timed(serve_in_eager, text, eager)
+        actual = _timed(serve_in_braid, text, braid)
+        if isinstance(expected, torch.Tensor):
+            torch.testing.assert_close(actual, expected, atol=1e-4, rtol=1e-4)
+        elif actual != expected:
+            raise AssertionError(f"Braid answered {actual}, and eager {expected}")
     return {
         "eager": statistics.mean(eager[len(_TEXTS) :]),
         "braid": statistics.mean(braid[len(_TEXTS) :]),
@@ -146,7 +152,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     transformers.logging.set_verbosity_error()
     chosen = [name for name in _JOBS if re.search(options.only, name)]
-    results = {name: measure(*_JOBS[name](name)) for name in chosen}
+    results = {name: measure(name) for name in chosen}
     options.json.parent.mkdir(parents=True, exist_ok=True)
     options.json.write_text(json.dumps(results, indent=1) + "\n")
     print(format_table(library_rows(results)))
