@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import ctypes
 import os
 import sys
 import tempfile
@@ -26,6 +27,7 @@ def parse_options() -> argparse.Namespace:
     add("--requests", type=int, help="timed for each traffic workload; default: 256 among peers")
     add("--threads", type=int, help="for every contestant; default: torch's")
     add("--avx2", action="store_true", help="cap the contestants at AVX2, where they can be")
+    add("--no-amx", action="store_true", help="race as on a CPU that has no AMX, or hides it")
     add("--json", type=Path, default=Path("build/bench.json"), help="default: %(default)s")
     add = parser.add_argument_group("tuning").add_argument
     add("--quick", action="store_true", help="fewer and shorter rounds")
@@ -43,8 +45,19 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
+def _refuse_amx() -> None:
+    """Linux grants AMX only to a process whose signal stacks have room for its registers."""
+    too_small = 8192
+    libc = ctypes.CDLL(None, use_errno=True)
+    libc.malloc.restype = ctypes.c_size_t
+    if libc.sigaltstack((ctypes.c_size_t * 3)(libc.malloc(too_small), 0, too_small), None):
+        sys.exit(f"--no-amx: {os.strerror(ctypes.get_errno())}")
+
+
 def main() -> None:
     options = parse_options()
+    if options.no_amx or options.avx2:
+        _refuse_amx()
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory(prefix="braid-bench-") as scratch:
         inductor_cache = Path(options.cache or scratch).resolve() / "inductor"

@@ -3,6 +3,8 @@
 import copy
 import functools
 import importlib.util
+import math
+import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,13 +15,16 @@ import torch
 from torch import Tensor
 
 import torch_braid
+from benchmarks import samples
 from benchmarks.llama_cpp import LlamaCpp
 from benchmarks.reference import LeastWork
 from torch_braid.formatting import summarize_error
 from torch_braid.racing.race import Entry, check_answer
 
 LLAMA_CPP = "llama.cpp"
+PRETRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT_TOKENS, NEW_TOKENS = 128, 64
+_PASSAGES = 6  # of the prompt's and the new tokens' length, for the perplexity
 _PROMPT = list(range(1000, 1000 + 37 * PROMPT_TOKENS, 37))
 
 
@@ -78,6 +83,7 @@ def time_token_of_generate(decoder: Decoder) -> float:
 class Task:
     time: Callable[[Decoder], float]
     tokens: int = 1  # that pass through the layers in that time
+    precision: Any = None  # if set, the model is `PRETRAINED`
 
     def least_work(self, model: Any) -> LeastWork:
         layers = sum(weight.numel() for weight in model.model.layers.parameters())
@@ -98,18 +104,35 @@ def _answers(decoder: Decoder) -> list[Tensor]:
     return [decoder.start(_PROMPT).clone(), decoder.feed(_PROMPT[:1]).clone()]
 
 
+def perplexity(decoder: Decoder) -> float:
+    """Of real text, fed one token at a time."""
+    losses = []
+    for first, *rest in samples.token_ids(
+        PRETRAINED, _PASSAGES, PROMPT_TOKENS + NEW_TOKENS
+    ).tolist():
+        logits = decoder.start([first])
+        for token in rest:
+            losses.append(-float(logits.log_softmax(0)[token]))
+            logits = decoder.feed([token])
+    return math.exp(statistics.mean(losses))
+
+
 @torch.no_grad()
 def enter_all(model: Any, task: Task, peers: Sequence[str], directory: Path) -> dict[str, Entry]:
     twin = copy.deepcopy(model)
     makers: dict[str, Callable[[], Decoder]] = {
-        "braid": lambda: Transformers(torch_braid.accelerate(twin))
+        "braid": lambda: Transformers(torch_braid.accelerate(twin, precision=task.precision))
     }
-    if "eager" in peers:
+    if "eager" in peers and not task.precision:
         makers["eager"] = functools.partial(Transformers, model)
     if LLAMA_CPP in peers:
         length = PROMPT_TOKENS + NEW_TOKENS
-        makers[LLAMA_CPP] = functools.partial(LlamaCpp, model, directory / "model.gguf", length)
+        makers[LLAMA_CPP] = functools.partial(
+            LlamaCpp, model, directory / "model.gguf", length, task.precision
+        )
     expected = _answers(Transformers(model))
+    measures_error = task.precision and task.time is time_token
+    in_floats = perplexity(Transformers(model)) if measures_error else None
     entries = {name: Entry() for name in makers}
     for name, entry in entries.items():
         start = time.perf_counter()
@@ -120,7 +143,10 @@ def enter_all(model: Any, task: Task, peers: Sequence[str], directory: Path) -> 
             # llama.cpp keeps its cache in float16, and gives float32 whatever the weights are.
             is_rounded = name == LLAMA_CPP and model.dtype == torch.float32
             dtype = torch.float16 if is_rounded else model.dtype
-            check_answer([x.to(dtype) for x in answers], [x.to(dtype) for x in expected])
+            if in_floats:
+                entry.score.error = perplexity(decoder) / in_floats - 1
+            elif not task.precision:
+                check_answer([x.to(dtype) for x in answers], [x.to(dtype) for x in expected])
             if name == "braid":
                 task.time(decoder)  # meets the task's own kinds of call
             entry.calls.append(_Timed(task, decoder))

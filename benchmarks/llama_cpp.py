@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+_FORMATS = {"int8": "Q8_0", "int4": "Q4_0"}
 _LAYER_TENSORS = {
     "attn_norm": "input_layernorm",
     "attn_q": "self_attn.q_proj",
@@ -63,10 +64,21 @@ def write_gguf(model: Any, path: Path) -> None:
     writer.close()
 
 
+def _quantized(api: Any, source: Path, precision: str) -> Path:
+    target = source.with_suffix(f".{precision}.gguf")
+    settings = api.llama_model_quantize_default_params()
+    settings.ftype = getattr(api, f"LLAMA_FTYPE_MOSTLY_{_FORMATS[precision]}")
+    if api.llama_model_quantize(bytes(source), bytes(target), settings):
+        raise RuntimeError("llama_model_quantize failed")
+    return target
+
+
 class LlamaCpp:
     """Calls the C library directly, with its default cache and attention."""
 
-    def __init__(self, model: Any, path: Path, context_length: int) -> None:
+    def __init__(
+        self, model: Any, path: Path, context_length: int, precision: str | None = None
+    ) -> None:
         import llama_cpp
 
         write_gguf(model, path)
@@ -74,6 +86,8 @@ class LlamaCpp:
         self._vocabulary = model.config.vocab_size
         llama_cpp.set_verbose(False)
         llama_cpp.llama_backend_init()
+        if precision:
+            path = _quantized(llama_cpp, path, precision)
         weights = llama_cpp.llama_model_load_from_file(
             bytes(path), llama_cpp.llama_model_default_params()
         )

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from benchmarks import generating, subjects, tables
+from benchmarks import generating, quantizing, subjects, tables
 from benchmarks.baseline import Baseline
 from benchmarks.comparison import BASELINE
 from benchmarks.machine import Machine, cpu_name
@@ -61,7 +61,7 @@ class Runner:
     def prepare(self) -> None:
         for suite in self.suites:
             for workload in suite.workloads:
-                if workload.generates:
+                if workload.generates or workload.quantizes:
                     continue
                 subject = self._subject(f"{suite.name}/{workload.name}")
                 for name, entry in self._enter(subject, self.peers).items():
@@ -82,7 +82,7 @@ class Runner:
                 result = self._race(workload, subject)
                 result.scores = earlier.find_scores(suite.name, workload.name) | result.scores
                 outcome.workloads.append(result)
-                if not (workload.traffic or self.races_only_builds):
+                if not (workload.traffic or workload.is_lowered or self.races_only_builds):
                     task = workload.generates
                     work = task.least_work(subject.model) if task else least_work(subject)
                     result.arithmetic_seconds = work.flops / results.machine["gflops"] / 1e9
@@ -99,6 +99,7 @@ class Runner:
         return {
             "cpu": cpu_name(),
             "instruction_set": torch.backends.cpu.get_cpu_capability(),
+            "amx": torch.cpu._init_amx(),
             "threads": machine.threads,
             "torch": torch.__version__,
             "gflops": machine.flops() / 1e9,
@@ -109,8 +110,9 @@ class Runner:
         print(name, file=sys.stderr)
         directory = ((self.options.cache or self.scratch) / name).absolute()
         subjects.forget_compiled_code()
-        subject = subjects.make_subject(subjects.find_workload(name), directory)
-        if subjects.find_workload(name).generates:
+        workload = subjects.find_workload(name)
+        subject = subjects.make_subject(workload, directory)
+        if workload.generates or workload.quantizes:
             return subject
         if self.options.cache:
             subjects.keep_trace(subject)
@@ -136,6 +138,9 @@ class Runner:
                 subject.model, workload.generates, self.peers, subject.directory
             )
             return WorkloadResult(workload.name, race(entries, _GENERATING))
+        if workload.quantizes:
+            entries = quantizing.enter_all(subject, workload.quantizes, self.peers)
+            return WorkloadResult(workload.name, race(entries, self.effort))
         entries = self._enter(subject, ["braid", *self.peers])
         if not workload.traffic:
             return WorkloadResult(workload.name, race(entries, self.effort))

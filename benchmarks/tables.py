@@ -16,9 +16,9 @@ _NOTE_WIDTH = 160
 
 def describe_machine(machine: dict[str, Any]) -> str:
     return (
-        "{cpu}, {instruction_set}, threads: {threads}, torch {torch}. Measured FMA peak "
+        "{cpu}, {instruction_set}{with_amx}, threads: {threads}, torch {torch}. Measured FMA peak "
         "{gflops:.0f} GFLOP/s, memory bandwidth {memory_gb_per_second:.0f} GB/s."
-    ).format(**machine)
+    ).format(**machine, with_amx=" with AMX" if machine.get("amx") else "")
 
 
 def timed_contestants(*suites: SuiteResult) -> list[str]:
@@ -49,6 +49,15 @@ def first_result_rows(suite: SuiteResult) -> list[list[str]]:
     return [["first result", *names]] + [
         [w.name, *(format_seconds(score.first_result_seconds) for score in _scores(w, names))]
         for w in suite.workloads
+    ]
+
+
+def error_rows(suite: SuiteResult) -> list[list[str]]:
+    names = timed_contestants(suite)
+    return [["error", *names]] + [
+        [w.name, *("-" if s.error is None else f"{s.error:.1%}" for s in _scores(w, names))]
+        for w in suite.workloads
+        if w.scores["braid"].error is not None
     ]
 
 
@@ -138,7 +147,7 @@ def notes(suite: SuiteResult) -> list[str]:
 def suite_tables(suite: SuiteResult) -> list[list[list[str]]]:
     """Those that have any rows."""
     makers = [call_time_rows, first_result_rows] if suite.speedups else []
-    tables = [rows(suite) for rows in (*makers, latency_rows, baseline_rows)]
+    tables = [rows(suite) for rows in (*makers, error_rows, latency_rows, baseline_rows)]
     return [rows for rows in tables if len(rows) > 1] or [call_time_rows(suite)]
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from benchmarks.generating import Task
+from benchmarks.quantizing import Quantization
 
 Inputs = tuple[Any, ...]
 
@@ -27,6 +28,11 @@ class Workload:
     trains: bool = False
     traffic: Traffic | None = None  # if set, the inputs are only the example to compile with
     generates: Task | None = None  # if set, the model is a language model, and takes no inputs
+    quantizes: Quantization | None = None
+
+    @property
+    def is_lowered(self) -> bool:
+        return bool(self.quantizes or (self.generates and self.generates.precision))
 
 
 @dataclass(frozen=True)

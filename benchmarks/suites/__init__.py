@@ -1,10 +1,11 @@
-"""Every suite. Models have random weights in their real configurations, so none is downloaded."""
+"""Every suite. Only the quantised ones download their models; the others have random weights."""
 
 from benchmarks.suites import (
     generation,
     held_out,
     kernels,
     matmul,
+    quantized,
     sequence,
     traffic,
     training,
@@ -20,6 +21,9 @@ SUITES = [
     sequence.SUITE,
     traffic.SUITE,
     generation.SUITE,
+    generation.QUANTIZED_SUITE,
+    quantized.SUITE,
+    quantized.CAME_QUANTIZED_SUITE,
     matmul.SUITE,
     training.SUITE,
     held_out.SUITE,

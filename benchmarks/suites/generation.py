@@ -1,10 +1,12 @@
-"""SmolLM2-135M through `accelerate`. Its random weights have full mantissas."""
+"""SmolLM2-135M through `accelerate`. In floats it has random weights, with full mantissas."""
 
+import dataclasses
 from typing import Any
 
 import torch
 
 from benchmarks.generating import (
+    PRETRAINED,
     PROMPT_TOKENS,
     Task,
     time_prompt,
@@ -44,4 +46,27 @@ def _workload(dtype: str, task: str) -> Workload:
 
 SUITE = Suite(
     "generation", [_workload(dtype, task) for dtype in ("float32", "bfloat16") for task in _TASKS]
+)
+
+
+def _pretrained() -> Any:
+    from transformers import AutoModelForCausalLM
+
+    model = AutoModelForCausalLM.from_pretrained(PRETRAINED, dtype=torch.float32)
+    model.generation_config.eos_token_id = None
+    return model
+
+
+QUANTIZED_SUITE = Suite(
+    "quantized_generation",
+    [
+        Workload(
+            f"smollm2_{precision}_{name}",
+            _pretrained,
+            tuple,
+            generates=dataclasses.replace(task, precision=precision),
+        )
+        for precision in ("int8", "int4")
+        for name, task in _TASKS.items()
+    ],
 )

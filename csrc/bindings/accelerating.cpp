@@ -20,6 +20,7 @@ void bind_accelerating(py::module_& module) {
       .def("add_entry", &StateGuard::add_entry)
       .def("add_collection", &StateGuard::add_collection)
       .def("add_tensor", &StateGuard::add_tensor)
+      .def("add_contents", &StateGuard::add_contents)
       .def("holds", &StateGuard::holds)
       .def("tensors_hold", &StateGuard::tensors_hold);
 }

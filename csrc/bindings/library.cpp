@@ -11,9 +11,10 @@
 #include "fuser/fuse.h"
 #include "fuser/glow/glow.h"
 #include "fuser/group_node.h"
-#include "fuser/modules/freeze.h"
+#include "fuser/modules/compile.h"
 #include "fuser/modules/private_copy.h"
 #include "fuser/option_fields.h"
+#include "fuser/precision/quantization_ops.h"
 #include "fuser/saving/saved_input.h"
 #include "support/counters.h"
 #include "support/interrupt.h"
@@ -32,13 +33,35 @@ void fuse(torch::jit::StrongFunctionPtr& function, const Options& options) {
 }
 
 void fuse(torch::jit::Module& module, const Options& options) {
+  if (options.precision && module.parameters().size() != 0) {
+    throw std::invalid_argument(
+        "precision needs frozen weights, and fusing a module in place keeps its parameters; use "
+        "compile");
+  }
   module = fuser::fused_module(module, checked_settings(options));
 }
 
 torch::jit::Module compile(const torch::jit::Module& module, const Options& options) {
   const fuser::Settings settings = checked_settings(options);
   const at::NoGradGuard no_grad;
-  return fuser::freeze_and_fuse(fuser::private_copy(module), settings);
+  return fuser::compile_module(fuser::private_copy(module), settings, {});
+}
+
+torch::jit::Module compile(const torch::jit::Module& module, const Options& options,
+                           const std::vector<std::vector<c10::IValue>>& calibration) {
+  if (calibration.empty()) throw std::invalid_argument("calibration has no examples");
+  const fuser::Settings settings = checked_settings(options);
+  const at::NoGradGuard no_grad;
+  return fuser::compile_module(fuser::private_copy(module), settings,
+                               [&](torch::jit::Module observed) {
+                                 fuser::TensorCopier copy_of;
+                                 for (std::vector<c10::IValue> example : calibration) {
+                                   for (c10::IValue& argument : example)
+                                     if (argument.isTensor())
+                                       argument = copy_of(argument.toTensor());
+                                   observed.forward(std::move(example));
+                                 }
+                               });
 }
 
 void enable(const Options& options) { fuser::set_executor_pass(checked_settings(options)); }
@@ -120,6 +143,7 @@ TORCH_LIBRARY(braid, library) {
   define("reset_stats() -> ()", &reset_stats);
   define("fail(str message) -> ()", &fail_op);
 
+  fuser::define_quantization_ops(library);
   fuser::register_group_kind(fuser::GroupPolicy().kind);
   fuser::register_group_kind(fuser::kGlowGroupKind);
   if (is_enabled_by_environment()) enable();

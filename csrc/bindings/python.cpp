@@ -1,7 +1,9 @@
 // torch_braid._C. The types of its arguments are the ones that torch has registered with pybind11.
 
+#include <pybind11/functional.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
+#include <torch/csrc/utils/pybind.h>
 
 #include "bindings/accelerating.h"
 #include "bindings/build_info.h"
@@ -13,10 +15,13 @@
 #include "fuser/explain/extract.h"
 #include "fuser/fuse.h"
 #include "fuser/glow/glow.h"
+#include "fuser/modules/compile.h"
 #include "fuser/modules/freeze.h"
 #include "fuser/modules/prepare.h"
 #include "fuser/modules/private_copy.h"
 #include "fuser/option_fields.h"
+#include "fuser/precision/layers.h"
+#include "fuser/precision/quantizer.h"
 #include "fuser/suggestion.h"
 
 namespace py = pybind11;
@@ -28,8 +33,7 @@ void bind_options(py::module_& module) {
   py::class_<Options> options(module, "Options");
   options.def(py::init());
 #define BIND(type, name, initial, meaning) options.def_readwrite(#name, &Options::name);
-  BRAID_PARTITION_OPTIONS(BIND)
-  BRAID_COMPILE_OPTIONS(BIND)
+  BRAID_OPTIONS(BIND)
 #undef BIND
 
   using Field = OptionField<Options>;
@@ -45,12 +49,33 @@ void bind_options(py::module_& module) {
 
   py::class_<Settings, Options>(module, "Settings")
       .def(py::init())
+      .def(py::init<const Settings&>())
+      .def_readwrite("quantizer", &Settings::quantizer)
       .def_readwrite("absent_arguments", &Settings::absent_arguments)
       .def_property_readonly("group_kind",
                              [](const Settings& settings) { return settings.policy.kind; })
       .def("support_exactly", &Settings::support_exactly);
   module.def("checked_settings", &checked_settings);
   module.def("suggestion", &suggestion);
+}
+
+void bind_precision(py::module_& module) {
+  py::class_<Quantizer, std::shared_ptr<Quantizer>> quantizer(module, "Quantizer");
+  py::enum_<Quantizer::Task>(quantizer, "Task")
+      .value("LOWER", Quantizer::Task::Lower)
+      .value("OBSERVE_RANGES", Quantizer::Task::ObserveRanges)
+      .value("OBSERVE_ERRORS", Quantizer::Task::ObserveErrors);
+  quantizer.def(py::init())
+      .def_readwrite("task", &Quantizer::task)
+      .def("add_name", &Quantizer::add_name)
+      .def("check_patterns", &Quantizer::check_patterns)
+      .def("finish_calibration", &Quantizer::finish_calibration)
+      .def("take_errors", &Quantizer::take_errors);
+  module.def("layer_formats", [](Graph& graph) {
+    return c10::fmap(layer_formats(graph), [](const LayerFormat& layer) {
+      return std::tuple(layer.name, layer.weights, layer.inputs);
+    });
+  });
 }
 
 void bind_glow(py::module_& module) {
@@ -70,8 +95,10 @@ void bind_glow(py::module_& module) {
 void bind_fusion(py::module_& module) {
   module.def("fuse_graph", py::overload_cast<Graph&, const Options&>(&fuse));
   module.def("fuse_function", py::overload_cast<StrongFunctionPtr&, const Options&>(&fuse));
+  module.def("fused_function", &fused_function);
   module.def("fuse_module", py::overload_cast<Module&, const Options&>(&fuse));
   module.def("fuse_in_place", &fuse_in_place);
+  module.def("compile_module", &compile_module);
   module.def("freeze_and_fuse", &freeze_and_fuse);
   module.def("private_copy", &private_copy);
   module.def("understudy_of", &understudy_of);
@@ -157,6 +184,7 @@ void bind_state(py::module_& module) {
 }  // namespace
 
 PYBIND11_MODULE(_C, module) {
+  bind_precision(module);
   bind_options(module);
   bind_glow(module);
   bind_fusion(module);

@@ -71,6 +71,10 @@ void StateGuard::add_tensor(const at::Tensor& tensor) {
   tensors_.emplace_back(tensor, facts_of(tensor));
 }
 
+void StateGuard::add_contents(const at::Tensor& tensor) {
+  contents_of_tensors_.emplace_back(tensor);
+}
+
 bool StateGuard::holds() {
   const auto entry_holds = [](const Entry& entry) {
     return is_same(PyDict_GetItem(entry.dict, entry.key), entry.value);
@@ -81,8 +85,9 @@ bool StateGuard::holds() {
 }
 
 bool StateGuard::tensors_hold() const {
-  return std::ranges::all_of(tensors_,
-                             [](const auto& pair) { return facts_of(pair.first) == pair.second; });
+  return std::ranges::all_of(
+             tensors_, [](const auto& pair) { return facts_of(pair.first) == pair.second; }) &&
+         std::ranges::all_of(contents_of_tensors_, &runtime::TensorState::is_current);
 }
 
 StateGuard::TensorFacts StateGuard::facts_of(const at::Tensor& tensor) {

@@ -5,6 +5,8 @@
 #include <ATen/core/Tensor.h>
 #include <pybind11/pybind11.h>
 
+#include "runtime/tensor_state.h"
+
 namespace braid {
 
 /// Tells in microseconds whether some Python containers and tensors still hold what they held when
@@ -20,6 +22,8 @@ class StateGuard {
   void add_collection(pybind11::handle collection);
   /// Its place and layout. Each group watches the contents of its own weights.
   void add_tensor(const at::Tensor& tensor);
+  /// The contents too, of a weight that a graph holds a rounded copy of.
+  void add_contents(const at::Tensor& tensor);
 
   bool holds();
 
@@ -57,6 +61,7 @@ class StateGuard {
   std::vector<PyObject*> contents_;
   std::vector<Entry> entries_;
   std::vector<std::pair<at::Tensor, TensorFacts>> tensors_;
+  std::vector<runtime::TensorState> contents_of_tensors_;
 };
 
 }  // namespace braid

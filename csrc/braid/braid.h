@@ -27,6 +27,11 @@ BRAID_API void fuse(torch::jit::Module& module, const Options& options = {});
 /// A frozen, fused and saveable copy. Any number of threads may call it at once.
 BRAID_API torch::jit::Module compile(const torch::jit::Module& module, const Options& options = {});
 
+/// The same, with the scales of an integer `precision` taken from examples of `forward`'s
+/// arguments.
+BRAID_API torch::jit::Module compile(const torch::jit::Module& module, const Options& options,
+                                     const std::vector<std::vector<c10::IValue>>& calibration);
+
 /// The sizes from `least` to `most`, both included.
 struct SizeRange {
   int64_t least;

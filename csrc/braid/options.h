@@ -2,7 +2,7 @@
 
 // Every option is declared here, once, as OPTION(type, name, default, meaning). The struct below,
 // Python's keywords, torch.ops.braid.enable, the command's flags and saved files all follow from
-// these two lists. Hosts initialise the struct by position and by name, so a new option goes last.
+// these lists. Hosts initialise the struct by position and by name, so a new option goes last.
 
 #include <cstdint>
 #include <optional>
@@ -29,14 +29,21 @@
   OPTION(bool, strict, false, "fail where a group would fall back to its original ops")            \
   OPTION(bool, winograd, true, "let 3x3 convolutions use Winograd's algorithm")
 
+/// Which numbers the weights are held in. The result is part of the graph, so none is saved.
+#define BRAID_PRECISION_OPTIONS(OPTION)                                                            \
+  OPTION(std::optional<std::string>, precision, {}, "hold the weights in bfloat16, int8 or int4")  \
+  OPTION(std::vector<std::string>, keep_float32, {}, "do not lower the layers of these names")
+
+#define BRAID_OPTIONS(OPTION)                                                                      \
+  BRAID_PARTITION_OPTIONS(OPTION) BRAID_COMPILE_OPTIONS(OPTION) BRAID_PRECISION_OPTIONS(OPTION)
+
 #define BRAID_OPTION_FIELD(type, name, initial, meaning) type name = initial;
 
 namespace braid {
 
 /// A function that is given invalid options throws std::invalid_argument.
 struct BRAID_API Options {
-  BRAID_PARTITION_OPTIONS(BRAID_OPTION_FIELD)
-  BRAID_COMPILE_OPTIONS(BRAID_OPTION_FIELD)
+  BRAID_OPTIONS(BRAID_OPTION_FIELD)
 };
 
 }  // namespace braid

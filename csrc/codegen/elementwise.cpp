@@ -45,6 +45,7 @@ Pack emit_float(Op op, DType dtype, const Packs& x) {
     case Op::Rem: return fmod(x[0], x[1]);
     case Op::Pow: return pow(x[0], x[1]);
     case Op::Fma: return fma(x[0], x[1], x[2]);
+    case Op::CheckFinite: return x[0];
     case Op::CopySign: return copysign(x[0], x[1]);
     case Op::Floor: return floor(x[0]);
     case Op::Ceil: return ceil(x[0]);
@@ -153,8 +154,17 @@ Pack emit_integer(Op op, DType dtype, const Packs& x) {
   }
 }
 
+/// The last place of 1.5 * 2^23 is 1, so adding it rounds, and leaves the integer in the low bits.
+Pack quantize(Pack x, DType to) {
+  const auto bound = [](ir::Scalar integer) {
+    return static_cast<double>(std::get<int64_t>(integer));
+  };
+  return to_integer(bits(clamp(x, bound(ir::lowest(to)), bound(ir::highest(to))) + 0x1.8p23), 8);
+}
+
 Pack emit_value(Op op, DType from, DType to, const Packs& x) {
   if (op == Op::Cast) return cast(x[0], from, to);
+  if (op == Op::Quantize) return quantize(x[0], to);
   if (op == Op::Select) return select(x[0], x[1], x[2]);
   if (ir::is_half(from)) no_such_primitive(op, from);
   return ir::is_float(from) ? emit_float(op, from, x) : emit_integer(op, from, x);
@@ -180,6 +190,9 @@ Computed emit_elementwise(llvm::IRBuilder<>& builder, Op op, DType result_type,
 
   if (op == Op::CheckIndex) {
     return {result, (~unsigned_less(x[0], x[1])).value(), ir::Fault::BadIndex};
+  }
+  if (op == Op::CheckFinite) {
+    return {result, (~(abs(x[0]) < math::kInfinity)).value(), ir::Fault::NotFinite};
   }
   if ((op == Op::Div || op == Op::Rem) && !ir::is_float(dtype)) {
     return {result, (x[1] == 0).value(), ir::Fault::DivisionByZero};

@@ -6,6 +6,7 @@
 #include "fuser/group_node.h"
 #include "fuser/partition/form_groups.h"
 #include "fuser/partition/normalize.h"
+#include "fuser/precision/lower_precision.h"
 #include "fuser/saving/saved_input.h"
 #include "fuser/use_lists.h"
 #include "support/log.h"
@@ -52,6 +53,7 @@ void fuse_into(Graph& target, Graph& source, const Settings& settings) {
     torch::jit::NormalizeOps(graph);  // `absolute` becomes `abs`, and so on
     if (settings.hooks.rewrite) settings.hooks.rewrite(*graph, settings);
   }
+  if (settings.precision) lower_precision(graph, settings);
   apply_autocast_blocks(graph);
   const Aliases aliases(*graph);
   hoist_attributes(*graph, aliases);

@@ -87,7 +87,7 @@ OptionField<Struct> field(const char* name, const char* meaning) {
 
 const std::vector<OptionField<Options>>& option_fields() {
   using Struct = Options;
-  static const std::vector fields{BRAID_PARTITION_OPTIONS(FIELD) BRAID_COMPILE_OPTIONS(FIELD)};
+  static const std::vector fields{BRAID_OPTIONS(FIELD)};
   return fields;
 }
 

@@ -41,6 +41,17 @@ void check_at_least(std::string_view option, std::optional<int64_t> value, int64
   }
 }
 
+void check_precision(const Options& options) {
+  const std::vector<std::string> known{"bfloat16", "int8", "int4"};
+  if (options.precision && std::ranges::count(known, *options.precision) == 0) {
+    throw std::invalid_argument(
+        fmt::format("precision must be 'bfloat16', 'int8' or 'int4', but is '{}'{}",
+                    *options.precision, suggestion(*options.precision, known)));
+  }
+  if (!options.precision && !options.keep_float32.empty())
+    throw std::invalid_argument("keep_float32 needs a precision");
+}
+
 }  // namespace
 
 void Settings::support_exactly(std::set<std::string> kinds) {
@@ -64,6 +75,7 @@ Settings checked_settings(const Options& options) {
                  std::max<int64_t>(options.min_group_size, 1));
   check_at_least("start_index", options.start_index, 0);
   check_at_least("end_index", options.end_index, options.start_index);
+  check_precision(options);
   return Settings{options};
 }
 

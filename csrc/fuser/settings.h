@@ -11,6 +11,7 @@
 
 namespace braid::fuser {
 
+class Quantizer;
 class SharedGroup;
 struct Settings;
 
@@ -40,6 +41,7 @@ struct BRAID_API Settings : Options {
   Rounding rounding = Rounding::None;
   GroupPolicy policy;
   Hooks hooks;
+  std::shared_ptr<Quantizer> quantizer;  ///< if several graphs share one
   /// Arguments that the example call leaves out. What runs only when they are given is cold.
   std::set<std::string> absent_arguments;
   std::function<runtime::Support(const Node*)> judge;  ///< the op table's verdict if empty
@@ -50,7 +52,8 @@ struct BRAID_API Settings : Options {
   CompileOptions compile_options() const;
 };
 
-/// Throws std::invalid_argument for a size or index out of range, or a kind that torch lacks.
+/// Throws std::invalid_argument for a size or index out of range, a kind that torch lacks, or an
+/// unknown precision.
 BRAID_API Settings checked_settings(const Options& options);
 
 }  // namespace braid::fuser

@@ -88,12 +88,16 @@ Value concat(std::vector<Value> pieces, int64_t axis) {
 }
 
 Value pad(Value x, int64_t axis, const Size& before, const Size& after, Scalar fill) {
+  return pad(x, axis, before, after, literal_like(x, fill));
+}
+
+Value pad(Value x, int64_t axis, const Size& before, const Size& after, Value fill) {
   const auto cropped = [](const Size& amount) { return guard(amount < 0) ? -amount : Size(0); };
   const Size start = cropped(before);
   const Size kept = x->shape[axis] - start - cropped(after);
   if (guard(kept < 0)) unsupported("padding crops more than the axis holds");
   const auto border = [&](const Size& amount) {
-    return full(*x->graph, fill, x->dtype, with_size(x->shape, axis, amount + cropped(amount)));
+    return expand(fill, with_size(x->shape, axis, amount + cropped(amount)));
   };
   return concat({border(before), slice(x, axis, start, kept), border(after)}, axis);
 }
@@ -164,8 +168,9 @@ Value matmul(Value a, Value b) {
     shape.insert(shape.end(), {rows, columns});
     return shape;
   };
-  if (guard_empty(batched(m, n)) || guard(k == 0)) return zeros(a, batched(m, n));
-  return a->graph->add(MatMul{}, a->dtype, batched(m, n),
+  const DType type = is_byte(a->dtype) ? DType::Int32 : a->dtype;
+  if (guard_empty(batched(m, n)) || guard(k == 0)) return full(*a->graph, 0, type, batched(m, n));
+  return a->graph->add(MatMul{}, type, batched(m, n),
                        {expand(a, batched(m, k)), expand(b, batched(k, n))});
 }
 

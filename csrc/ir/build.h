@@ -44,6 +44,8 @@ Value flip(Value x, int64_t axis);
 // Elementwise work; "ir/formula.h" gives it operators and names.
 Value apply(Op op, std::vector<Value> operands);
 Value cast(Value x, DType dtype);
+/// By Cast or Quantize.
+Value convert(Op op, Value x, DType dtype);
 
 /// Keeps the reduced axes with size 1. Long float32 sums accumulate in float64, and a fold over
 /// no elements is the op's identity.
@@ -53,7 +55,8 @@ Value scan(Op op, Value x, int64_t axis);
 Scalar identity_of(Op op, DType dtype);
 
 Value concat(std::vector<Value> pieces, int64_t axis);
-/// Adds `fill` at both ends of an axis; a negative amount crops.
+/// Adds `fill` at both ends of an axis; a negative amount crops. A value is broadcast to each end.
+Value pad(Value x, int64_t axis, const Size& before, const Size& after, Value fill);
 Value pad(Value x, int64_t axis, const Size& before, const Size& after, Scalar fill);
 
 /// The indices are broadcast to `shape`. Wrap those that come from data in Op::CheckIndex.

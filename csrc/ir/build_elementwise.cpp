@@ -91,4 +91,8 @@ Value cast(Value x, DType dtype) {
   return elementwise(Op::Cast, dtype, {x});
 }
 
+Value convert(Op op, Value x, DType dtype) {
+  return op == Op::Cast ? cast(x, dtype) : elementwise(op, dtype, {x});
+}
+
 }  // namespace braid::ir

@@ -50,6 +50,7 @@ constexpr std::string_view name_of(DType type) { return traits(type).name; }
 constexpr DType compute_type(DType type) { return traits(type).compute_type; }
 constexpr bool is_float(DType type) { return traits(type).kind == NumberKind::Float; }
 constexpr bool is_half(DType type) { return is_float(type) && traits(type).bits == 16; }
+constexpr bool is_byte(DType type) { return type == DType::UInt8 || type == DType::Int8; }
 constexpr bool is_signed_integer(DType type) { return traits(type).kind == NumberKind::Signed; }
 
 /// The bytes that consecutive elements take. Elements of under eight bits share bytes.

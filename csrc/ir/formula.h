@@ -65,6 +65,7 @@ inline Value where(Value condition, Term a, Term b) {
 inline Value fma(Value a, Term b, Term c) { return apply(Op::Fma, {a, b.beside(a), c.beside(a)}); }
 
 inline Value abs(Value x) { return apply(Op::Abs, {x}); }
+inline Value check_finite(Value x) { return apply(Op::CheckFinite, {x}); }
 inline Value floor(Value x) { return apply(Op::Floor, {x}); }
 inline Value ceil(Value x) { return apply(Op::Ceil, {x}); }
 inline Value trunc(Value x) { return apply(Op::Trunc, {x}); }

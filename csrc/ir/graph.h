@@ -110,8 +110,19 @@ struct ArgSort {
   SortMethod method;
 };
 
+/// How a Dequantize's values lie. "ir/quantization.h" has the layout of the packed ones.
+enum class Packing : uint8_t { None, Bytes, Nibbles };
+
+/// (values, scales, optional zero_points) Gives (values - zero_points) * scales in float32. The
+/// values are bytes or bfloat16. Each extent of the other two divides the result's, and one of
+/// their elements serves a whole block. Unless they are packed, the values have the result's shape.
+struct Dequantize {
+  Packing packing = Packing::None;
+  bool lowers_products = false;  ///< a product may round its other factor to as few bits
+};
+
 /// (a[batch..., m, k], b[batch..., k, n], optional bias[n]) In float32 or float64; with float32, b
-/// may be half.
+/// may be half. Two matrices of bytes, of which b has constant sizes, give int32.
 struct MatMul {};
 
 /// Geometry of a convolution, with one entry for each spatial axis.
@@ -139,6 +150,11 @@ struct Product {
     B,
     Bias,       ///< [groups, panels * width]
     WinogradB,  ///< b after Winograd's transform of filters
+    // The factors of a layout's `stretch`.
+    AScales,  ///< [rows..., stretches]
+    ATerms,   ///< likewise
+    BScales,  ///< [slivers, stretches, sliver], or absent if all are 1
+    BTerms,   ///< likewise
   };
 
   ProductLayout layout;
@@ -178,8 +194,8 @@ struct Yielded {
 };
 
 using Kind = std::variant<Input, Weight, Literal, Number, Iota, Elementwise, View, Reduce, Scan,
-                          Concat, Gather, Copy, Update, Scatter, ArgSort, MatMul, Convolution,
-                          Product, State, Element, Loop, Yielded>;
+                          Concat, Gather, Copy, Update, Scatter, ArgSort, Dequantize, MatMul,
+                          Convolution, Product, State, Element, Loop, Yielded>;
 
 class Graph;
 struct Node;

@@ -21,21 +21,28 @@ struct MultiplyAdd {
   DType stored_b = b;  ///< how b lies in memory; it is converted to `b` in registers
   DType sum;
 
-  /// The consecutive values of k that share a lane. Packing puts them side by side in b.
-  int64_t terms = 1;
-  /// The values of k, and the rows of a, that one step covers. Only a tile instruction covers more
-  /// than one lane's terms and one row.
+  int64_t terms = 1;  ///< the consecutive values of k that share a lane
+  /// The values of k that one step covers. Packing puts them side by side in b. Where that is more
+  /// than a lane's terms, they are taken apart in registers.
   int64_t depth = terms;
-  int64_t rows = 1;
+  int64_t b_per_element = 1;    ///< 2 if each stored byte holds two nibbles
+  int64_t rows = 1;             ///< of a, in one step; only a tile instruction covers more
+  int64_t spare_registers = 0;  ///< that it needs besides those of the factors and the totals
 
   std::string_view feature;  ///< LLVM's name for the CPU feature that it needs, if any
   int64_t vector_bytes = 0;  ///< of the targets that can use it; 0 if all can
-  /// An LLVM intrinsic that takes (total, a, b). Without one, LLVM compiles the formula.
+  /// An LLVM intrinsic that takes (total, a, b), or takes (a, b) and gives what to add. An unsigned
+  /// factor goes first. Without one, LLVM compiles the formula.
   std::string_view instruction;
+  /// If that gives narrow lanes, an intrinsic that multiplies them by others and adds each pair.
+  std::string_view pair_adder;
 
   /// How long a product takes, where float32 takes 1.
   double time = 1;
   double time_on_intel = time;
+
+  /// The stored elements that hold so many of b's.
+  constexpr int64_t stored(int64_t count) const { return count / b_per_element; }
 };
 
 }  // namespace braid::ir

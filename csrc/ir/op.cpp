@@ -10,6 +10,7 @@ using enum Domain;
 
 constexpr auto kTraits = std::to_array<OpTraits>({
     {Op::Cast, "cast", Stored, 1, 1},
+    {Op::Quantize, "quantize", Floats, 1, 5},
     {Op::Select, "select", Stored, 3, 1},
     {Op::Add, "add", Numbers, 2, 1},
     {Op::Sub, "sub", Numbers, 2, 1},
@@ -33,6 +34,7 @@ constexpr auto kTraits = std::to_array<OpTraits>({
     {Op::Shr, "shr", Integers, 2, 2},
     {Op::CheckIndex, "check_index", Integers, 2, 3},
     {Op::Fma, "fma", Floats, 3, 1},
+    {Op::CheckFinite, "check_finite", Floats, 1, 3},
     {Op::CopySign, "copysign", Floats, 2, 2},
     {Op::Floor, "floor", Floats, 1, 1},
     {Op::Ceil, "ceil", Floats, 1, 1},

@@ -8,8 +8,9 @@ namespace braid::ir {
 /// The elementwise primitives. Operands and result share one dtype unless noted. Only Cast and
 /// Select take float16 and bfloat16. Integers wrap, and nothing is contracted or reassociated.
 enum class Op : uint8_t {
-  Cast,    ///< as eager's `to`: floats round to nearest even, and truncate on the way to integers
-  Select,  ///< (bool condition, if true, if false)
+  Cast,      ///< as eager's `to`: floats round to nearest even, and truncate on the way to integers
+  Quantize,  ///< float32 to the nearest uint8 or int8, halves going to even; NaN gives any byte
+  Select,    ///< (bool condition, if true, if false)
 
   // Any dtype. On bools, Add and Max are `or`; Mul and Min are `and`.
   Add,
@@ -37,7 +38,8 @@ enum class Op : uint8_t {
   CheckIndex,  ///< (int64 index, extent): the index if in [0, extent), else 0 and Fault::BadIndex
 
   // Floats.
-  Fma,  ///< a * b + c, rounded once where the CPU can
+  Fma,          ///< a * b + c, rounded once where the CPU can
+  CheckFinite,  ///< the operand, with Fault::NotFinite for a NaN or an infinity
   CopySign,
   Floor,
   Ceil,
@@ -93,6 +95,6 @@ const OpTraits& traits(Op op);
 constexpr bool is_comparison(Op op) { return op >= Op::Eq && op <= Op::Le; }
 
 /// What a kernel can find wrong with its data. It finishes safely and reports these bits.
-enum class Fault : uint8_t { None = 0, DivisionByZero = 1, BadIndex = 2 };
+enum class Fault : uint8_t { None = 0, DivisionByZero = 1, BadIndex = 2, NotFinite = 4 };
 
 }  // namespace braid::ir

@@ -50,6 +50,11 @@ std::string attributes(const Kind& kind) {
           [](const ArgSort& k) {
             return fmt::format("{}{}", name_of(k.method), k.descending ? " descending" : "");
           },
+          [](const Dequantize& k) {
+            constexpr std::array kPackings{"plain", "packed_bytes", "packed_nibbles"};
+            return fmt::format("{}{}", kPackings[static_cast<size_t>(k.packing)],
+                               k.lowers_products ? " lowers_products" : "");
+          },
           [](const Convolution& k) {
             const Window& w = k.window;
             return fmt::format("stride={} padding={} dilation={} groups={}{}", w.stride, w.padding,
@@ -85,9 +90,9 @@ std::string names(const std::vector<Value>& values) {
 
 std::string_view kind_name(const Node& node) {
   static constexpr std::array<std::string_view, std::variant_size_v<Kind>> kNames = {
-      "input",       "weight",  "literal", "number",  "iota",   "",        "view",    "reduce",
-      "scan",        "concat",  "gather",  "copy",    "update", "scatter", "argsort", "matmul",
-      "convolution", "product", "state",   "element", "loop",   "yielded"};
+      "input",  "weight",      "literal", "number", "iota",    "",        "view",    "reduce",
+      "scan",   "concat",      "gather",  "copy",   "update",  "scatter", "argsort", "dequantize",
+      "matmul", "convolution", "product", "state",  "element", "loop",    "yielded"};
   const auto* elementwise = node.as<Elementwise>();
   return elementwise != nullptr ? traits(elementwise->op).name : kNames[node.kind.index()];
 }

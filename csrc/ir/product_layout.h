@@ -22,6 +22,18 @@ struct ProductLayout {
   int64_t width;              ///< the columns of one panel of b
   int64_t winograd_tile = 0;  ///< the side of an output tile; 0 for the direct sum
   int64_t members = 1;        ///< Depthwise: so many neighbouring channels are a group, and mix
+  /// Outer: each panel lies as slivers of so many columns, and the slivers take the place of the
+  /// panels in b's shape. So one packing serves targets of every width.
+  int64_t sliver = width;
+  /// Outer: unless it is 0, each stretch of so much depth has factors of its own. The result is
+  /// then float32, and is the sum over the stretches s of
+  ///
+  ///     b_scales[s, j] * (a_scales[i, s] * (a b)[i, j] + a_terms[i, s] * b_terms[s, j])
+  ///
+  /// The last product makes up for the zero points of one factor.
+  int64_t stretch = 0;
+
+  DType result_type() const { return stretch != 0 ? DType::Float32 : multiply_add->sum; }
 };
 
 constexpr std::string_view name_of(ProductLayout::Form form) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/print.h"
+#include "ir/quantization.h"
 #include "support/error.h"
 
 namespace braid::ir {
@@ -45,6 +46,9 @@ class Verifier {
     for (const Value operand : operands_)
       expect(same(operand->shape, node_.shape), "shapes differ");
     if (kind.op == Op::Cast) return;
+    if (kind.op == Op::Quantize) {
+      return expect(operands_[0]->dtype == DType::Float32 && is_byte(node_.dtype), "dtypes differ");
+    }
 
     const DType type = operands_.back()->dtype;
     for (size_t i = 0; i < operands_.size(); ++i) {
@@ -123,6 +127,24 @@ class Verifier {
     expect(guard(node_.shape.back() <= source.back()), "more indices than elements");
   }
 
+  void operator()(const Dequantize& kind) const {
+    expect(operands_.size() == 2 || operands_.size() == 3, "wrong number of operands");
+    expect(node_.dtype == DType::Float32, "dtypes differ");
+    const Shape& shape = node_.shape;
+    Shape stored = shape;
+    if (kind.packing != Packing::None) {
+      const bool halves = kind.packing == Packing::Nibbles;
+      const int64_t step = kBytesInALane * (halves ? 2 : 1);
+      expect(shape.size() == 2 && same(shape[1] % step, 0), "no such matrix is packed");
+      expect(operands_[0]->dtype == (halves ? DType::UInt8 : DType::Int8), "dtypes differ");
+      stored = {round_up(shape[0], kPackedRows) / kSliver, shape[1] / step, kSliver, kBytesInALane};
+    }
+    expect(same(operands_[0]->shape, stored), "shapes differ");
+    for (const Value blocks : std::span(operands_).subspan(1)) {
+      expect(std::ranges::equal(blocks->shape, shape, divides), "the blocks do not fill the shape");
+    }
+  }
+
   void operator()(const MatMul& /*kind*/) const {
     expect_factors();
     const Shape& a = operands_[0]->shape;
@@ -160,7 +182,7 @@ class Verifier {
     expect(same(leading(operands_[0]->shape, operands_[0]->rank() - node_.rank() + 1),
                 leading(node_.shape, 1)),
            "shapes differ");
-    expect(node_.dtype == layout.multiply_add->sum, "dtypes differ");
+    expect(node_.dtype == layout.result_type(), "dtypes differ");
   }
 
   void operator()(const State& /*kind*/) const {
@@ -202,6 +224,10 @@ class Verifier {
   }
 
  private:
+  static bool divides(const Size& part, const Size& whole) {
+    return same(part, whole) || (part.is_constant() && same(whole % part.fixed(), 0));
+  }
+
   /// All but the last `dropped` sizes.
   static Shape leading(const Shape& shape, int64_t dropped) {
     return {shape.begin(), shape.end() - dropped};
@@ -271,6 +297,8 @@ class Verifier {
 
   void expect_factors() const {
     expect(operands_.size() == 2 || operands_.size() == 3, "wrong number of operands");
+    if (node_.is<MatMul>() && node_.dtype == DType::Int32)
+      return expect(is_byte(operands_[0]->dtype) && is_byte(operands_[1]->dtype), "needs bytes");
     expect(node_.dtype == DType::Float32 || node_.dtype == DType::Float64, "needs floats");
     expect(compute_type(operands_[0]->dtype) == node_.dtype &&
                compute_type(operands_[1]->dtype) == node_.dtype,

@@ -31,6 +31,7 @@ Table build_table() {
   define_pools(table);
   define_resizes(table);
   define_recurrent(table);
+  define_quantization(table);
   define_host(table);
   define_uncompiled(table);
   return table;

@@ -32,6 +32,7 @@ void define_convolutions(Table& table);
 void define_pools(Table& table);
 void define_resizes(Table& table);
 void define_recurrent(Table& table);
+void define_quantization(Table& table);
 void define_host(Table& table);
 void define_uncompiled(Table& table);
 

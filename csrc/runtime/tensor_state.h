@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "braid/options.h"
 #include "runtime/tensors.h"
 #include "support/fingerprint.h"
 
@@ -10,7 +11,7 @@ namespace braid::runtime {
 /// A strided tensor at one moment, as far as a few loads can tell: where it lies, its metadata, its
 /// version, and a sample of its data. The sample shows most of the writes that leave the version
 /// alone, which are those through `.data` or NumPy and those to an inference tensor.
-class TensorState {
+class BRAID_API TensorState {
  public:
   explicit TensorState(const at::Tensor& tensor);
 

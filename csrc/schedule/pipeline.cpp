@@ -19,6 +19,7 @@
 #include "schedule/products/plan_products.h"
 #include "schedule/rewrite/constants.h"
 #include "schedule/rewrite/copy_outputs.h"
+#include "schedule/rewrite/expand_dequantize.h"
 #include "schedule/rewrite/simplify.h"
 #include "support/interrupt.h"
 #include "support/log.h"
@@ -89,20 +90,22 @@ class Passes {
   std::string shown_;
 };
 
-bool has_products(const ir::Graph& graph) {
-  return std::ranges::any_of(graph.nodes(),
-                             [](const ir::Node& n) { return n.is<ir::MatMul, ir::Convolution>(); });
+template <typename... Kinds>
+bool has(const ir::Graph& graph) {
+  return std::ranges::any_of(graph.nodes(), [](const ir::Node& n) { return n.is<Kinds...>(); });
 }
 
 /// From what the program computes to how: algorithms, packing and padding, still as IR.
 void choose_algorithms(Passes& passes, const Config& config) {
   passes.optimise("simplify", simplify);
   passes.run("copy_outputs", copy_outputs);
-  if (!has_products(passes.graph())) return;
-  passes.optimise("absorb_affine", absorb_affine);
-  // This comes after the biases, which merge with their weights.
-  passes.optimise("merge_siblings", merge_siblings);
-  passes.run("lay_out_products", lay_out_products, config);
+  if (has<ir::MatMul, ir::Convolution>(passes.graph())) {
+    passes.optimise("absorb_affine", absorb_affine);
+    // This comes after the biases, which merge with their weights.
+    passes.optimise("merge_siblings", merge_siblings);
+    passes.run("lay_out_products", lay_out_products, config);
+  }
+  if (has<ir::Dequantize>(passes.graph())) passes.run("expand_dequantize", expand_dequantize);
 }
 
 Schedule make_steps(Passes passes, const Config& config) {

@@ -27,8 +27,7 @@ void add_reads(Ids& buffers, const Repeat& repeat) {
 
 void add_reads(Ids& buffers, const ProductPlan& plan) {
   for (const Product* product : products_of(plan)) {
-    buffers.insert(buffers.end(), {product->a.buffer, product->b.buffer});
-    if (product->bias) buffers.push_back(product->bias->buffer);
+    for (const Place& operand : product->operands()) buffers.push_back(operand.buffer);
     if (product->epilogue) add_reads(buffers, *product->epilogue);
   }
   if (const auto* winograd = std::get_if<WinogradProduct>(&plan))

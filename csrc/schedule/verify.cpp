@@ -72,8 +72,7 @@ class TouchLister {
 
   void add(const ProductPlan& plan) {
     for (const Product* product : products_of(plan)) {
-      touches_.reads.insert(touches_.reads.end(), {touch(product->a), touch(product->b)});
-      if (product->bias) touches_.reads.push_back(touch(*product->bias));
+      for (const Place& operand : product->operands()) touches_.reads.push_back(touch(operand));
       touches_.writes.push_back(whole(product->result));
       if (product->epilogue) add(*product->epilogue);
     }
@@ -220,7 +219,7 @@ class Verifier {
     const int64_t columns = sizes_[product.columns];
     const int64_t padded = round_up(columns, layout.width);
     const int64_t in_b = sizes_[product.b.geometry.sizes[layout.batch_rank + 1]];
-    expect(layout.form == Form::Dot ? in_b == columns : in_b * layout.width == padded,
+    expect(layout.form == Form::Dot ? in_b == columns : in_b * layout.sliver >= padded,
            "is out of bounds: b{} lacks columns", product.b.buffer);
     expect(!product.bias ||
                sizes_.numel(product.bias->geometry.sizes) == sizes_[product.groups] * padded,

@@ -30,7 +30,7 @@ template <typename T>
   requires std::is_aggregate_v<T>
 auto fields_of(const T& object) {
   constexpr size_t kCount = detail::count_fields<T>();
-  static_assert(kCount <= 12, "add a case below");
+  static_assert(kCount <= 16, "add a case below");
 #define BRAID_TIE(count, ...)           \
   if constexpr (kCount == (count)) {    \
     const auto& [__VA_ARGS__] = object; \
@@ -52,6 +52,10 @@ auto fields_of(const T& object) {
   BRAID_TIE(10, a, b, c, d, e, f, g, h, i, j)
   BRAID_TIE(11, a, b, c, d, e, f, g, h, i, j, k)
   BRAID_TIE(12, a, b, c, d, e, f, g, h, i, j, k, l)
+  BRAID_TIE(13, a, b, c, d, e, f, g, h, i, j, k, l, m)
+  BRAID_TIE(14, a, b, c, d, e, f, g, h, i, j, k, l, m, n)
+  BRAID_TIE(15, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
+  BRAID_TIE(16, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
 #undef BRAID_TIE
 }
 

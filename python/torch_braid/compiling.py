@@ -1,11 +1,13 @@
 """Fusing ahead of time: `fuse_` and `compile`."""
 
+from collections.abc import Iterable
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
+import torch
 from typing_extensions import Unpack
 
-from torch_braid import shortcut, torchscript
+from torch_braid import precision, shortcut, torchscript
 from torch_braid._native import _C
 from torch_braid.options import Options, settings_from
 from torch_braid.tracing import absent_arguments, private_script_module
@@ -42,23 +44,38 @@ def fuse_(target: Target, **options: Unpack[Options]) -> Target:
 
 
 def compile(
-    model: Any, example_inputs: Any = (), **options: Unpack[Options]
+    model: Any,
+    example_inputs: Any = (),
+    *,
+    calibration: Iterable[Any] | None = None,
+    **options: Unpack[Options],
 ) -> torchscript.ScriptModule:
     """A frozen, fused and saveable copy of a module or function.
 
     A model that is not TorchScript is traced, in its present mode, on `example_inputs`: a tensor, a
     tuple or list of arguments, or a dict of keyword arguments. Neither it nor they are changed.
     Kernels are compiled at the first call with each new kind of input.
+
+    `calibration` holds more examples, from which an integer `precision` takes its scales.
     """
-    return compile_with(model, example_inputs, settings_from(options))
+    return compile_with(model, example_inputs, settings_from(options), calibration)
 
 
 def compile_with(
-    model: Any, example_inputs: Any, settings: _C.Settings
+    model: Any, example_inputs: Any, settings: _C.Settings, calibration: Any = None
 ) -> torchscript.ScriptModule:
+    examples = precision.calibration_examples(model, calibration, settings)
     module = private_script_module(model, example_inputs)
     settings.absent_arguments = absent_arguments(model, example_inputs)
-    compiled = torchscript.wrap(_C.freeze_and_fuse(module, settings))
+    own = _C.Settings(settings)  # its quantizer holds the floats, so it must not be kept
+    if own.precision and isinstance(model, torch.export.ExportedProgram):
+        own.quantizer = own.quantizer or _C.Quantizer()
+        precision.add_names(own.quantizer, precision.exported_names(model, module))
+
+    def calibrate(observed: torch._C.ScriptModule) -> None:
+        precision.run_examples(torchscript.wrap(observed), examples)
+
+    compiled = torchscript.wrap(_C.compile_module(module, own, calibrate if examples else None))
     shortcut.install(compiled, owns_tensors=True)
     fused_with[compiled] = settings
     return compiled

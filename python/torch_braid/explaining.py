@@ -1,6 +1,6 @@
 """Seeing what was fused: `explain` and `unfused_nodes`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal, overload
 
 import torch
@@ -10,26 +10,40 @@ from torch_braid import torchscript
 from torch_braid._native import _C
 from torch_braid.accelerating.report import explain_calls
 from torch_braid.accelerating.unit import Unit
-from torch_braid.compiling import compile, fused_with
-from torch_braid.options import Options
+from torch_braid.compiling import compile, compile_with, fused_with
+from torch_braid.options import Options, settings_from
+from torch_braid.precision import layers_of
 from torch_braid.report import Group, Kernel, Plan, Report, Unfused
 from torch_braid.tracing import copy_tensors, split_examples
 
 Names = str | Iterable[str]
 
 
-def explain(model: Any, example_inputs: Any = (), **options: Unpack[Options]) -> Report:
+def explain(
+    model: Any,
+    example_inputs: Any = (),
+    *,
+    calibration: Iterable[Any] | None = None,
+    **options: Unpack[Options],
+) -> Report:
     """Runs a model on copies of the examples, and reports its groups, kernels and fallbacks.
 
     A model that is fused or accelerated already is reported as it is, unless options are given. Any
     other goes through `compile`. The model's state and the random generator are left as they were.
+    With a `precision`, the report has each layer's error on the examples.
     """
+    as_it_is = not options and calibration is None
+    errors: dict[str, float] = {}
     arguments, keywords = split_examples(model, example_inputs)
     with torch.random.fork_rng(devices=[]):
-        if not options and isinstance(model, torch.nn.Module) and Unit.of(model):
+        if as_it_is and isinstance(model, torch.nn.Module) and Unit.of(model):
             return explain_calls(model, arguments, keywords, report_on)
-        if options or not _is_fused(model):
-            model = compile(model, example_inputs, **options)
+        if not as_it_is or not _is_fused(model):
+            if isinstance(calibration, Iterator):
+                calibration = list(calibration)
+            if options.get("precision"):
+                errors = _errors_of_layers(model, example_inputs, calibration, options)
+            model = compile(model, example_inputs, calibration=calibration, **options)
 
         def prepare() -> Any:
             callee = (
@@ -39,10 +53,22 @@ def explain(model: Any, example_inputs: Any = (), **options: Unpack[Options]) ->
             return lambda: callee(*args, **kwargs)
 
         prepare()()  # compiles the kernels, so that the recorded call is a warm one
-        return report_on(model, prepare())
+        return report_on(model, prepare(), errors)
 
 
-def report_on(fused: Any, run: Callable[[], object]) -> Report:
+@torch.no_grad()
+def _errors_of_layers(
+    model: Any, example_inputs: Any, calibration: Any, options: Options
+) -> dict[str, float]:
+    settings = settings_from({**options, "strict": False})
+    settings.quantizer = _C.Quantizer()
+    settings.quantizer.task = _C.Quantizer.Task.OBSERVE_ERRORS
+    arguments, keywords = copy_tensors(split_examples(model, example_inputs))
+    compile_with(model, example_inputs, settings, calibration)(*arguments, **keywords)
+    return settings.quantizer.take_errors()
+
+
+def report_on(fused: Any, run: Callable[[], object], errors: Mapping[str, float]) -> Report:
     """Reports on a fused function, method or module, as `run` calls it."""
     settings = fused_with.get(fused, _C.Settings())
     graph, groups, plans, kernels, unfused = _C.explain(fused.graph, settings, run)
@@ -61,6 +87,7 @@ def report_on(fused: Any, run: Callable[[], object]) -> Report:
         [Kernel(**fields, **members(places)) for places, fields in kernels],
         [Unfused(**fields, **subject(place)) for place, fields in unfused],
         [Plan(**fields) for fields in plans],
+        layers_of(graph, errors),
     )
 
 

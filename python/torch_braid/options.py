@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from torch_braid._native import _C
 
@@ -23,6 +23,8 @@ class Options(TypedDict, total=False):
     end_index: int | None
     strict: bool
     winograd: bool
+    precision: Literal["bfloat16", "int8", "int4"] | None
+    keep_float32: Iterable[str] | None
 
 
 def _text(value: Any) -> str:
@@ -64,6 +66,8 @@ def settings_from(options: Mapping[str, Any]) -> _C.Settings:
     """Raises TypeError for a wrong name or type, and ValueError for a wrong value."""
     native = _C.Options()
     for name, value in options.items():
+        if name == "calibration":
+            raise TypeError("calibration is an option only of compile, accelerate and explain")
         if name not in FIELDS:
             hint = _C.suggestion(name, list(FIELDS)) or f"; the options are {', '.join(FIELDS)}"
             raise TypeError(f"'{name}' is not an option{hint}")

@@ -60,6 +60,20 @@ class Plan:
     cause: str
 
 
+@dataclass(frozen=True)
+class Layer:
+    """The formats of a layer's weights and inputs, in a model that is not all floats.
+
+    `error` is the norm of what lowering this layer alone changes in its result, over the norm of
+    that result. It is None if the layer was not lowered, or its floats are gone.
+    """
+
+    name: str
+    weights: str
+    inputs: str
+    error: float | None
+
+
 @dataclass(frozen=True, repr=False)
 class Report:
     """`graph` is the model's graph without its groups: inlined and, after `compile`, frozen."""
@@ -69,6 +83,7 @@ class Report:
     kernels: list[Kernel]
     unfused: list[Unfused]
     plans: list[Plan] = field(default_factory=list)
+    layers: list[Layer] = field(default_factory=list)
 
     def __repr__(self) -> str:
         counts = (
@@ -79,6 +94,7 @@ class Report:
             (("group", "nodes", "kinds"), self._group_rows()),
             (("plan of group", "leaves free", "made because"), self._plan_rows()),
             (("kernel", "group", "launch", "time", "reads", "writes"), self._kernel_rows()),
+            (("layer", "weights", "inputs", "error"), self._layer_rows()),
             (("unfused", "count", "reason", "source"), self._unfused_rows()),
         ]
         texts = [format_table([head, *rows], align=str.ljust) for head, rows in tables if rows]
@@ -113,6 +129,12 @@ class Report:
                 _listing([f"%{name}" for name in kernel.outputs]),
             )
             for kernel in self.kernels
+        ]
+
+    def _layer_rows(self) -> list[tuple[str, ...]]:
+        return [
+            (x.name, x.weights, x.inputs, "" if x.error is None else f"{x.error:.2%}")
+            for x in self.layers
         ]
 
     def _unfused_rows(self) -> list[tuple[str, ...]]:

@@ -19,29 +19,36 @@ using schedule::MicroKernel;
 //   of each row,      | total | total |        for each strip of rows:
 //   broadcast         |  ...  |  ...  |          for each tap, for each k:  total += a * b
 //                     +-------+-------+          c = total + addend
-class OuterEmitter final : public StripEmitter {
+class OuterEmitter : public StripEmitter {
  public:
   using StripEmitter::StripEmitter;
 
- private:
-  void accumulate(const std::vector<Row>& rows, int64_t unroll) override {
-    llvm::Value* row_stride = b_.CreateMul(panel_row_stride(), b_.index(way_.terms));
-    llvm::Value* panel_stride = integer(offsetof(Arguments, panel_stride));
+ protected:
+  void accumulate(std::vector<Row>& rows, int64_t unroll) override {
+    llvm::Value* step_stride = b_.CreateMul(panel_row_stride(), b_.index(way_.stored(way_.depth)));
     const Variable b_row(b_, panel(0));
+    const int64_t parts = way_.depth / way_.terms;
     const auto step = [&](llvm::Value* k) {
-      const std::vector<Vec> b_vectors = load_panel_rows(b_row.get(), panel_stride);
-      b_row.set(b_.advance(way_.stored_b, b_row.get(), row_stride));
-      for (const Row& row : rows) {
-        const Vec a = adder_.broadcast_a(b_.advance(way_.a, row.a, k));
-        for (size_t j = 0; j < b_vectors.size(); ++j) adder_.add(row.totals[j], a, b_vectors[j]);
+      const std::vector<Vec> stored = load_panel_rows(b_row.get());
+      b_row.set(b_.advance(way_.stored_b, b_row.get(), step_stride));
+      for (int64_t part = 0; part < parts; ++part) {
+        std::vector<Vec> b_vectors = stored;
+        for (Vec& vector : b_vectors) vector = adder_.part_of_b(vector, part);
+        llvm::Value* first_term = b_.CreateAdd(k, b_.index(part * way_.terms));
+        for (const Row& row : rows) {
+          const Vec a = adder_.broadcast_a(b_.advance(way_.a, row.a, first_term));
+          for (size_t j = 0; j < b_vectors.size(); ++j) adder_.add(row.totals[j], a, b_vectors[j]);
+        }
       }
     };
-
-    const int64_t unrolled = unroll * way_.terms;
+    unroll = std::max<int64_t>(unroll / parts, 1);
+    const int64_t unrolled = unroll * way_.depth;
     const int64_t prefetches = prefetches_in(unrolled);
     llvm::Value* prefetch_step =
         b_.CreateUDiv(b_.CreateMul(integer(offsetof(Arguments, prefetch_step)), b_.index(unrolled)),
                       b_.index(std::max<int64_t>(prefetches, 1)));
+    sliver_stride_ = b_.CreateUDiv(integer(offsetof(Arguments, panel_stride)),
+                                   b_.index(kernel_.width / kernel_.sliver));
 
     b_.repeat(integer(offsetof(Arguments, taps)), [&](llvm::Value* tap) {
       llvm::Value* begin = table_entry(offsetof(Arguments, tap_offsets), tap);
@@ -50,19 +57,26 @@ class OuterEmitter final : public StripEmitter {
       b_.loop(begin, unrolled_end, unrolled, [&](llvm::Value* k) {
         for (int64_t u = 0; u < unroll; ++u) {
           for (int64_t n = u; n < prefetches; n += unroll) prefetch_next_panel(prefetch_step);
-          step(b_.CreateAdd(k, b_.index(u * way_.terms)));
+          step(b_.CreateAdd(k, b_.index(u * way_.depth)));
         }
       });
-      if (unroll > 1) b_.loop(unrolled_end, b_.CreateAdd(begin, run), way_.terms, step);
+      if (unroll > 1) b_.loop(unrolled_end, b_.CreateAdd(begin, run), way_.depth, step);
+      end_tap(rows, tap);
     });
   }
 
-  std::vector<Vec> load_panel_rows(llvm::Value* first, llvm::Value* panel_stride) {
+  virtual void end_tap(const std::vector<Row>& /*rows*/, llvm::Value* /*tap*/) {}
+
+ private:
+  std::vector<Vec> load_panel_rows(llvm::Value* first) {
     std::vector<Vec> vectors;
-    for (int64_t p = 0; p < kernel_.panels; ++p) {
-      llvm::Value* row = b_.advance(way_.stored_b, first, b_.CreateMul(panel_stride, b_.index(p)));
-      for (int64_t j = 0; j < kernel_.width; j += kernel_.lanes)
-        vectors.push_back(adder_.load_b(b_.advance(way_.stored_b, row, j * way_.terms)));
+    for (int64_t s = 0; s < kernel_.panels * kernel_.width / kernel_.sliver; ++s) {
+      llvm::Value* row =
+          b_.advance(way_.stored_b, first, b_.CreateMul(sliver_stride_, b_.index(s)));
+      for (int64_t j = 0; j < kernel_.sliver; j += kernel_.lanes) {
+        vectors.push_back(
+            adder_.load_step_of_b(b_.advance(way_.stored_b, row, way_.stored(j * way_.depth))));
+      }
       if (kernel_.lookahead != 0) look_ahead(row);
     }
     return vectors;
@@ -70,7 +84,7 @@ class OuterEmitter final : public StripEmitter {
 
   /// Enough, over so much depth, that the strips together miss no line of a panel.
   int64_t prefetches_in(int64_t depth) const {
-    const int64_t bytes = ir::size_of(way_.stored_b, depth * kernel_.width);
+    const int64_t bytes = ir::size_of(way_.stored_b, way_.stored(depth * kernel_.width));
     return kernel_.panels > 1 ? 0 : ceil_div(bytes, kernel_.least_strips * kCacheLine);
   }
 
@@ -81,10 +95,82 @@ class OuterEmitter final : public StripEmitter {
   }
 
   void look_ahead(llvm::Value* row) {
-    const int64_t bytes = ir::size_of(way_.stored_b, kernel_.width * way_.terms);
+    const int64_t bytes = ir::size_of(way_.stored_b, way_.stored(kernel_.sliver * way_.depth));
     for (int64_t at = 0; at < bytes; at += kCacheLine)
       b_.prefetch(b_.advance(ir::DType::UInt8, row, kernel_.lookahead + at), Builder::Cache::L1);
   }
+
+  llvm::Value* sliver_stride_ = nullptr;
+};
+
+/// Each tap is a stretch of the depth, whose totals are scaled and added to sums in float32.
+class StretchEmitter final : public OuterEmitter {
+ public:
+  using OuterEmitter::OuterEmitter;
+
+ private:
+  void accumulate(std::vector<Row>& rows, int64_t unroll) override {
+    llvm::Constant* zeros = b_.constant(0.0, result_, kernel_.lanes);
+    for (Row& row : rows) {
+      row.scaled = stack_slot(b_, llvm::ArrayType::get(zeros->getType(), totals_in_row()));
+      for (int64_t j = 0; j < totals_in_row(); ++j) set_sum(row, j, zeros);
+    }
+    OuterEmitter::accumulate(rows, unroll);
+  }
+
+  void end_tap(const std::vector<Row>& rows, llvm::Value* tap) override {
+    for (int64_t j = 0; j < totals_in_row(); ++j) {
+      llvm::Value* b_term = of_b(offsetof(Arguments, factors.b_terms), *kernel_.b_terms, tap, j);
+      llvm::Value* b_scale =
+          kernel_.b_scales ? of_b(offsetof(Arguments, factors.b_scales), *kernel_.b_scales, tap, j)
+                           : nullptr;
+      for (const Row& row : rows) {
+        llvm::Value* a_scale = of_a(offsetof(Arguments, factors.a_scales), row, tap);
+        llvm::Value* a_term = of_a(offsetof(Arguments, factors.a_terms), row, tap);
+        llvm::Value* total = b_.cast({row.totals[j].get(), way_.sum}, result_).value;
+        llvm::Value* start = b_scale != nullptr ? b_.CreateFMul(a_term, b_term)
+                                                : b_.multiply_add(a_term, b_term, sum(row, j));
+        llvm::Value* next = b_.multiply_add(a_scale, total, start);
+        set_sum(row, j, b_scale != nullptr ? b_.multiply_add(b_scale, next, sum(row, j)) : next);
+        row.totals[j].set(b_.constant(0.0, way_.sum, kernel_.lanes));
+      }
+    }
+  }
+
+  std::vector<llvm::Value*> results(const Row& row) override {
+    std::vector<llvm::Value*> sums(totals_in_row());
+    for (int64_t j = 0; j < totals_in_row(); ++j) sums[j] = sum(row, j);
+    return sums;
+  }
+
+  /// The place of a tap's factor, among those of one row or sliver after another.
+  llvm::Value* place(llvm::Value* owner, llvm::Value* tap) {
+    return b_.CreateAdd(b_.CreateMul(owner, integer(offsetof(Arguments, taps))), tap);
+  }
+
+  llvm::Value* of_a(size_t table, const Row& row, llvm::Value* tap) {
+    const Stream factor{result_, b_.advance(result_, pointer(table), place(row.number, tap))};
+    return b_.widen(load(b_, factor, {}), kernel_.lanes).value;
+  }
+
+  llvm::Value* of_b(size_t table, ir::DType type, llvm::Value* tap, int64_t vector) {
+    const int64_t column = vector * kernel_.lanes;
+    llvm::Value* sliver = b_.CreateAdd(b_.CreateUDiv(first_column(), b_.index(kernel_.sliver)),
+                                       b_.index(column / kernel_.sliver));
+    llvm::Value* first = b_.CreateAdd(b_.CreateMul(place(sliver, tap), b_.index(kernel_.sliver)),
+                                      b_.index(column % kernel_.sliver));
+    const Stream factors{type, b_.advance(type, pointer(table), first)};
+    return b_.cast(load(b_, factors, {static_cast<unsigned>(kernel_.lanes)}), result_).value;
+  }
+
+  // Volatile, so that the sums never compete with the totals for registers.
+  llvm::Value* sum(const Row& row, int64_t j) {
+    return b_.CreateLoad(vector_type(), b_.CreateConstGEP1_64(vector_type(), row.scaled, j), true);
+  }
+  void set_sum(const Row& row, int64_t j, llvm::Value* value) {
+    b_.CreateStore(value, b_.CreateConstGEP1_64(vector_type(), row.scaled, j), true);
+  }
+  llvm::Type* vector_type() { return llvm::FixedVectorType::get(b_.getFloatTy(), kernel_.lanes); }
 };
 
 /// The lanes of a run along the columns too, and shuffles mix the channels of a small group.
@@ -100,7 +186,7 @@ class DepthwiseEmitter final : public StripEmitter {
     });
   }
 
-  void accumulate(const std::vector<Row>& rows, int64_t /*unroll*/) override {
+  void accumulate(std::vector<Row>& rows, int64_t /*unroll*/) override {
     llvm::Value* row_stride = panel_row_stride();
     const Variable b_row(b_, panel(0));
     b_.repeat(integer(offsetof(Arguments, taps)), [&](llvm::Value* tap) {
@@ -141,7 +227,7 @@ class DotEmitter final : public StripEmitter {
  private:
   int64_t totals_in_row() const override { return kernel_.width; }
 
-  void accumulate(const std::vector<Row>& rows, int64_t /*unroll*/) override {
+  void accumulate(std::vector<Row>& rows, int64_t /*unroll*/) override {
     std::vector<llvm::Value*> b_columns;
     for (int64_t j = 0; j < kernel_.width; ++j) {
       llvm::Value* column = b_.min(b_.CreateAdd(first_column(), b_.index(j)),
@@ -166,7 +252,8 @@ class DotEmitter final : public StripEmitter {
     b_.branch(b_.CreateICmpNE(whole, run), [&] { step(whole, b_.CreateSub(run, whole)); });
   }
 
-  std::vector<llvm::Value*> results(std::vector<llvm::Value*> totals) override {
+  std::vector<llvm::Value*> results(const Row& row) override {
+    const std::vector<llvm::Value*> totals = StripEmitter::results(row);
     llvm::Value* sums = totals.size() > 1 ? llvm::concatenateVectors(b_, totals) : totals[0];
     for (auto count = static_cast<unsigned>(kernel_.width * kernel_.lanes / 2);
          count >= kernel_.width; count /= 2) {
@@ -177,6 +264,9 @@ class DotEmitter final : public StripEmitter {
 };
 
 std::string key_part(const ir::MultiplyAdd* way) { return std::string(way->name); }
+std::string key_part(std::optional<ir::DType> type) {
+  return std::string(type ? ir::name_of(*type) : "none");
+}
 std::string key_part(auto number) { return std::to_string(static_cast<int64_t>(number)); }
 
 std::string key_of(const MicroKernel& kernel) {
@@ -191,7 +281,9 @@ Source micro_kernel(const MicroKernel& kernel) {
   return {key_of(kernel), [kernel](llvm::Module& module, const std::string& name) {
             using enum ir::ProductLayout::Form;
             switch (kernel.form) {
-              case Outer: return OuterEmitter(module, name, kernel).emit();
+              case Outer:
+                if (kernel.b_terms) return StretchEmitter(module, name, kernel).emit();
+                return OuterEmitter(module, name, kernel).emit();
               case Depthwise: return DepthwiseEmitter(module, name, kernel).emit();
               case Dot: return DotEmitter(module, name, kernel).emit();
             }

@@ -15,6 +15,14 @@ struct Finish {
   const void* bounds;  ///< the least and the greatest result
 };
 
+/// What scales each tap, if the taps are the stretches of ir::ProductLayout.
+struct Factors {
+  const float* a_scales;  ///< [rows, taps]
+  const float* a_terms;
+  const void* b_scales;  ///< [slivers, taps, sliver]
+  const void* b_terms;
+};
+
 /// c[i, j] = addend[i, j] + the sum over taps t and k < run of
 ///           a[row_offsets[i] + tap_offsets[t] + k] * b[t * run + k, j]
 ///
@@ -42,6 +50,7 @@ struct MicroKernelArguments {
   int64_t addend_row_stride;
   int64_t addend_column_stride;  ///< 1, or 0 to use its first panel group for all
   Finish finish;
+  Factors factors;
 };
 
 using MicroKernelFunction = uint32_t (*)(const MicroKernelArguments*);

@@ -9,7 +9,7 @@ namespace braid::codegen {
 
 MultiplyAdder::MultiplyAdder(Builder& builder, const ir::MultiplyAdd& way, unsigned lanes)
     : b_(builder), way_(way), lanes_(lanes), terms_(static_cast<unsigned>(way.terms)) {
-  invariant(way.rows == 1 && way.depth == way.terms, "tile instructions have no emitter");
+  invariant(way.rows == 1, "tile instructions have no emitter");
 }
 
 Vec MultiplyAdder::broadcast_a(llvm::Value* address) const {
@@ -30,19 +30,51 @@ Vec MultiplyAdder::load_b(llvm::Value* address, llvm::Value* active) const {
   return b_.cast(load(b_, {way_.stored_b, address}, {lanes_ * terms_, active}), way_.b);
 }
 
+Vec MultiplyAdder::load_step_of_b(llvm::Value* address) const {
+  return load(b_, {way_.stored_b, address},
+              {lanes_ * static_cast<unsigned>(way_.stored(way_.depth))});
+}
+
+Vec MultiplyAdder::part_of_b(Vec step, int64_t part) const {
+  if (way_.b_per_element == 2) {
+    // There is no shift of bytes, and the mask drops what a shift of words brings in.
+    llvm::Value* words =
+        b_.CreateBitCast(step.value, llvm::FixedVectorType::get(b_.getInt16Ty(), step.lanes() / 2));
+    step.value = b_.CreateBitCast(b_.CreateAnd(b_.CreateLShr(words, 4 * part), 0x0f0f),
+                                  step.value->getType());
+  } else if (way_.depth != way_.terms) {
+    llvm::SmallVector<int> mask;
+    for (unsigned i = 0; i < lanes_ * terms_; ++i)
+      mask.push_back(static_cast<int>(i / terms_ * way_.depth + part * terms_ + i % terms_));
+    step.value = b_.CreateShuffleVector(step.value, mask);
+  }
+  return b_.cast(step, way_.b);
+}
+
 void MultiplyAdder::add(const Variable& total, Vec a, Vec b) const {
   const bool is_native =
       !way_.instruction.empty() && instruction_set().native.contains(way_.feature);
   total.set(is_native ? by_instruction(total.get(), a, b) : by_formula(total.get(), a, b));
 }
 
+llvm::Value* MultiplyAdder::call(std::string_view intrinsic,
+                                 std::vector<llvm::Value*> arguments) const {
+  llvm::Function* function = llvm::Intrinsic::getDeclaration(
+      b_.GetInsertBlock()->getModule(), llvm::Function::lookupIntrinsicID(intrinsic));
+  for (unsigned i = 0; i < arguments.size(); ++i)
+    arguments[i] = b_.CreateBitCast(arguments[i], function->getArg(i)->getType());
+  return b_.CreateCall(function, arguments);
+}
+
 llvm::Value* MultiplyAdder::by_instruction(llvm::Value* total, Vec a, Vec b) const {
-  llvm::Function* instruction = llvm::Intrinsic::getDeclaration(
-      b_.GetInsertBlock()->getModule(), llvm::Function::lookupIntrinsicID(way_.instruction));
-  const auto argument = [&](unsigned i, Vec factor) {
-    return b_.CreateBitCast(factor.value, instruction->getArg(i)->getType());
-  };
-  return b_.CreateCall(instruction, {total, argument(1, a), argument(2, b)});
+  if (b.dtype == ir::DType::UInt8) std::swap(a, b);
+  const llvm::Intrinsic::ID id = llvm::Function::lookupIntrinsicID(way_.instruction);
+  if (llvm::Intrinsic::getType(b_.getContext(), id)->getNumParams() == 3)
+    return call(way_.instruction, {total, a.value, b.value});
+  llvm::Value* sums = call(way_.instruction, {a.value, b.value});
+  if (!way_.pair_adder.empty())
+    sums = call(way_.pair_adder, {sums, llvm::ConstantInt::get(sums->getType(), 1)});
+  return b_.CreateAdd(total, sums);
 }
 
 llvm::Value* MultiplyAdder::by_formula(llvm::Value* total, Vec a, Vec b) const {

@@ -17,11 +17,16 @@ class MultiplyAdder {
   Vec load_a(llvm::Value* address, llvm::Value* active = nullptr) const;
   Vec load_b(llvm::Value* address, llvm::Value* active = nullptr) const;
 
+  /// As it lies in memory, the b of one step.
+  Vec load_step_of_b(llvm::Value* address) const;
+  /// Of that, the given one of the runs of terms.
+  Vec part_of_b(Vec step, int64_t part) const;
   /// total += a * b, by the row's instruction if the CPU has it, and otherwise by its formula.
   void add(const Variable& total, Vec a, Vec b) const;
 
  private:
   llvm::Value* by_instruction(llvm::Value* total, Vec a, Vec b) const;
+  llvm::Value* call(std::string_view intrinsic, std::vector<llvm::Value*> arguments) const;
   llvm::Value* by_formula(llvm::Value* total, Vec a, Vec b) const;
 
   Builder& b_;

@@ -15,6 +15,7 @@ StripEmitter::StripEmitter(llvm::Module& module, const std::string& name,
     : b_(module, name, 1),
       kernel_(kernel),
       way_(*kernel.multiply_add),
+      result_(kernel.result_type()),
       adder_(b_, way_, static_cast<unsigned>(kernel.lanes)),
       next_panel_(b_, b_.argument(0)) {}
 
@@ -41,7 +42,7 @@ llvm::Value* StripEmitter::panel(int64_t number) {
 }
 
 llvm::Value* StripEmitter::panel_row_stride() {
-  return kernel_.packed ? b_.index(kernel_.width) : integer(offsetof(Arguments, b_stride));
+  return kernel_.packed ? b_.index(kernel_.sliver) : integer(offsetof(Arguments, b_stride));
 }
 
 void StripEmitter::for_each_panel_group(llvm::function_ref<void()> body) {
@@ -71,22 +72,27 @@ void StripEmitter::for_each_strip(
   }
 }
 
+std::vector<llvm::Value*> StripEmitter::results(const Row& row) {
+  std::vector<llvm::Value*> totals;
+  totals.reserve(row.totals.size());
+  for (const Variable& total : row.totals) totals.push_back(total.get());
+  return totals;
+}
+
 void StripEmitter::emit_strip(llvm::Value* first_row, int64_t count, int64_t unroll) {
   std::vector<Row> rows(count);
   for (int64_t i = 0; i < count; ++i) {
     for (int64_t j = 0; j < totals_in_row(); ++j)
       rows[i].totals.emplace_back(b_, b_.constant(0.0, way_.sum, kernel_.lanes));
-    llvm::Value* offset =
-        table_entry(offsetof(Arguments, row_offsets), b_.CreateAdd(first_row, b_.index(i)));
+    rows[i].number = b_.CreateAdd(first_row, b_.index(i));
+    llvm::Value* offset = table_entry(offsetof(Arguments, row_offsets), rows[i].number);
     rows[i].a = b_.advance(way_.a, pointer(offsetof(Arguments, a)), offset);
   }
   accumulate(rows, unroll);
 
   Strip strip(count);
   for (int64_t i = 0; i < count; ++i) {
-    std::vector<llvm::Value*> totals;
-    for (const Variable& total : rows[i].totals) totals.push_back(total.get());
-    for (llvm::Value* vector : results(std::move(totals))) strip[i].push_back({vector, way_.sum});
+    for (llvm::Value* vector : results(rows[i])) strip[i].push_back({vector, result_});
   }
   finish(std::move(strip), first_row);
 }
@@ -96,13 +102,13 @@ void StripEmitter::add_to(Strip& strip, size_t matrix, size_t row_stride, llvm::
                           llvm::Value* column) {
   llvm::Value* stride = integer(row_stride);
   llvm::Value* start =
-      b_.advance(way_.sum, pointer(matrix), b_.CreateAdd(b_.CreateMul(first_row, stride), column));
+      b_.advance(result_, pointer(matrix), b_.CreateAdd(b_.CreateMul(first_row, stride), column));
   for (std::vector<Vec>& row : strip) {
     for (int64_t j = 0; j < std::ssize(row); ++j) {
-      const Stream term{way_.sum, b_.advance(way_.sum, start, j * kernel_.lanes)};
+      const Stream term{result_, b_.advance(result_, start, j * kernel_.lanes)};
       row[j] = b_.apply(ir::Op::Add, {row[j], load(b_, term, {row[j].lanes()})});
     }
-    start = b_.advance(way_.sum, start, stride);
+    start = b_.advance(result_, start, stride);
   }
 }
 
@@ -110,7 +116,7 @@ void StripEmitter::add_to(Strip& strip, size_t matrix, size_t row_stride, llvm::
 void StripEmitter::clamp(Strip& strip) {
   llvm::Value* bounds = pointer(offsetof(Arguments, finish.bounds));
   const auto bound = [&](int64_t which) {
-    const Vec number = load(b_, {way_.sum, b_.advance(way_.sum, bounds, which)}, {});
+    const Vec number = load(b_, {result_, b_.advance(result_, bounds, which)}, {});
     return b_.widen(number, strip[0][0].lanes()).value;
   };
   llvm::Value* least = bound(0);
@@ -134,7 +140,7 @@ void StripEmitter::finish(Strip strip, llvm::Value* first_row) {
   }
   if (finishes) clamp(strip);
 
-  llvm::Value* c = b_.advance(way_.sum, pointer(offsetof(Arguments, c)), first_column());
+  llvm::Value* c = b_.advance(result_, pointer(offsetof(Arguments, c)), first_column());
   llvm::Value* c_stride = integer(offsetof(Arguments, c_stride));
   llvm::Value* c_offsets = pointer(offsetof(Arguments, finish.row_offsets));
   for (int64_t i = 0; i < std::ssize(strip); ++i) {
@@ -142,9 +148,9 @@ void StripEmitter::finish(Strip strip, llvm::Value* first_row) {
     llvm::Value* offset =
         finishes ? b_.CreateLoad(b_.getInt64Ty(), b_.advance(ir::DType::Int64, c_offsets, row))
                  : b_.CreateMul(row, c_stride);
-    llvm::Value* start = b_.advance(way_.sum, c, offset);
+    llvm::Value* start = b_.advance(result_, c, offset);
     for (int64_t j = 0; j < std::ssize(strip[i]); ++j) {
-      store(b_, {way_.sum, b_.advance(way_.sum, start, j * kernel_.lanes)}, strip[i][j],
+      store(b_, {result_, b_.advance(result_, start, j * kernel_.lanes)}, strip[i][j],
             {strip[i][j].lanes()});
     }
   }

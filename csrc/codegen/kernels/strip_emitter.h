@@ -22,16 +22,18 @@ class StripEmitter {
 
   /// One row of the strip that is being computed.
   struct Row {
+    llvm::Value* number;
     llvm::Value* a;
     std::vector<Variable> totals;
+    llvm::Value* scaled = nullptr;  ///< on the stack: the sums of the stretches so far
   };
 
   /// By default each panel meets all the strips while it is in L1.
   virtual void emit_loops();
   virtual int64_t totals_in_row() const { return kernel_.panels * kernel_.width / kernel_.lanes; }
-  virtual void accumulate(const std::vector<Row>& rows, int64_t unroll) = 0;
+  virtual void accumulate(std::vector<Row>& rows, int64_t unroll) = 0;
   /// The vectors of a row of the result.
-  virtual std::vector<llvm::Value*> results(std::vector<llvm::Value*> totals) { return totals; }
+  virtual std::vector<llvm::Value*> results(const Row& row);
 
   void for_each_panel_group(llvm::function_ref<void()> body);
   void for_each_strip(
@@ -52,6 +54,7 @@ class StripEmitter {
   Builder b_;
   const schedule::MicroKernel& kernel_;
   const ir::MultiplyAdd& way_;
+  ir::DType result_;
   MultiplyAdder adder_;
   Variable next_panel_;  ///< how far it has been prefetched
 

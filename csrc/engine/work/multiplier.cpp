@@ -56,13 +56,15 @@ void Multiplier::run_panels(const Block& block, codegen::MicroKernelFunction ker
       .panel_stride = panel_stride_,
       .panel_groups = groups,
       .last_column = block.columns - 1,
-      .prefetch_step = shape.packed ? ceil_div(shape.width * b_bytes_, strips) : 0,
+      .prefetch_step =
+          shape.packed ? ceil_div(shape.multiply_add->stored(shape.width) * b_bytes_, strips) : 0,
       .c = block.c + first_column_bytes,
       .c_stride = block.c_stride,
       .addend = block.bias != nullptr ? block.bias + first_column_bytes : kZeros.data(),
       .addend_row_stride = 0,
       .addend_column_stride = block.bias != nullptr ? 1 : 0,
-      .finish = block.finish};
+      .finish = block.finish,
+      .factors = block.factors};
   for (int64_t tap = 0, start = 0;;) {
     arguments.a = block.a + start * a_bytes_;
     arguments.tap_offsets = &tap_offsets_[tap];

@@ -20,7 +20,8 @@ struct Block {
   const std::byte* next_b = nullptr;
   std::byte* destination = nullptr;  ///< with this, c holds only partial sums, and `finish` applies
   codegen::Finish finish{};
-  int64_t depth = 0;  ///< if nonzero, the one tap stops here
+  codegen::Factors factors{};  ///< at the block's first row and column
+  int64_t depth = 0;           ///< if nonzero, the one tap stops here
 };
 
 /// The loops around the micro-kernel: one pass over the block for each cut of the depth.

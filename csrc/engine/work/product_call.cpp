@@ -37,7 +37,7 @@ ProductCall::ProductCall(const schedule::Product& product, const Context& contex
       a_bytes_(ir::size_of(product.layout.multiply_add->a)),
       b_bytes_(ir::size_of(product.layout.multiply_add->stored_b)) {
   if (product.in_registers) {
-    const bool is_float = product.layout.multiply_add->sum == ir::DType::Float32;
+    const bool is_float = product.layout.result_type() == ir::DType::Float32;
     (is_float ? write_bounds<float> : write_bounds<double>)(*product.in_registers, bounds_.data());
   } else if (product.epilogue) {
     epilogue_.emplace(*product.epilogue, context);
@@ -52,6 +52,13 @@ void ProductCall::bind(const CallLayout& call, int64_t most_rows, schedule::Dept
   a_ = call.address(product.a);
   b_ = call.address(product.b);
   if (product.bias) bias_ = call.address(*product.bias);
+  if (const auto& factors = product.factors) {
+    stretches_ = call[product.depth] / product.layout.stretch;
+    a_scales_ = call.address(factors->a_scales);
+    a_terms_ = call.address(factors->a_terms);
+    b_terms_ = call.address(factors->b_terms);
+    if (factors->b_scales) b_scales_ = call.address(*factors->b_scales);
+  }
   a_batches_.bind(product.a_batches, call);
   b_batches_.bind(product.b_batches, call);
   a_rows_.bind(product.a_rows, call);
@@ -77,6 +84,18 @@ void ProductCall::bind(const CallLayout& call, int64_t most_rows, schedule::Dept
 const std::byte* ProductCall::bias(const Frame& frame, int64_t group, int64_t column) const {
   if (!product_->bias) return nullptr;
   return bias_.in(frame) + (group * round_up(columns_, product_->layout.width) + column) * bytes_;
+}
+
+codegen::Factors ProductCall::factors(const Frame& frame, const Part& part) const {
+  const schedule::MicroKernel& kernel = product_->multiplication.general;
+  const auto of_a = [&](const Address& start) {
+    return reinterpret_cast<const float*>(start.in(frame)) + part.rows.begin * stretches_;
+  };
+  const auto of_b = [&](const Address& start, std::optional<ir::DType> type) {
+    return type ? start.in(frame) + ir::size_of(*type, part.columns.begin * stretches_) : nullptr;
+  };
+  return {of_a(a_scales_), of_a(a_terms_), of_b(b_scales_, kernel.b_scales),
+          of_b(b_terms_, kernel.b_terms)};
 }
 
 std::byte* ProductCall::result(const Frame& frame, const Part& part) const {
@@ -119,6 +138,7 @@ void ProductCall::multiply(const Frame& frame, const Part& part, Left a, std::by
               .c = c,
               .c_stride = c_stride,
               .depth = part.depth};
+  if (product_->factors) block.factors = factors(frame, part);
   if (product_->in_registers) aim_finish(frame, part, block);
   multiplier_(block);
 }

@@ -71,6 +71,7 @@ class ProductCall {
   uint32_t run(const Frame& frame, const Part& part, Left a, std::byte* tile) const;
   void multiply(const Frame& frame, const Part& part, Left a, std::byte* c, int64_t c_stride) const;
   void aim_finish(const Frame& frame, const Part& part, Block& block) const;
+  codegen::Factors factors(const Frame& frame, const Part& part) const;
   std::byte* result(const Frame& frame, const Part& part) const;
 
   const schedule::Product* product_;
@@ -86,6 +87,11 @@ class ProductCall {
   Address bias_;
   Address result_;  ///< or the destination of an epilogue in registers
   Address residual_;
+  Address a_scales_;
+  Address a_terms_;
+  Address b_scales_;
+  Address b_terms_;
+  int64_t stretches_ = 0;
   BoundWindow a_batches_;
   BoundWindow b_batches_;
   BoundWindow a_rows_;

@@ -38,7 +38,8 @@ void add_method(Module& module, const Method& method);
 BRAID_API Module with_method(const Module& module, const Method& method);
 
 /// The copy lives as long as the original, as graphs that call a function do not keep it alive.
-StrongFunctionPtr fused_function(const StrongFunctionPtr& original, const Settings& settings);
+BRAID_API StrongFunctionPtr fused_function(const StrongFunctionPtr& original,
+                                           const Settings& settings);
 
 /// Shares the attributes of `module`.
 Module fused_module(const Module& module, const Settings& settings);

@@ -11,7 +11,7 @@ namespace braid::runtime {
 namespace {
 
 bool may_fault(ir::Value value) {
-  if (value->is(ir::Op::CheckIndex)) return true;
+  if (value->is(ir::Op::CheckIndex) || value->is(ir::Op::CheckFinite)) return true;
   if (ir::is_float(value->dtype) || !(value->is(ir::Op::Div) || value->is(ir::Op::Rem)))
     return false;
   const std::optional<ir::Scalar> divisor = ir::as_literal(value->operands[1]);

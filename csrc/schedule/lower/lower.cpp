@@ -277,6 +277,11 @@ class Lowering final : public Memory {
                            product_operand(ir::operand_of(value, B))};
     if (const Value bias = ir::operand_of(value, Bias)) operands.bias = contiguous(bias);
     if (const Value b = ir::operand_of(value, WinogradB)) operands.winograd_b = contiguous(b);
+    if (kind.layout.stretch != 0) {
+      const auto place_of = [&](auto role) { return contiguous(ir::operand_of(value, role)); };
+      operands.factors = {place_of(AScales), place_of(ATerms), std::nullopt, place_of(BTerms)};
+      if (ir::operand_of(value, BScales)) operands.factors->b_scales = place_of(BScales);
+    }
 
     Place place = allocate(value, ir::all_axes(value->rank()));
     schedule_.buffers[place.buffer].is_product = true;

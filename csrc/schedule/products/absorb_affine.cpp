@@ -1,6 +1,7 @@
 #include "schedule/products/absorb_affine.h"
 
 #include "ir/formula.h"
+#include "ir/quantization.h"
 #include "ir/uses.h"
 #include "schedule/products/operands.h"
 #include "schedule/rewrite/rewriter.h"
@@ -15,7 +16,8 @@ using ir::Value;
 bool is_layer(Value product) {
   if (const auto* convolution = product->as<ir::Convolution>())
     return !convolution->window.transposed;
-  return product->is<ir::MatMul>() && varying_batch_rank(product->operands[1]) == 0;
+  return product->is<ir::MatMul>() && ir::is_float(product->dtype) &&
+         varying_batch_rank(product->operands[1]) == 0;
 }
 
 /// `other`, of the shape of `seen`, as one number for each channel of the product that `seen`
@@ -38,6 +40,16 @@ Value per_channel(Value other, Value seen, Value product) {
   return ir::view(other, vector);
 }
 
+/// Quantised filters keep their integers. Null if their scales cannot take the factors.
+Value scaled_filters(Value filters, Value factors) {
+  if (!ir::as_quantized(filters)) return filters * factors;
+  if (!filters->is<ir::Dequantize>()) return {};
+  std::vector<Value> parts = filters->operands;
+  if (!same(parts[1]->shape[0], 1) && !same(parts[1]->shape[0], factors->shape[0])) return {};
+  parts[1] = ir::cast(parts[1], factors->dtype) * factors;
+  return filters->graph->add(filters->kind, filters->dtype, filters->shape, std::move(parts));
+}
+
 /// The operands of `product op channels`, as one product; empty if there is no such product.
 std::vector<Value> absorbed(Value product, Op op, Value channels) {
   std::vector<Value> operands = product->operands;
@@ -50,7 +62,8 @@ std::vector<Value> absorbed(Value product, Op op, Value channels) {
     if (!operands[1]->is_constant || operands[1]->dtype != channels->dtype) return {};
     ir::Shape shape(operands[1]->rank(), 1);
     shape[0] = channels->numel();
-    operands[1] = operands[1] * ir::reshape(channels, shape);
+    operands[1] = scaled_filters(operands[1], ir::reshape(channels, shape));
+    if (!operands[1]) return {};
   }
   if (has_bias) operands[2] = ir::apply(op, {operands[2], channels});
   return operands;

@@ -71,21 +71,23 @@ int64_t even_block(int64_t total, int64_t most, int64_t unit) {
 /// Eager sums a product with few rows as dot products, in many short chains, and to be as accurate
 /// so must Braid. These lengths keep its error within twice eager's, which the tests of long
 /// products check. The length never falls as the rows or the depth grow.
-int64_t longest_chain(Form form, int64_t rows, int64_t depth) {
+int64_t longest_chain(const ir::ProductLayout& layout, int64_t rows, int64_t depth) {
   constexpr int64_t kManyRows = 16;
   constexpr int64_t kSomeRows = 8;
   // Each pass adds a rounding too, so a longer depth takes longer chains.
   constexpr int64_t kLongDepth = 2048;
   constexpr int64_t kShortDepth = 192;
 
-  if (form != Form::Outer) return kLongestDot;
+  // Integers do not round, and each stretch has an accumulator of its own.
+  if (!ir::is_float(layout.multiply_add->sum) || layout.stretch != 0) return INT32_MAX;
+  if (layout.form != Form::Outer) return kLongestDot;
   if (rows > kManyRows) return kLongestChain;
   if (rows > kSomeRows || depth > kLongDepth) return kLongestChain / 2;
   return depth > kShortDepth ? kLongestChain / 4 : kLongestChain / 8;
 }
 
 int64_t depth_block(const Product& product, const Extents& whole) {
-  return even_block(whole.depth, longest_chain(product.layout.form, whole.rows, whole.depth),
+  return even_block(whole.depth, longest_chain(product.layout, whole.rows, whole.depth),
                     depth_unit(*product.layout.multiply_add));
 }
 
@@ -103,8 +105,14 @@ DepthCut cut_depth(const Product& product, SizeValues sizes) {
 /// waits for its loads either way, and then it matters more that the threads get even shares.
 int64_t column_unit(const Product& product, const Extents& whole) {
   const int64_t width = product.layout.width;
-  const bool in_groups = whole.rows < strip_of(product) && whole.depth <= product.caches.l1 / width;
+  const bool in_groups = ir::is_float(product.layout.multiply_add->sum) &&
+                         whole.rows < strip_of(product) && whole.depth <= product.caches.l1 / width;
   return in_groups ? kMostPanels * width : width;
+}
+
+/// The room that so many elements take, counted as the caches' sizes are.
+int64_t in_sums(const Product& product, ir::DType type, int64_t elements) {
+  return ceil_div(elements, ir::size_of(product.layout.multiply_add->sum) / ir::size_of(type));
 }
 
 BlockSize fit_to_caches(const Product& product, const Extents& whole, int64_t most_columns) {
@@ -117,13 +125,14 @@ BlockSize fit_to_caches(const Product& product, const Extents& whole, int64_t mo
     return {even_block(whole.rows, l1 / 2 / columns, strip), columns};
   }
   const int64_t depth = depth_block(product, whole);
+  const int64_t a_depth = in_sums(product, product.layout.multiply_add->a, depth);
+  const int64_t b_depth = in_sums(product, product.layout.multiply_add->b, whole.depth);
   // With one pass over the depth, a block that stays in L1 serves the epilogue best.
-  const bool stays_in_l1 =
-      depth >= whole.depth && whole.depth * whole.columns <= l2 / kL2PerResidentB;
+  const bool stays_in_l1 = depth >= whole.depth && b_depth * whole.columns <= l2 / kL2PerResidentB;
   const int64_t rows =
       even_block(whole.rows,
                  stays_in_l1 ? std::max(l1 / whole.columns, kLeastStrips * strip)
-                             : std::min(l2 / kL2PerBlockOfA / depth, kMostBlockRows),
+                             : std::min(l2 / kL2PerBlockOfA / a_depth, kMostBlockRows),
                  strip);
   const int64_t room = stays_in_l1 ? l1 : l2 / kL2PerBlockOfResult;
   return {rows, even_block(whole.columns, std::min(room / std::min(rows, whole.rows), most_columns),
@@ -225,7 +234,8 @@ int64_t estimate_cycles(const Product& product, const ir::Binding& sizes) {
   const int64_t vectors =
       ceil_div(whole.groups * whole.columns, product.multiplication.general.lanes);
   const int64_t multiply_adds = whole.batches * std::max(whole.rows, kRowsBoundByLoads) *
-                                whole.depth * product.layout.members * vectors;
+                                ceil_div(whole.depth, product.layout.multiply_add->terms) *
+                                product.layout.members * vectors;
   const bool runs_a_nest = product.epilogue && !product.in_registers;
   return multiply_adds / kMultiplyAddsPerCycle +
          (runs_a_nest ? estimate_cycles(*product.epilogue, sizes) : 0);
@@ -242,7 +252,7 @@ int64_t widest_block(const Product& product) {
 
 bool may_need_several_passes(const Product& product) {
   const int64_t chain =
-      longest_chain(product.layout.form, least_of(product.rows), least_of(product.depth));
+      longest_chain(product.layout, least_of(product.rows), least_of(product.depth));
   return product.depth.range().most > round_down(chain, depth_unit(*product.layout.multiply_add));
 }
 

@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "ir/formula.h"
+#include "ir/quantization.h"
 #include "schedule/products/lay_out_matmul.h"
 #include "schedule/products/operands.h"
 #include "schedule/products/winograd.h"
+#include "support/arithmetic.h"
 
 namespace braid::schedule {
 namespace {
@@ -35,15 +37,16 @@ Size zeros_for(const Size& excess, int64_t step) {
 
 /// The image, whose spatial axes begin at `first`, with the zeros that whole tiles of taps reach.
 Value padded(Value image, int64_t first, const Convolving& c, int64_t tile = 1) {
-  const auto& [x, w, bias, window, result] = c;
+  const auto& [x, w, bias, window, result, given_fill] = c;
+  const Value fill = given_fill ? ir::cast(given_fill, image->dtype) : ir::literal_like(image, 0.0);
   for (auto d = std::ssize(window.stride) - 1; d >= 0; --d) {
     const Size span = (round_up(result[2 + d], tile) - 1) * window.stride[d] +
                       (w->shape[2 + d] - 1) * window.dilation[d] + 1;
     const int64_t before = window.padding[d];
     const Size after = zeros_for(span - before - image->shape[first + d], tile * window.stride[d]);
     image = before >= 0
-                ? ir::pad(image, first + d, before, after, 0.0)
-                : ir::slice(ir::pad(image, first + d, 0, after, 0.0), first + d, -before, span);
+                ? ir::pad(image, first + d, before, after, fill)
+                : ir::slice(ir::pad(image, first + d, 0, after, fill), first + d, -before, span);
   }
   return ir::copy(image);
 }
@@ -171,27 +174,28 @@ Value convolve_by_winograd(const ProductBuilder& builder, const Convolving& c, i
                    .winograd_b = by_point});
 }
 
-Value convolve_directly(const ProductBuilder& builder, const Convolving& c) {
+/// Fills each group of channels up to a multiple of `unit`, with zeros.
+Value with_whole_lanes(Value x, int64_t groups, int64_t unit) {
+  const int64_t channels = x->shape[1].fixed() / groups;
+  if (channels % unit == 0) return x;
+  const Shape spatial(x->shape.begin() + 2, x->shape.end());
+  const Value split = ir::reshape(x, joined({x->shape[0], groups, channels}, spatial));
+  return ir::reshape(ir::pad(split, 2, 0, round_up(channels, unit) - channels, 0.0),
+                     joined({x->shape[0], groups * round_up(channels, unit)}, spatial));
+}
+
+Value convolve_directly(const ProductBuilder& builder, Convolving c) {
   const int64_t groups = c.window.groups;
+  if (ir::is_byte(c.x->dtype)) {
+    c.x = with_whole_lanes(c.x, groups, ir::kBytesInALane);
+    c.w = with_whole_lanes(c.w, 1, ir::kBytesInALane);
+  }
   const Factors factors = builder.choose_factors(c.x, {c.w, before_widening(c.w)}, c.w->shape[1]);
   const ir::ProductLayout layout =
       layout_of(c, Form::Outer, factors, builder.panel_width(c.result[1] / groups));
   return multiply(builder, c, layout,
                   {patches(padded(as_channels_last(factors.a), 1, c), c, groups),
                    packed(filter_panels(factors.b, groups, layout.width), *factors.way), c.bias});
-}
-
-bool is_thin(const Convolving& c, int64_t lanes) {
-  return surely(c.result[1] <= lanes / 2) && surely(c.x->shape[1] <= lanes / 2) &&
-         surely(c.w->numel() <= kMaxThinWeights);
-}
-
-/// Whether each lane of the result needs only the same vector of the input. A panel for each group
-/// would leave most lanes empty.
-bool is_depthwise(const Convolving& c, int64_t lanes) {
-  const int64_t members = c.w->shape[1].fixed();
-  const bool fits = same(c.result[1], c.x->shape[1]) && lanes % members == 0;
-  return c.window.groups > 1 && (members == 1 || fits);
 }
 
 bool suits_winograd(const Convolving& c, int64_t lanes) {
@@ -204,12 +208,23 @@ bool suits_winograd(const Convolving& c, int64_t lanes) {
 
 }  // namespace
 
+bool is_thin(const Convolving& c, int64_t lanes) {
+  return surely(c.result[1] <= lanes / 2) && surely(c.x->shape[1] <= lanes / 2) &&
+         surely(c.w->numel() <= kMaxThinWeights);
+}
+
+bool is_depthwise(const Convolving& c, int64_t lanes) {
+  const int64_t members = c.w->shape[1].fixed();
+  const bool fits = same(c.result[1], c.x->shape[1]) && lanes % members == 0;
+  return c.window.groups > 1 && (members == 1 || fits);
+}
+
 Value lay_out_convolution(const ProductBuilder& builder, const Convolving& c,
                           const std::function<bool()>& is_averaged) {
   const int64_t lanes = builder.lanes();
   if (is_thin(c, lanes)) return convolve_thin(builder, c);
   if (is_depthwise(c, lanes)) return convolve_depthwise(builder, c);
-  if (builder.config().options.winograd && suits_winograd(c, lanes)) {
+  if (is_averaged && builder.config().options.winograd && suits_winograd(c, lanes)) {
     const auto fastest_tile = [&](int64_t largest) {
       return choose_winograd_tile(c.result, c.w->shape[1].fixed(), largest, lanes);
     };

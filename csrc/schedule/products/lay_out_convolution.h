@@ -13,10 +13,19 @@ struct Convolving {
   ir::Value bias;  ///< may be null
   ir::Window window;
   ir::Shape result;
+  ir::Value fill;  ///< of the padding, for each image or for all; null for zeros
 };
+
+/// Whether it has too few channels to fill a vector, as an image filter has.
+bool is_thin(const Convolving& c, int64_t lanes);
+
+/// Whether each lane of the result needs only the same vector of the input. A panel for each group
+/// would leave most lanes empty.
+bool is_depthwise(const Convolving& c, int64_t lanes);
 
 /// The convolution as a Product over windows on a padded channels-last image. `is_averaged` says
 /// whether the less accurate of Winograd's tiles may be used, and is asked only if that is faster.
+/// Without it, Winograd is not used.
 ir::Value lay_out_convolution(const ProductBuilder& builder, const Convolving& convolving,
                               const std::function<bool()>& is_averaged);
 

@@ -16,9 +16,10 @@ constexpr int kMaxWeightDepth = 6;
 
 /// A constant with a short history, which may be copied ahead of its place in the program.
 bool is_plain_weight(Value value, int depth = kMaxWeightDepth) {
-  return value->is_constant && depth > 0 && std::ranges::all_of(value->operands, [&](Value v) {
-           return is_plain_weight(v, depth - 1);
-         });
+  // A quantised weight is read where it lies.
+  return value->is_constant && !value->is<ir::Dequantize>() && depth > 0 &&
+         std::ranges::all_of(value->operands,
+                             [&](Value v) { return is_plain_weight(v, depth - 1); });
 }
 
 /// The same matrix for every batch. It is no constant itself if the batch varies from call to call.
@@ -31,7 +32,8 @@ bool is_repeated_weight(Value matrix) {
 }
 
 bool is_frozen_layer(Value value) {
-  return value->is<ir::MatMul>() && is_repeated_weight(value->operands[1]) &&
+  return value->is<ir::MatMul>() && ir::is_float(value->dtype) &&
+         is_repeated_weight(value->operands[1]) &&
          (value->operands.size() < 3 || is_plain_weight(value->operands[2]));
 }
 

@@ -18,7 +18,7 @@ constexpr int64_t kMostDotRows = 6;
 int64_t depth_unit(const ir::MultiplyAdd& way) { return std::lcm(kDepthUnroll, way.depth); }
 
 int64_t strip_rows(const Target& target, const ir::ProductLayout& layout) {
-  const int64_t registers = target.vector_registers;
+  const int64_t registers = target.vector_registers - layout.multiply_add->spare_registers;
   if (layout.form == ir::ProductLayout::Form::Dot) {
     // A row takes a vector of a and an accumulator for each column; one register holds b.
     return std::clamp<int64_t>((registers - 1) / (layout.width + 1), 1, kMostDotRows);

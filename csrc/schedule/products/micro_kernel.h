@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "ir/product_layout.h"
 #include "schedule/target.h"
@@ -29,6 +30,11 @@ struct MicroKernel {
   int64_t lookahead;     ///< bytes by which b is prefetched into L1, or 0
   bool packed;           ///< the rows of a panel lie one after another
   Variant variant = Variant::General;
+  int64_t sliver = width;
+  std::optional<ir::DType> b_terms;   ///< set if each tap is a stretch with factors of its own
+  std::optional<ir::DType> b_scales;  ///< unless all are 1
+
+  ir::DType result_type() const { return b_terms ? ir::DType::Float32 : multiply_add->sum; }
 };
 
 /// How often the loop over the depth is unrolled. Four steps make the loop's own instructions a few

@@ -93,13 +93,17 @@ class Planner {
                     .rows = strip_rows(target_, layout),
                     .panels = 1,
                     .members = layout.members,
-                    .packed = layout.form != Form::Dot && same(b_stride, layout.width)},
+                    .packed = layout.form != Form::Dot && same(b_stride, layout.sliver),
+                    .sliver = layout.sliver},
         .taps = depth.coalesced(),
         .run = 1,
         .b_stride = b_stride,
         .panel_stride = panel_stride};
     ir::Geometry& taps = result.taps;
-    if (layout.form != Form::Depthwise && taps.rank() > 0 && same(taps.strides.back(), 1)) {
+    if (layout.stretch != 0) {
+      result.run = layout.stretch;
+      taps = {ir::Shape{depth.numel() / layout.stretch}, ir::Strides{layout.stretch}};
+    } else if (layout.form != Form::Depthwise && taps.rank() > 0 && same(taps.strides.back(), 1)) {
       result.run = taps.sizes.back();
       taps = taps.selected(taps.rank() - 1, 0);
     }
@@ -120,8 +124,13 @@ class Planner {
           walk(layout, product.depth_axes(), column_stride, layout.width * column_stride);
     } else {
       const ir::Size row_stride = same(product.depth, 1) ? layout.width : strides[after_groups + 1];
-      product.multiplication =
-          walk(layout, product.depth_axes(), row_stride, strides[after_groups]);
+      product.multiplication = walk(layout, product.depth_axes(), row_stride,
+                                    strides[after_groups] * (layout.width / layout.sliver));
+    }
+    if (const auto& factors = product.factors) {
+      MicroKernel& kernel = product.multiplication.general;
+      kernel.b_terms = schedule_.buffers[factors->b_terms.buffer].dtype;
+      if (factors->b_scales) kernel.b_scales = schedule_.buffers[factors->b_scales->buffer].dtype;
     }
   }
 
@@ -170,6 +179,8 @@ class Planner {
     const std::optional<int64_t> rows = few_rows_of(all_rows);
     if (kernel.form != Form::Outer || !rows || columns.typical() < kMostPanels * kernel.width)
       return;
+    // With integers, one panel keeps up with memory. Stretches need the registers for themselves.
+    if (!ir::is_float(kernel.multiply_add->sum) || kernel.b_terms) return;
     // The registers of the rows that it lacks go to more panels.
     kernel.panels = kernel.rows >= kMostPanels * *rows ? kMostPanels : kMostPanels / 2;
     if (kernel.panels * *rows > kernel.rows) return;

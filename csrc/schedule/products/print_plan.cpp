@@ -36,6 +36,10 @@ std::string describe(const Product& p) {
       p.result, ir::name_of(p.layout.form), p.a.buffer, p.b.buffer, bias,
       p.layout.multiply_add->name, p.batches, p.groups, p.rows, p.columns, p.depth,
       p.layout.winograd_tile);
+  if (const auto& factors = p.factors) {
+    text += fmt::format("  scaled by b{} and b{} in stretches of {}\n", factors->a_scales.buffer,
+                        factors->a_terms.buffer, p.layout.stretch);
+  }
   if (has_kernels(p))
     text += fmt::format("  {} tile_stride={}\n", describe(p.multiplication), p.tile_stride);
   if (p.epilogue)

@@ -43,11 +43,11 @@ Value panels_of(Value b, int64_t width) {
 }
 
 Value packed(Value panels, const ir::MultiplyAdd& way) {
-  if (way.terms == 1) return ir::copy(panels);
+  if (way.depth == 1) return ir::copy(panels);
   const int64_t k = panels->rank() - 2;
-  panels = ir::slice(panels, k, 0, round_down(panels->shape[k], way.terms));
+  panels = ir::slice(panels, k, 0, round_down(panels->shape[k], way.depth));
   const ir::Shape by_lane = joined(first_axes(panels, k),
-                                   {panels->shape[k] / way.terms, way.terms, panels->shape[k + 1]});
+                                   {panels->shape[k] / way.depth, way.depth, panels->shape[k + 1]});
   return ir::reshape(ir::copy(ir::transpose(ir::reshape(panels, by_lane), k + 1, k + 2)),
                      panels->shape);
 }
@@ -83,13 +83,15 @@ Factors ProductBuilder::choose_factors(Value a, std::initializer_list<Value> for
     return form != forms.end() ? *form : Value();
   };
   const Target& target = config_.target;
-  const Value narrow_a = before_widening(a);
+  const bool is_exact = ir::is_byte(a->dtype);
+  const ir::DType sum = is_exact ? ir::DType::Int32 : old_->dtype;
+  const Value other_a = is_exact ? ir::cast(a, ir::DType::Int16) : before_widening(a);
   Factors best{};
   for (const ir::MultiplyAdd& way : multiply_adds()) {
-    if (way.sum != old_->dtype || !is_available(way, target)) continue;
+    if (way.sum != sum || !is_available(way, target)) continue;
     if (best.way != nullptr && relative_time(way, target) >= relative_time(*best.way, target))
       continue;
-    const Factors factors{&way, with_dtype({a, narrow_a}, way.a),
+    const Factors factors{&way, with_dtype({a, other_a}, way.a),
                           with_dtype(forms_of_b, way.stored_b)};
     if (factors.a && factors.b && guard(run % way.depth == 0)) best = factors;
   }
@@ -103,6 +105,7 @@ Value ProductBuilder::product(const ir::ProductLayout& layout, const ir::Shape& 
   ir::Product kind{layout};
   std::vector<Value> values;
   const auto add = [&](Role role, Value value) {
+    if (!value) return;
     kind.roles.push_back(role);
     values.push_back(value);
   };
@@ -116,8 +119,13 @@ Value ProductBuilder::product(const ir::ProductLayout& layout, const ir::Shape& 
     if (!surely(columns % layout.width == 0)) bias = ir::pad(bias, 1, 0, padding, 0.0);
     add(Role::Bias, ir::copy(bias));
   }
-  if (operands.winograd_b) add(Role::WinogradB, operands.winograd_b);
-  return as_the_op([&] { return rewriter_.graph().add(kind, old_->dtype, shape, values); });
+  add(Role::WinogradB, operands.winograd_b);
+  add(Role::AScales, operands.a_scales);
+  add(Role::ATerms, operands.a_terms);
+  add(Role::BScales, operands.b_scales);
+  add(Role::BTerms, operands.b_terms);
+  return as_the_op(
+      [&] { return rewriter_.graph().add(kind, layout.result_type(), shape, values); });
 }
 
 }  // namespace braid::schedule

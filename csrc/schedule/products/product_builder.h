@@ -33,6 +33,10 @@ struct ProductOperands {
   ir::Value b;
   ir::Value bias;  ///< one number for each column of the result
   ir::Value winograd_b;
+  ir::Value a_scales;
+  ir::Value a_terms;
+  ir::Value b_scales;
+  ir::Value b_terms;
 };
 
 /// Adds the Products that take the place of one MatMul or Convolution. Only they stand for the
@@ -48,8 +52,8 @@ class ProductBuilder {
   int64_t fastest_width() const;
   /// The width that wastes least on padding and on loads.
   int64_t panel_width(const ir::Size& columns) const;
-  /// The fastest way to multiply `a`, as it is or as it was before widening, by one of
-  /// `forms_of_b`, which hold equal numbers or are null. The depth comes in contiguous runs of
+  /// The fastest way to multiply `a`, as it is or in another dtype that holds its numbers, by one
+  /// of `forms_of_b`, which hold equal numbers or are null. The depth comes in contiguous runs of
   /// `run` elements; 1 rules out the ways that need b to be packed.
   Factors choose_factors(ir::Value a, std::initializer_list<ir::Value> forms_of_b,
                          const ir::Size& run) const;

@@ -9,9 +9,17 @@ ir::Geometry Product::depth_axes() const {
   return a.geometry.axes(group_axis() + 1, a.geometry.rank() - (ends_in_columns ? 1 : 0));
 }
 
+std::vector<Place> Product::operands() const {
+  std::vector<Place> places{a, b};
+  if (bias) places.push_back(*bias);
+  if (factors) places.insert(places.end(), {factors->a_scales, factors->a_terms, factors->b_terms});
+  if (factors && factors->b_scales) places.push_back(*factors->b_scales);
+  return places;
+}
+
 ProductPlan lower_product(const ir::ProductLayout& layout, const ProductPlaces& operands,
                           const Place& result) {
-  Product product{layout, operands.a, operands.b, operands.bias, result.buffer};
+  Product product{layout, operands.a, operands.b, operands.bias, operands.factors, result.buffer};
   product.a_batches = product.a.geometry.axes(0, layout.batch_rank).coalesced();
   product.b_batches = product.b.geometry.axes(0, layout.batch_rank).coalesced();
   product.a_rows = product.row_axes().coalesced();

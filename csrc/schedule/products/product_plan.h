@@ -40,12 +40,21 @@ struct CacheSizes {
   int64_t l2 = 0;
 };
 
+/// What scales each stretch of the depth, as ir::ProductLayout describes. All are contiguous.
+struct StretchFactors {
+  Place a_scales;
+  Place a_terms;
+  std::optional<Place> b_scales;
+  Place b_terms;
+};
+
 /// An ir::Product, and the loop nest, if any, that consumes each block while it is in cache.
 struct Product {
   ir::ProductLayout layout;
   Place a;
   Place b;
   std::optional<Place> bias;
+  std::optional<StretchFactors> factors;
   BufferId result;
 
   ir::Size batches;
@@ -68,6 +77,8 @@ struct Product {
   int64_t group_axis() const { return layout.batch_rank + layout.row_rank; }
   ir::Geometry row_axes() const { return a.geometry.axes(layout.batch_rank, group_axis()); }
   ir::Geometry depth_axes() const;
+  /// All that it reads, apart from its epilogue.
+  std::vector<Place> operands() const;
   const ir::Size& a_group_stride() const { return a.geometry.strides[group_axis()]; }
   const ir::Size& b_group_stride() const { return b.geometry.strides[layout.batch_rank]; }
 };
@@ -108,6 +119,7 @@ struct ProductPlaces {
   Place b;
   std::optional<Place> bias;
   std::optional<Place> winograd_b;
+  std::optional<StretchFactors> factors;
 };
 
 /// The plan of one ir::Product, before any fusion. `result` is contiguous.

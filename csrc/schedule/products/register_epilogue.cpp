@@ -30,12 +30,12 @@ double peel_bound(const Nest& nest, ExprId& id, ir::Op op, double none) {
 std::optional<RegisterEpilogue> as_register_epilogue(const Product& product) {
   const bool has_whole_panels = product.layout.form != ir::ProductLayout::Form::Dot &&
                                 surely(product.columns % product.layout.width == 0);
-  if (!product.epilogue || !has_whole_panels) return std::nullopt;
+  const ir::DType type = product.layout.result_type();
+  if (!product.epilogue || !has_whole_panels || !ir::is_float(type)) return std::nullopt;
   const Nest& nest = *product.epilogue;
   ExprId id = nest.stores[0].values[0];
   const auto destination = rows_of(nest, nest.accesses[nest.stores[0].access]);
-  if (nest.reduces() || nest.stores.size() != 1 || !destination ||
-      nest.exprs[id].dtype != product.layout.multiply_add->sum)
+  if (nest.reduces() || nest.stores.size() != 1 || !destination || nest.exprs[id].dtype != type)
     return std::nullopt;
 
   RegisterEpilogue result{*destination};

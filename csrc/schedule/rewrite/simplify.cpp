@@ -37,7 +37,8 @@ Value unroll_tiny_fold(Rewriter& rewriter, Value old) {
 
 /// Many products of tiny matrices, such as rotations of points, would leave most lanes idle.
 Value unroll_tiny_product(Rewriter& rewriter, Value old) {
-  if (!old->is<ir::MatMul>() || old->numel().typical() < kMinUnrolledRows * kMaxUnrolledTerms)
+  if (!old->is<ir::MatMul>() || !ir::is_float(old->dtype) ||
+      old->numel().typical() < kMinUnrolledRows * kMaxUnrolledTerms)
     return {};
   const Value a = rewriter[old->operands[0]];
   const int64_t last = old->rank() - 1;
@@ -85,7 +86,8 @@ class ConcatSinker {
     for (const Value piece : joined->operands) {
       std::vector<Value> parts = rewriter.operands(old);
       for (Value& part : parts) part = ir::slice(part, axis, start, piece->shape[axis]);
-      pieces.push_back(op == ir::Op::Cast ? ir::cast(parts[0], old->dtype) : ir::apply(op, parts));
+      const bool converts = op == ir::Op::Cast || op == ir::Op::Quantize;
+      pieces.push_back(converts ? ir::convert(op, parts[0], old->dtype) : ir::apply(op, parts));
       start += piece->shape[axis];
     }
     rewriter.stand_for({old, joined});

@@ -1,12 +1,12 @@
 """Serves the first call of its kind, and learns from it how to serve the next."""
 
 import traceback
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
+from torch_braid._native import _C
 from torch_braid.accelerating.carried import Call, Carried
 from torch_braid.accelerating.guard import Guard
 from torch_braid.accelerating.outcome import Outcome
@@ -52,7 +52,7 @@ def capture(
     arguments: Structure,
     carried: Carried,
     followed: list[int],
-    options: Mapping[str, Any],
+    settings: _C.Settings,
 ) -> Lesson:
     """The call first runs as it always did, so its errors and effects are the real ones.
 
@@ -75,9 +75,13 @@ def capture(
             return Lesson(result, grown)
         before.restore()
         variant = Variant(trace, arguments, carried)
-        lesson = Lesson(_first_run(variant, arguments, options), variant)
+        lesson = Lesson(_first_run(variant, arguments, _with_floats(settings)), variant)
         if not Outcome(lesson.result, call).matches(expected):
             raise Uncapturable("its graph computes something else")
+        if settings.precision:
+            before.restore()
+            variant.guard.watch_contents(trace.captured)
+            lesson.result = _first_run(variant, arguments, settings)
         call.store_slots()
         served = True
         return lesson
@@ -88,15 +92,24 @@ def capture(
             after.restore()
 
 
-def _first_run(variant: Variant, arguments: Structure, options: Mapping[str, Any]) -> Any:
+def _with_floats(settings: _C.Settings) -> _C.Settings:
+    """A lower precision would hide a wrong graph, so the graph is first checked as it is."""
+    if not settings.precision:
+        return settings
+    unfused = _C.Settings()
+    unfused.only = set()
+    return unfused
+
+
+def _first_run(variant: Variant, arguments: Structure, settings: _C.Settings) -> Any:
     """A strict group fails at once where a condition does, instead of falling back up to there."""
     try:
-        variant.fuse({**options, "strict": True})
+        variant.fuse(settings, strict=True)
         return variant.run(arguments)
     except Mismatch:
-        if options.get("strict"):
+        if settings.strict:
             raise
-        variant.fuse({**options, "strict": False})
+        variant.fuse(settings, strict=False)
         return variant.run(arguments)
 
 

@@ -16,7 +16,7 @@ from torch_braid.tracing.snapshot import Snapshot
 # Finding a model's state takes a call, capturing it another, and following a number a third.
 _CALLS_TO_SETTLE = 3
 
-ReportOn = Callable[[Any, Callable[[], object]], Report]
+ReportOn = Callable[[Any, Callable[[], object], dict[str, float]], Report]
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -34,7 +34,10 @@ class _Listener:
 
     def run(self, variant: Variant, arguments: Structure) -> Any:
         results = []
-        part = self._report_on(variant.function, lambda: results.append(variant.run(arguments)))
+        errors = variant.errors_of_layers(arguments)
+        part = self._report_on(
+            variant.function, lambda: results.append(variant.run(arguments)), errors
+        )
         whole, first = self.report, len(self.report.groups)
 
         def renumbered(entries: list[Any]) -> list[Any]:
@@ -49,6 +52,7 @@ class _Listener:
             whole.kernels + renumbered(part.kernels),
             whole.unfused + renumbered(part.unfused),
             whole.plans + renumbered(part.plans),
+            list(dict.fromkeys(whole.layers + part.layers)),
             [*whole.graphs, part.graph],
         )
         return results[0]

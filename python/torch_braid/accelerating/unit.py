@@ -2,13 +2,13 @@
 
 import threading
 import weakref
-from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import nn
 from torch.autograd import forward_ad
 
+from torch_braid._native import _C
 from torch_braid.accelerating.capture import Lesson, capture
 from torch_braid.accelerating.carried import Call, Carried
 from torch_braid.accelerating.knowledge import Findings, Knowledge
@@ -44,9 +44,9 @@ thread = _ThreadState()
 class Unit:
     """Every module of an accelerated model has one. Those inside a graph are not called."""
 
-    def __init__(self, module: nn.Module, options: Mapping[str, Any]) -> None:
+    def __init__(self, module: nn.Module, settings: _C.Settings) -> None:
         self._module = weakref.ref(module)
-        self._options = options
+        self._settings = settings
         self._replaced = vars(module).get(_ATTRIBUTE)
         self._capturing = threading.Lock()
         self._knowledge = Knowledge(Carried())
@@ -59,10 +59,10 @@ class Unit:
         return unit if isinstance(unit, Unit) else None
 
     @staticmethod
-    def install(model: nn.Module, options: Mapping[str, Any]) -> None:
+    def install(model: nn.Module, settings: _C.Settings) -> None:
         for module in model.modules():
             if Unit.of(module) is None:
-                vars(module)[_ATTRIBUTE] = Unit(module, options)
+                vars(module)[_ATTRIBUTE] = Unit(module, settings)
 
     def uninstall(self) -> None:
         attributes = vars(self._module())
@@ -122,11 +122,11 @@ class Unit:
         try:
             if not is_first:  # rather than wait for another thread's capture
                 return module._call_impl(*call.parts[0], **call.parts[1])
-            Unit.install(module, self._options)  # submodules may have been added
+            Unit.install(module, self._settings)  # submodules may have been added
             knowledge.forget(lambda variant: not variant.guard.tensors_hold())
             findings = knowledge.findings_for(arguments)
             followed = findings.changing_numbers(arguments)
-            lesson = capture(module, call, arguments, knowledge.carried, followed, self._options)
+            lesson = capture(module, call, arguments, knowledge.carried, followed, self._settings)
             self._credit = max(self._credit - 1 - knowledge.count_unused_like(arguments), 0)
             self._remember(lesson, knowledge, findings)
         finally:
@@ -162,7 +162,7 @@ class Unit:
         return module._call_impl(*call.parts[0], **call.parts[1])
 
     def _object_if_strict(self, refusal: Refusal) -> None:
-        if self._options.get("strict"):
+        if self._settings.strict:
             place = f" at {refusal.source}" if refusal.source else ""
             raise RuntimeError(
                 f"Braid cannot capture {type(self._module()).__name__}, and strict is set: "

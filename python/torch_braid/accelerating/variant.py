@@ -1,18 +1,21 @@
 """What a unit has learnt about one kind of call: a graph that serves it, or that none can."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from torch_braid import compiling
+from torch_braid import shortcut
+from torch_braid._native import _C
 from torch_braid.accelerating.carried import Carried
 from torch_braid.accelerating.guard import Guard
 from torch_braid.accelerating.stages import Stages
 from torch_braid.accelerating.structure import Structure
 from torch_braid.accelerating.trace import Trace
+from torch_braid.compiling import fused_with
+from torch_braid.tracing import copy_tensors
 from torch_braid.tracing.saved_tensors import SavedTensors, memory_of
 
 _PACKING = ("prim::Constant", "prim::TupleConstruct")
@@ -56,13 +59,15 @@ class Variant:
         self._stages = Stages(trace, can_screen=not (self._written or self._is_random))
         self.guard = Guard(trace.state, trace.captured, carried)
 
-    def fuse(self, options: Mapping[str, Any]) -> None:
-        self._screen = self._stages.screen and _fused(self._stages.screen, {})
-        self.function = _fused(self._stages.main, options)
+    def fuse(self, settings: _C.Settings, *, strict: bool) -> None:
+        self._settings = _C.Settings(settings)
+        self._settings.strict = strict
+        self._screen = self._stages.screen and _fused(self._stages.screen, _C.Settings())
+        self.function = _fused(self._stages.main, self._settings)
         work = [node.kind() for node in self.function.graph.nodes() if node.kind() not in _PACKING]
         # A strict group that refuses a call does so before it runs anything.
         is_one_group = len(work) == 1 and work[0].endswith("FusionGroup")
-        self.fails_cleanly = not work or (is_one_group and options["strict"])
+        self.fails_cleanly = not work or (is_one_group and strict)
 
     def suits(self, arguments: Structure) -> bool:
         """For arguments with the same key. The graphs themselves test the conditions."""
@@ -87,6 +92,22 @@ class Variant:
                 raise Mismatch(wasted_work=not self.fails_cleanly) from error
         return self._replay(arguments, outputs)
 
+    def errors_of_layers(self, arguments: Structure) -> dict[str, float]:
+        """Empty unless the precision is lowered."""
+        quantizer = self._settings.quantizer
+        if quantizer is None:
+            return {}
+        observing = _C.Settings(self._settings)
+        observing.strict = False
+        quantizer.task = _C.Quantizer.Task.OBSERVE_ERRORS
+        try:
+            function = _fused(self._stages.main, observing)
+        finally:
+            quantizer.task = _C.Quantizer.Task.LOWER
+        with torch.random.fork_rng(devices=[]), contextlib.suppress(torch.jit.Error):
+            function(*copy_tensors(self.inputs_in(arguments)))  # `run` reports a failed condition
+        return quantizer.take_errors()
+
     def inputs_in(self, arguments: Structure) -> list[Any]:
         return arguments.tensors + [arguments.numbers[place] for place in self.followed]
 
@@ -109,6 +130,9 @@ class Variant:
 _AS_IT_IS = contextlib.nullcontext()  # under autocast, a graph has its casts already
 
 
-def _fused(graph: torch._C.Graph, options: Mapping[str, Any]) -> Any:
-    function = torch._C._create_function_from_graph("forward", graph.copy())
-    return compiling.fuse_(function, **options)
+def _fused(graph: torch._C.Graph, settings: _C.Settings) -> Any:
+    original = torch._C._create_function_from_graph("forward", graph.copy())
+    function = _C.fused_function(original, settings)
+    shortcut.install(function)
+    fused_with[function] = settings
+    return function

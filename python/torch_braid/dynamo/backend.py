@@ -55,6 +55,11 @@ def backend(
 
     `mode` and `name` are those of `torch.compile`. The modes tune only Inductor.
     """
+    if options and options.get("precision"):
+        raise ValueError(
+            "precision needs frozen weights, and torch.compile passes them on each call; use "
+            "torch_braid.accelerate or torch_braid.compile"
+        )
     if mode is not None:
         list_mode_options(mode)  # raises for a mode that torch does not know
     return aot_autograd(

@@ -29,6 +29,7 @@ class Score:
     note: str | None = None  # why there is no time, or what to know about it
     groups: int | None = None  # the fusion groups that one of Braid's calls runs
     rounds: list[float] = field(default_factory=list)  # the seconds of a call, in each round
+    error: float | None = None  # if the precision is lowered: relative, or the rise in perplexity
 
 
 @dataclass
@@ -58,7 +59,7 @@ def check_answer(outputs: Any, expected: Sequence[torch.Tensor]) -> None:
             raise ValueError(f"wrong answer: output {index} is off by up to {error:.3g}")
 
 
-def _note_counters(call: Call, score: Score) -> None:
+def note_counters(call: Call, score: Score) -> None:
     torch_braid.reset_stats()
     call()
     counters = torch_braid.stats()
@@ -84,13 +85,13 @@ def enter(name: str, subject: Subject, expected: Sequence[torch.Tensor]) -> Entr
             call.mean_seconds(_WARM_UP_CALLS)
             entry.calls.append(call)
             if name == "braid":
-                _note_counters(call, entry.score)
+                note_counters(call, entry.score)
     except Exception as error:  # a peer may fail in any way, and the race goes on without it
         entry.score.note = None if entry.calls else summarize_error(error)
     return entry
 
 
-def _fastest(calls: Sequence[Timeable]) -> Timeable:
+def fastest(calls: Sequence[Timeable]) -> Timeable:
     if len(calls) == 1:
         return calls[0]
     seconds = time_interleaved(dict(enumerate(calls)), QUICK)
@@ -101,7 +102,7 @@ def _fastest(calls: Sequence[Timeable]) -> Timeable:
 def race(
     entries: Mapping[str, Entry], effort: Effort, before_round: Callable[[], None] = lambda: None
 ) -> dict[str, Score]:
-    calls = {name: _fastest(entry.calls) for name, entry in entries.items() if entry.calls}
+    calls = {name: fastest(entry.calls) for name, entry in entries.items() if entry.calls}
     for name, rounds in time_rounds(calls, effort, before_round).items():
         entries[name].score.seconds = statistics.median(rounds)
         entries[name].score.rounds = rounds

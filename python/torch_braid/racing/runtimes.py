@@ -31,7 +31,7 @@ def _as_module(model: Any) -> torch.nn.Module:
     return model if isinstance(model, torch.nn.Module) else _FunctionModule(model).eval()
 
 
-def _input_name(index: int) -> str:
+def input_name(index: int) -> str:
     return f"input_{index}"
 
 
@@ -55,14 +55,14 @@ def _dynamic_onnx_axes(subject: Subject, module: torch.nn.Module, dynamo: bool) 
     if not subject.dynamic_axes:
         return {}
     if not dynamo:
-        return {"dynamic_axes": {_input_name(i): a for i, a in enumerate(subject.dynamic_axes)}}
+        return {"dynamic_axes": {input_name(i): a for i, a in enumerate(subject.dynamic_axes)}}
     shapes = torch.export.ShapesCollection()
     for tensor, axes in zip(tree_leaves(subject.inputs), subject.dynamic_axes, strict=True):
         shapes[tensor] = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
     return {"dynamic_shapes": shapes.dynamic_shapes(module, subject.inputs)}
 
 
-def _onnx_file(subject: Subject, *, dynamo: bool) -> Path:
+def onnx_file(subject: Subject, *, dynamo: bool) -> Path:
     path = subject.directory / ("exported.onnx" if dynamo else "traced.onnx")
     refusal = path.with_suffix(".refused")
     if refusal.exists():
@@ -81,7 +81,7 @@ def _onnx_file(subject: Subject, *, dynamo: bool) -> Path:
                 module,
                 subject.inputs,
                 path,
-                input_names=list(map(_input_name, range(len(tree_leaves(subject.inputs))))),
+                input_names=list(map(input_name, range(len(tree_leaves(subject.inputs))))),
                 dynamo=dynamo,
                 opset_version=23 if dynamo else 20,  # the newest that each exporter writes
                 **_dynamic_onnx_axes(subject, module, dynamo),
@@ -97,9 +97,8 @@ def import_onnxruntime() -> Any:
     return importlib.import_module("onnxruntime")
 
 
-def _onnx_runtime_call(subject: Subject, *, dynamo: bool) -> Call:
+def onnx_runtime_call(subject: Subject, path: Path) -> Call:
     onnxruntime = import_onnxruntime()
-    path = _onnx_file(subject, dynamo=dynamo)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads = torch.get_num_threads()
@@ -118,7 +117,9 @@ def _onnx_runtime_call(subject: Subject, *, dynamo: bool) -> Call:
 def onnx_runtime(subject: Subject) -> Iterator[Call]:
     if not subject.trains:
         # Each of torch's exporters writes patterns that ONNX Runtime fuses and the other does not.
-        call = functools.partial(_onnx_runtime_call, subject)
+        def call(*, dynamo: bool) -> Call:
+            return onnx_runtime_call(subject, onnx_file(subject, dynamo=dynamo))
+
         yield from _those_that_work([lambda: call(dynamo=False), lambda: call(dynamo=True)])
 
 
@@ -127,7 +128,7 @@ def import_openvino() -> Any:
     return importlib.import_module("openvino")
 
 
-def _convert_for_openvino(subject: Subject) -> Any:
+def convert_for_openvino(subject: Subject) -> Any:
     tensors, structure = tree_flatten(subject.inputs)
 
     def flat_model(*leaves: Any) -> tuple[Any, ...]:
@@ -140,11 +141,13 @@ def _convert_for_openvino(subject: Subject) -> Any:
     torchscript.install()  # the converter calls torch.jit.trace and torch.jit.freeze
     model = import_openvino().convert_model(module, example_input=tuple(tensors))
     for index, port in zip(range(len(tensors)), model.inputs, strict=True):
-        port.get_tensor().set_names({_input_name(index)})
+        port.get_tensor().set_names({input_name(index)})
     return model
 
 
-def _openvino_call(subject: Subject, make_model: Callable[[Any], Any]) -> Call:
+def openvino_call(
+    subject: Subject, make_model: Callable[[Any], Any], *, in_bfloat16: bool = False
+) -> Call:
     openvino = import_openvino()
     core = openvino.Core()
     model = make_model(core)
@@ -158,7 +161,9 @@ def _openvino_call(subject: Subject, make_model: Callable[[Any], Any]) -> Call:
 
     model.reshape({index: shape(place) for index, place in enumerate(places)})
     bfloat16 = openvino.Type.bf16
-    wants_bfloat16 = any(port.get_element_type() == bfloat16 for port in model.outputs)
+    wants_bfloat16 = in_bfloat16 or any(
+        port.get_element_type() == bfloat16 for port in model.outputs
+    )
     has_bfloat16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
@@ -195,9 +200,7 @@ def _openvino_call(subject: Subject, make_model: Callable[[Any], Any]) -> Call:
 def openvino(subject: Subject) -> Iterator[Call]:
     if not subject.trains:
         sources = (
-            lambda core: _convert_for_openvino(subject),
-            lambda core: core.read_model(_onnx_file(subject, dynamo=False)),
+            lambda core: convert_for_openvino(subject),
+            lambda core: core.read_model(onnx_file(subject, dynamo=False)),
         )
-        yield from _those_that_work(
-            [functools.partial(_openvino_call, subject, s) for s in sources]
-        )
+        yield from _those_that_work([functools.partial(openvino_call, subject, s) for s in sources])

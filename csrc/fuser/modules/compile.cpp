@@ -1,0 +1,30 @@
+#include "fuser/modules/compile.h"
+
+#include "fuser/modules/freeze.h"
+#include "fuser/modules/private_copy.h"
+#include "fuser/precision/quantizer.h"
+
+namespace braid::fuser {
+
+Module compile_module(const Module& module, Settings settings, const Calibrate& calibrate) {
+  if (calibrate && settings.precision.value_or("bfloat16") == "bfloat16")
+    throw std::invalid_argument("calibration needs a precision of 'int8' or 'int4'");
+  if (!settings.precision) return freeze_and_fuse(module, settings);
+
+  if (!settings.quantizer) settings.quantizer = std::make_shared<Quantizer>();
+  Quantizer& quantizer = *settings.quantizer;
+  quantizer.add_names(module);
+  quantizer.check_patterns(settings.keep_float32);
+  if (calibrate) {
+    // Compiling the few calls would take longer than running them as they are.
+    Settings observing = settings;
+    observing.only.emplace();
+    const Quantizer::Task task = std::exchange(quantizer.task, Quantizer::Task::ObserveRanges);
+    calibrate(private_copy(freeze_and_fuse(module, observing)));
+    quantizer.finish_calibration();
+    quantizer.task = task;
+  }
+  return freeze_and_fuse(module, settings);
+}
+
+}  // namespace braid::fuser

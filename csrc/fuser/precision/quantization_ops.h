@@ -1,0 +1,17 @@
+#pragma once
+
+// The ops that quantised graphs are written in. Kernels compile them; these definitions run where a
+// group falls back, and say what the kernels must compute. Saved files name them.
+
+#include <torch/library.h>
+
+#include "fuser/graphs.h"
+
+namespace braid::fuser {
+
+void define_quantization_ops(torch::Library& library);
+
+/// The kind of one of them, such as "dequantize".
+inline Symbol braid_op(const std::string& name) { return Symbol::fromQualString("braid::" + name); }
+
+}  // namespace braid::fuser
