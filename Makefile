@@ -103,9 +103,10 @@ sanitizer-runtime:
 	$(PYTHON) scripts/make_venv.py $(DEPENDENCIES) $(TORCH)
 	@touch $@
 
-# Published builds of llama.cpp lack this CPU's instructions, so it is built here.
+# Published builds of llama.cpp lack this CPU's instructions, so it is built here. Without the
+# flags, GCC 12 drops the stores that configure AMX, and the quantised kernels crash.
 .venv/llama-cpp: .venv/ready
-	CMAKE_ARGS='-DGGML_NATIVE=ON -DLLAVA_BUILD=OFF' \
+	CXXFLAGS='-fno-tree-dse -fno-dse' CMAKE_ARGS='-DGGML_NATIVE=ON -DLLAVA_BUILD=OFF' \
 	  $(BIN)/python -m pip install --no-binary llama-cpp-python llama-cpp-python gguf
 	@touch $@
 

@@ -56,7 +56,7 @@ def _refuse_amx() -> None:
 
 def main() -> None:
     options = parse_options()
-    if options.no_amx or options.avx2:
+    if options.no_amx:
         _refuse_amx()
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory(prefix="braid-bench-") as scratch:

@@ -44,7 +44,8 @@ class Runner:
         self.options = options
         self.scratch = scratch
         self.suites = subjects.select_suites(options.only)
-        installed = installed_peers() + generating.installed_peers()
+        # A llama.cpp that was built for AMX uses it without asking.
+        installed = installed_peers() + ([] if options.no_amx else generating.installed_peers())
         self.peers = installed if options.peers is None else options.peers
         self.baseline = Baseline(options.baseline) if options.baseline else None
         self.races_only_builds = self.baseline is not None and not self.peers

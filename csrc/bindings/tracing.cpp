@@ -111,6 +111,13 @@ void bind_tracing(py::module_& module) {
   module.def("is_traced", [](const at::Tensor& tensor) {
     return torch::jit::tracer::getTracingState()->hasValue(tensor);
   });
+  module.def("trace_as_constant", [](const torch::jit::Object& object) {
+    const auto state = torch::jit::tracer::getTracingState();
+    if (state->hasValue(object._ivalue())) return;
+    Node* constant = state->graph->insertNode(state->graph->create(prim::Constant));
+    constant->ival_(attr::value, object._ivalue())->output()->setType(object.type());
+    state->setValue(object._ivalue(), constant->output());
+  });
   module.def("inlined", [](Graph& graph) { return normalize(graph); });
   module.def("add_check",
              [](Graph& graph, size_t output, const std::string& subject, const std::string& file,

@@ -87,8 +87,14 @@ int64_t Launch::scratch_bytes() const {
 }
 
 uint32_t Launch::run(int64_t task, const Frame& frame) const {
-  const auto work = std::ranges::upper_bound(starts_, task) - starts_.begin() - 1;
+  const size_t work = work_of(task);
   return works_[work]->run(task - starts_[work], frame);
+}
+
+std::span<const std::byte> Launch::stream_of(int thread, const Frame& frame) const {
+  if (is_serial_ || share(thread).size() == 0) return {};
+  const size_t work = work_of(shares_[thread]);
+  return works_[work]->stream_from(shares_[thread] - starts_[work], frame);
 }
 
 uint32_t Launch::run_tasks(const Frame& frame) const {

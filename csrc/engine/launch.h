@@ -36,9 +36,14 @@ class Launch {
   int64_t scratch_bytes() const;
 
   uint32_t run(int64_t task, const Frame& frame) const;
+  /// The weights that a thread's share starts with, if they stream from memory.
+  std::span<const std::byte> stream_of(int thread, const Frame& frame) const;
   uint32_t run_tasks(const Frame& frame) const;
 
  private:
+  size_t work_of(int64_t task) const {
+    return std::ranges::upper_bound(starts_, task) - starts_.begin() - 1;
+  }
   /// Counts and shares out the tasks of the first `count` works, and returns the cycles saved.
   int64_t deal_out(size_t count, int64_t threads);
 

@@ -36,6 +36,40 @@ constexpr int kSpinsBeforeYield = 2'000;
     },
     nullptr, nullptr);
 
+/// Fetches the start of the next weights into L2, so that memory is not idle while a thread waits.
+class ReadAhead {
+ public:
+  /// Turns to the first of the launches that streams.
+  void aim(std::span<const Launch> launches, int thread, const Frame& frame) {
+    for (const Launch& launch : launches.first(std::min(launches.size(), kLaunchesAhead))) {
+      if (&launch == target_) return;
+      const std::span<const std::byte> stream = launch.stream_of(thread, frame);
+      if (stream.empty()) continue;
+      target_ = &launch;
+      left_ = stream.first(std::min(stream.size(), kMostBytes));
+      return;
+    }
+    left_ = {};
+  }
+
+  /// False if there is nothing left to fetch.
+  bool step() {
+    if (left_.size() < kBytesInAStep) return false;
+    for (size_t at = 0; at < kBytesInAStep; at += schedule::kCacheLine)
+      __builtin_prefetch(&left_[at], /*write=*/0, /*into L2=*/2);
+    left_ = left_.subspan(kBytesInAStep);
+    return true;
+  }
+
+ private:
+  static constexpr size_t kLaunchesAhead = 5;      // enough to see past an attention
+  static constexpr size_t kMostBytes = 256 << 10;  // half of a small L2
+  static constexpr size_t kBytesInAStep = 8 * schedule::kCacheLine;
+
+  const Launch* target_ = nullptr;
+  std::span<const std::byte> left_;
+};
+
 void relax(int spins) {
   if (spins >= kSpinsBeforeYield) std::this_thread::yield();
 #if defined(__x86_64__)
@@ -66,6 +100,7 @@ class Team {
   struct Member {
     int thread;
     int64_t tasks_before = 0;  ///< in all the launches that it has passed
+    ReadAhead ahead;
   };
 
   void take_part(int thread) {
@@ -79,6 +114,10 @@ class Team {
   /// Like the next, false if the run is to stop.
   bool go_through(std::span<const Launch> launches, const Frame& frame, Member& member) {
     for (const Launch& launch : launches) {
+      if (!is_finished(member.tasks_before)) {
+        member.ahead.aim({&launch, launches.data() + launches.size()}, member.thread, frame);
+        while (member.ahead.step() && !is_finished(member.tasks_before)) continue;
+      }
       if (!wait_for(member.tasks_before)) return false;
       take_tasks(launch, frame, member);
       for (const LoopWork* loop : launch.team_loops()) {
@@ -129,9 +168,13 @@ class Team {
     if (faults != 0) faults_.fetch_or(faults, std::memory_order_relaxed);
   }
 
+  bool is_finished(int64_t tasks) const {
+    return finished_.value.load(std::memory_order_acquire) >= tasks;
+  }
+
   /// False after a fault.
   bool wait_for(int64_t tasks) {
-    for (int spins = 0; finished_.value.load(std::memory_order_acquire) < tasks && faults_ == 0;
+    for (int spins = 0; !is_finished(tasks) && faults_ == 0;
          spins += spins < kSpinsBeforeYield ? 1 : 0)
       relax(spins);
     return faults_ == 0;

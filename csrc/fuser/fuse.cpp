@@ -7,6 +7,8 @@
 #include "fuser/partition/form_groups.h"
 #include "fuser/partition/normalize.h"
 #include "fuser/precision/lower_precision.h"
+#include "fuser/precision/translate_affine.h"
+#include "fuser/precision/translate_quantized.h"
 #include "fuser/saving/saved_input.h"
 #include "fuser/use_lists.h"
 #include "support/log.h"
@@ -48,9 +50,13 @@ void fuse_into(Graph& target, Graph& source, const Settings& settings) {
       out_of_range.insert(copy);
     }
   };
-  const GraphPtr graph = normalize(source, {.open_deferred_calls = true, .copied = note_index});
+  GraphPtr graph = normalize(source, {.open_deferred_calls = true, .copied = note_index});
   if (out_of_range.empty()) {         // these replace nodes, which would lose their indices
     torch::jit::NormalizeOps(graph);  // `absolute` becomes `abs`, and so on
+    if (settings.translates_quantized_ops()) {
+      graph = translate_quantized_ops(graph);
+      translate_affine_ops(*graph);
+    }
     if (settings.hooks.rewrite) settings.hooks.rewrite(*graph, settings);
   }
   if (settings.precision) lower_precision(graph, settings);

@@ -67,6 +67,14 @@ CompileOptions Settings::compile_options() const {
 #undef COPY
 }
 
+bool Settings::translates_quantized_ops() const {
+  const auto is_quantized = [](const std::string& kind) {
+    return kind.find("quantize") != std::string::npos;
+  };
+  return !only && !judge && start_index == 0 && !end_index &&
+         std::ranges::none_of(block, is_quantized);
+}
+
 Settings checked_settings(const Options& options) {
   if (options.only) check_kinds("only", *options.only);
   check_kinds("block", options.block);

@@ -50,6 +50,8 @@ struct BRAID_API Settings : Options {
   void support_exactly(std::set<std::string> kinds);
 
   CompileOptions compile_options() const;
+  /// Translating replaces nodes, so it is left out if the options pick nodes by kind or by place.
+  bool translates_quantized_ops() const;
 };
 
 /// Throws std::invalid_argument for a size or index out of range, a kind that torch lacks, or an

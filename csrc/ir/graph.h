@@ -118,6 +118,8 @@ enum class Packing : uint8_t { None, Bytes, Nibbles };
 /// their elements serves a whole block. Unless they are packed, the values have the result's shape.
 struct Dequantize {
   Packing packing = Packing::None;
+  /// Along axis 1, no two values at 2i and 2i + 1 add up to more than 128 either way.
+  bool has_small_pairs = false;
   bool lowers_products = false;  ///< a product may round its other factor to as few bits
 };
 

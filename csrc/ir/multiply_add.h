@@ -29,8 +29,9 @@ struct MultiplyAdd {
   int64_t rows = 1;             ///< of a, in one step; only a tile instruction covers more
   int64_t spare_registers = 0;  ///< that it needs besides those of the factors and the totals
 
-  std::string_view feature;  ///< LLVM's name for the CPU feature that it needs, if any
-  int64_t vector_bytes = 0;  ///< of the targets that can use it; 0 if all can
+  bool needs_small_pairs = false;  ///< in b, as ir::Dequantize describes them
+  std::string_view feature;        ///< LLVM's name for the CPU feature that it needs, if any
+  int64_t vector_bytes = 0;        ///< of the targets that can use it; 0 if all can
   /// An LLVM intrinsic that takes (total, a, b), or takes (a, b) and gives what to add. An unsigned
   /// factor goes first. Without one, LLVM compiles the formula.
   std::string_view instruction;

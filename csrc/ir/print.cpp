@@ -52,7 +52,8 @@ std::string attributes(const Kind& kind) {
           },
           [](const Dequantize& k) {
             constexpr std::array kPackings{"plain", "packed_bytes", "packed_nibbles"};
-            return fmt::format("{}{}", kPackings[static_cast<size_t>(k.packing)],
+            return fmt::format("{}{}{}", kPackings[static_cast<size_t>(k.packing)],
+                               k.has_small_pairs ? " small_pairs" : "",
                                k.lowers_products ? " lowers_products" : "");
           },
           [](const Convolution& k) {

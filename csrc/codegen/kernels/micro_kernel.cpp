@@ -29,11 +29,10 @@ class OuterEmitter : public StripEmitter {
     const Variable b_row(b_, panel(0));
     const int64_t parts = way_.depth / way_.terms;
     const auto step = [&](llvm::Value* k) {
-      const std::vector<Vec> stored = load_panel_rows(b_row.get());
-      b_row.set(b_.advance(way_.stored_b, b_row.get(), step_stride));
+      llvm::Value* stored = b_row.get();
+      b_row.set(b_.advance(way_.stored_b, stored, step_stride));
       for (int64_t part = 0; part < parts; ++part) {
-        std::vector<Vec> b_vectors = stored;
-        for (Vec& vector : b_vectors) vector = adder_.part_of_b(vector, part);
+        const std::vector<Vec> b_vectors = load_panel_rows(stored, part);
         llvm::Value* first_term = b_.CreateAdd(k, b_.index(part * way_.terms));
         for (const Row& row : rows) {
           const Vec a = adder_.broadcast_a(b_.advance(way_.a, row.a, first_term));
@@ -52,15 +51,23 @@ class OuterEmitter : public StripEmitter {
 
     b_.repeat(integer(offsetof(Arguments, taps)), [&](llvm::Value* tap) {
       llvm::Value* begin = table_entry(offsetof(Arguments, tap_offsets), tap);
-      llvm::Value* run = integer(offsetof(Arguments, run));
-      llvm::Value* unrolled_end = b_.CreateAdd(begin, b_.CreateAnd(run, -unrolled));
-      b_.loop(begin, unrolled_end, unrolled, [&](llvm::Value* k) {
+      const auto steps = [&](llvm::Value* k) {
         for (int64_t u = 0; u < unroll; ++u) {
           for (int64_t n = u; n < prefetches; n += unroll) prefetch_next_panel(prefetch_step);
           step(b_.CreateAdd(k, b_.index(u * way_.depth)));
         }
-      });
-      if (unroll > 1) b_.loop(unrolled_end, b_.CreateAdd(begin, run), way_.depth, step);
+      };
+      if (kernel_.stretch != 0 && kernel_.stretch % unrolled == 0) {
+        // A stretch is so short that a loop for its rest is worth leaving out.
+        b_.repeat(b_.index(kernel_.stretch / unrolled), [&](llvm::Value* i) {
+          steps(b_.CreateAdd(begin, b_.CreateMul(i, b_.index(unrolled))));
+        });
+      } else {
+        llvm::Value* run = integer(offsetof(Arguments, run));
+        llvm::Value* unrolled_end = b_.CreateAdd(begin, b_.CreateAnd(run, -unrolled));
+        b_.loop(begin, unrolled_end, unrolled, steps);
+        if (unroll > 1) b_.loop(unrolled_end, b_.CreateAdd(begin, run), way_.depth, step);
+      }
       end_tap(rows, tap);
     });
   }
@@ -68,16 +75,16 @@ class OuterEmitter : public StripEmitter {
   virtual void end_tap(const std::vector<Row>& /*rows*/, llvm::Value* /*tap*/) {}
 
  private:
-  std::vector<Vec> load_panel_rows(llvm::Value* first) {
+  std::vector<Vec> load_panel_rows(llvm::Value* first, int64_t part) {
     std::vector<Vec> vectors;
     for (int64_t s = 0; s < kernel_.panels * kernel_.width / kernel_.sliver; ++s) {
       llvm::Value* row =
           b_.advance(way_.stored_b, first, b_.CreateMul(sliver_stride_, b_.index(s)));
       for (int64_t j = 0; j < kernel_.sliver; j += kernel_.lanes) {
-        vectors.push_back(
-            adder_.load_step_of_b(b_.advance(way_.stored_b, row, way_.stored(j * way_.depth))));
+        vectors.push_back(adder_.load_part_of_b(
+            b_.advance(way_.stored_b, row, way_.stored(j * way_.depth)), part));
       }
-      if (kernel_.lookahead != 0) look_ahead(row);
+      if (kernel_.lookahead != 0 && part == 0) look_ahead(row);
     }
     return vectors;
   }
@@ -282,7 +289,7 @@ Source micro_kernel(const MicroKernel& kernel) {
             using enum ir::ProductLayout::Form;
             switch (kernel.form) {
               case Outer:
-                if (kernel.b_terms) return StretchEmitter(module, name, kernel).emit();
+                if (kernel.stretch != 0) return StretchEmitter(module, name, kernel).emit();
                 return OuterEmitter(module, name, kernel).emit();
               case Depthwise: return DepthwiseEmitter(module, name, kernel).emit();
               case Dot: return DotEmitter(module, name, kernel).emit();

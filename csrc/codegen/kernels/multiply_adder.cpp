@@ -1,5 +1,6 @@
 #include "codegen/kernels/multiply_adder.h"
 
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Module.h>
 
 #include "codegen/instruction_set.h"
@@ -30,12 +31,9 @@ Vec MultiplyAdder::load_b(llvm::Value* address, llvm::Value* active) const {
   return b_.cast(load(b_, {way_.stored_b, address}, {lanes_ * terms_, active}), way_.b);
 }
 
-Vec MultiplyAdder::load_step_of_b(llvm::Value* address) const {
-  return load(b_, {way_.stored_b, address},
-              {lanes_ * static_cast<unsigned>(way_.stored(way_.depth))});
-}
-
-Vec MultiplyAdder::part_of_b(Vec step, int64_t part) const {
+Vec MultiplyAdder::load_part_of_b(llvm::Value* address, int64_t part) const {
+  Vec step =
+      load(b_, {way_.stored_b, address}, {lanes_ * static_cast<unsigned>(way_.stored(way_.depth))});
   if (way_.b_per_element == 2) {
     // There is no shift of bytes, and the mask drops what a shift of words brings in.
     llvm::Value* words =
@@ -43,10 +41,13 @@ Vec MultiplyAdder::part_of_b(Vec step, int64_t part) const {
     step.value = b_.CreateBitCast(b_.CreateAnd(b_.CreateLShr(words, 4 * part), 0x0f0f),
                                   step.value->getType());
   } else if (way_.depth != way_.terms) {
+    // Each byte fills a word, and a shift widens it. No byte leaves its lane, as a cast's would.
     llvm::SmallVector<int> mask;
     for (unsigned i = 0; i < lanes_ * terms_; ++i)
-      mask.push_back(static_cast<int>(i / terms_ * way_.depth + part * terms_ + i % terms_));
-    step.value = b_.CreateShuffleVector(step.value, mask);
+      mask.append(2, static_cast<int>(i / terms_ * way_.depth + part * terms_ + i % terms_));
+    auto* words = llvm::FixedVectorType::get(b_.memory_type(way_.b), lanes_ * terms_);
+    return {b_.CreateAShr(b_.CreateBitCast(b_.CreateShuffleVector(step.value, mask), words), 8),
+            way_.b};
   }
   return b_.cast(step, way_.b);
 }
@@ -74,10 +75,21 @@ llvm::Value* MultiplyAdder::by_instruction(llvm::Value* total, Vec a, Vec b) con
   llvm::Value* sums = call(way_.instruction, {a.value, b.value});
   if (!way_.pair_adder.empty())
     sums = call(way_.pair_adder, {sums, llvm::ConstantInt::get(sums->getType(), 1)});
-  return b_.CreateAdd(total, sums);
+  // An empty statement that holds the total in a register. Without it LLVM regroups the integer
+  // sums of a whole strip, and spills them.
+  auto* type = llvm::FunctionType::get(total->getType(), {total->getType()}, false);
+  return b_.CreateCall(llvm::InlineAsm::get(type, "", "=v,0", /*hasSideEffects=*/true),
+                       {b_.CreateAdd(total, sums)});
 }
 
 llvm::Value* MultiplyAdder::by_formula(llvm::Value* total, Vec a, Vec b) const {
+  if (!ir::is_float(way_.sum)) {
+    // LLVM knows this shape, sums of neighbouring products, as one instruction on most CPUs.
+    llvm::Value* sums = b_.CreateMul(b_.cast(a, way_.sum).value, b_.cast(b, way_.sum).value);
+    for (unsigned count = lanes_ * terms_ / 2; count >= lanes_; count /= 2)
+      sums = b_.CreateAdd(b_.pick(sums, 0, count, 2), b_.pick(sums, 1, count, 2));
+    return b_.CreateAdd(total, sums);
+  }
   for (unsigned t = terms_; t-- > 0;) {
     const auto term = [&](Vec factor) {
       if (terms_ > 1) factor.value = b_.pick(factor.value, t, lanes_, terms_);
@@ -85,8 +97,7 @@ llvm::Value* MultiplyAdder::by_formula(llvm::Value* total, Vec a, Vec b) const {
     };
     llvm::Value* x = term(a);
     llvm::Value* y = term(b);
-    total = ir::is_float(way_.sum) ? b_.multiply_add(x, y, total)
-                                   : b_.CreateAdd(total, b_.CreateMul(x, y));
+    total = b_.multiply_add(x, y, total);
   }
   return total;
 }

@@ -17,10 +17,8 @@ class MultiplyAdder {
   Vec load_a(llvm::Value* address, llvm::Value* active = nullptr) const;
   Vec load_b(llvm::Value* address, llvm::Value* active = nullptr) const;
 
-  /// As it lies in memory, the b of one step.
-  Vec load_step_of_b(llvm::Value* address) const;
-  /// Of that, the given one of the runs of terms.
-  Vec part_of_b(Vec step, int64_t part) const;
+  /// Of the b of one step, the given one of each lane's runs of terms.
+  Vec load_part_of_b(llvm::Value* address, int64_t part) const;
   /// total += a * b, by the row's instruction if the CPU has it, and otherwise by its formula.
   void add(const Variable& total, Vec a, Vec b) const;
 

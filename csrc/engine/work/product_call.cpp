@@ -81,6 +81,13 @@ void ProductCall::bind(const CallLayout& call, int64_t most_rows, schedule::Dept
   }
 }
 
+std::span<const std::byte> ProductCall::b(const Frame& frame, int64_t column) const {
+  const auto start_of = [&](int64_t first) {
+    return b_.in(frame) + first / product_->layout.width * multiplier_.panel_stride() * b_bytes_;
+  };
+  return {start_of(column), start_of(columns_)};
+}
+
 const std::byte* ProductCall::bias(const Frame& frame, int64_t group, int64_t column) const {
   if (!product_->bias) return nullptr;
   return bias_.in(frame) + (group * round_up(columns_, product_->layout.width) + column) * bytes_;

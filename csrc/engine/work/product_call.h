@@ -53,6 +53,8 @@ class ProductCall {
   uint32_t finish(const Frame& frame, const Part& part, const std::byte* tile) const;
 
   const std::byte* a(const Frame& frame) const { return a_.in(frame); }
+  /// From a column of the first batch and group on.
+  std::span<const std::byte> b(const Frame& frame, int64_t column) const;
   const std::byte* bias(const Frame& frame, int64_t group, int64_t column) const;
 
   int64_t rows() const { return rows_; }

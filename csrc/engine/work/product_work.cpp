@@ -6,7 +6,10 @@ namespace {
 class PlainWork final : public CopyableWork<PlainWork> {
  public:
   PlainWork(const schedule::PlainProduct& plan, const Context& context)
-      : plan_(plan), product_(plan.product, context) {}
+      : plan_(plan),
+        product_(plan.product, context),
+        has_weights_(context.schedule.buffers[plan.product.b.buffer].space ==
+                     schedule::Buffer::Space::Weight) {}
 
   void bind(CallLayout& call) override {
     blocks_ = blocks_of(plan_, call.sizes(), call.threads());
@@ -32,9 +35,16 @@ class PlainWork final : public CopyableWork<PlainWork> {
     return product_.run(frame, part, frame.scratch + tile_);
   }
 
+  std::span<const std::byte> stream_from(int64_t task, const Frame& frame) const override {
+    if (!has_weights_ || tasks != blocks_.across || !streams_b(plan_.product, product_.rows()))
+      return {};
+    return product_.b(frame, task * blocks_.columns);
+  }
+
  private:
   const schedule::PlainProduct& plan_;
   ProductCall product_;
+  bool has_weights_;
   schedule::PlainBlocks blocks_{};
   int64_t column_blocks_ = 0;  ///< of all groups
   int64_t tile_ = 0;           ///< an offset in scratch

@@ -63,6 +63,11 @@ class Work {
   /// Returns ir::Fault bits.
   virtual uint32_t run(int64_t task, const Frame& frame) const = 0;
 
+  /// The weights that a task and those after it read once each, in order, if that takes their time.
+  virtual std::span<const std::byte> stream_from(int64_t /*task*/, const Frame& /*frame*/) const {
+    return {};
+  }
+
   // `bind` sets these.
   int64_t tasks = 0;   ///< none, if the step is empty at these sizes
   int64_t cycles = 0;  ///< a rough estimate, for all tasks together

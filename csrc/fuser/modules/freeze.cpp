@@ -10,6 +10,7 @@
 #include "fuser/modules/private_copy.h"
 #include "fuser/partition/aliases.h"
 #include "fuser/partition/normalize.h"
+#include "fuser/precision/translate_quantized.h"
 
 namespace braid::fuser {
 namespace {
@@ -55,6 +56,7 @@ class Freezer {
     });
     find_changing_memory();
     fold_attributes([&](const IValue& value) { return !changes(value); });
+    if (settings.translates_quantized_ops()) unpack_quantized_weights();
 
     for_each_node([&](Node* node) {
       if (!is_one_of(node, {prim::GetAttr, prim::SetAttr})) return;
@@ -130,6 +132,18 @@ class Freezer {
     for (Method& method : methods_) {
       method.graph = normalize(*method.graph, {.attribute = constant_for});
     }
+  }
+
+  /// They lie in objects, which no group can hold as constants.
+  void unpack_quantized_weights() {
+    const auto packed_weights = [&](const Node* read) -> std::optional<IValue> {
+      const std::optional<IValue> value = value_read_by(read);
+      return value && value->isCustomClass() && !assigned_.contains(read->s(attr::name))
+                 ? value
+                 : std::nullopt;
+    };
+    for (Method& method : methods_)
+      method.graph = translate_quantized_ops(method.graph, packed_weights);
   }
 
   static void stop_gradients(const IValue& value) {

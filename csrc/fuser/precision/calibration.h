@@ -13,6 +13,7 @@ namespace braid::fuser {
 /// channel's size from the input, where it would coarsen every channel, to the weights.
 struct InputScales {
   at::Tensor factors;
+  at::Tensor means;  ///< of the channels over their factors, up to a common multiple
   double scale;
   int64_t zero_point;
 };

@@ -129,7 +129,7 @@ class Lowering {
 
   void lower(const Candidate& layer) {
     const std::optional<InputScales> scales = input_scales(layer);
-    const StoredWeight stored = store(layer, scales ? scales->factors : Tensor());
+    const StoredWeight stored = store(layer, scales);
     // Integers cannot hold a NaN or an infinity, and their scales show that there was one.
     if (!stored.scales.isfinite().all().item<bool>()) return;
     if (quantizer_.task == Task::ObserveErrors) observe_error(layer);
@@ -168,7 +168,7 @@ class Lowering {
                                                                          : std::nullopt;
   }
 
-  StoredWeight store(const Candidate& layer, const Tensor& factors) {
+  StoredWeight store(const Candidate& layer, const std::optional<InputScales>& scales) {
     const Tensor& weight = layer.tensor;
     if (settings_.precision == "bfloat16")
       return quantizer_.stored(weight, "bfloat16", [&] { return as_bfloat16(weight); });
@@ -177,9 +177,13 @@ class Lowering {
     const bool packs = layer.form == Form::Table ? is_tied(layer) : layer.form != Form::Filters;
     const int64_t axis = layer.is_transposed_convolution() ? 1 : 0;
     return quantizer_.stored(
-        weight, fmt::format("bytes {} {} {}", packs, axis, factors.defined()), [&] {
+        weight, fmt::format("bytes {} {} {}", packs, axis, scales.has_value()), [&] {
+          // Most convolutions follow a ReLU, so their inputs are taken to be alike and positive.
+          const Tensor usual_means = layer.form == Form::Filters ? at::ones({}) : Tensor();
           const StoredWeight bytes =
-              as_bytes(factors.defined() ? weight * for_each_weight(factors, layer) : weight, axis);
+              scales ? as_bytes(weight * for_each_weight(scales->factors, layer), axis,
+                                for_each_weight(scales->means, layer))
+                     : as_bytes(weight, axis, usual_means);
           return packs ? packed(bytes) : bytes;
         });
   }
@@ -190,7 +194,8 @@ class Lowering {
     const int64_t groups = *layer.groups();
     std::vector<int64_t> shape(weight.dim(), 1);
     std::tie(shape[0], shape[1]) = std::pair(weight.size(0), weight.size(1));
-    return factors.view({groups, -1}).repeat_interleave(weight.size(0) / groups, 0).view(shape);
+    if (groups == 1) shape[0] = 1;
+    return factors.view({groups, -1}).repeat_interleave(shape[0] / groups, 0).view(shape);
   }
 
   void calibrate(const Candidate& layer, const InputScales& scales) {

@@ -34,30 +34,33 @@ Tensor quantize(const Tensor& x, const Tensor& scales, const OptionalTensor& zer
 }
 
 Tensor dequantize(const Tensor& values, const Tensor& scales, const OptionalTensor& zero_points,
-                  bool /*lowers_products*/) {
+                  bool /*lowers_products*/ = false, bool /*has_small_pairs*/ = false) {
   Tensor result = float_copy(values);
   if (zero_points) result.sub_(spread(*zero_points, values));
   return result.mul_(spread(scales, values));
 }
 
 Tensor dequantize_packed(const Tensor& packed, const Tensor& scales,
-                         const OptionalTensor& zero_points, bool lowers_products) {
-  return dequantize(unpacked(packed, scales.size(0)), scales, zero_points, lowers_products);
+                         const OptionalTensor& zero_points, bool /*lowers_products*/,
+                         bool /*has_small_pairs*/) {
+  return dequantize(unpacked(packed, scales.size(0)), scales, zero_points);
 }
 
 Tensor through_bytes(const Tensor& x, const Tensor& scales, const Tensor& result_scales,
                      const Tensor& zero_point, bool /*is_finite*/) {
   const Tensor bytes = quantize(x, scales, zero_point, at::kByte, 0, UINT8_MAX);
-  const Tensor result = dequantize(bytes, result_scales, zero_point, false).to(x.scalar_type());
+  const Tensor result = dequantize(bytes, result_scales, zero_point).to(x.scalar_type());
   return at::empty_like(x).copy_(at::where(x.isfinite(), result, x));
 }
 
-/// The record's rows are each channel's least value, its greatest, and its greatest mean square.
+/// The record's rows are each channel's least value, its greatest, its greatest mean square, and
+/// the sum of its means.
 void observe_range(const Tensor& x, const Tensor& record, int64_t axis) {
   if (x.numel() == 0) return;
   const Tensor channels = x.detach().to(at::kFloat).movedim(axis, 0).reshape({x.size(axis), -1});
-  record.copy_(at::stack({record[0].minimum(channels.amin(1)), record[1].maximum(channels.amax(1)),
-                          record[2].maximum(channels.square().mean(1))}));
+  record.copy_(
+      at::stack({record[0].minimum(channels.amin(1)), record[1].maximum(channels.amax(1)),
+                 record[2].maximum(channels.square().mean(1)), record[3] + channels.mean(1)}));
 }
 
 /// The record holds the sums of squares of the difference and of what was expected.
@@ -79,13 +82,15 @@ void define_quantization_ops(torch::Library& library) {
       "quantize(Tensor x, Tensor scales, Tensor? zero_points, ScalarType dtype, int least, "
       "int greatest) -> Tensor",
       &quantize);
+  // The flags of these two are those of ir::Dequantize. They only allow faster kernels.
   define(
-      "dequantize(Tensor values, Tensor scales, Tensor? zero_points, bool lowers_products=False) "
+      "dequantize(Tensor values, Tensor scales, Tensor? zero_points, bool lowers_products=False, "
+      "bool has_small_pairs=False) "
       "-> Tensor",
       &dequantize);
   define(
       "dequantize_packed(Tensor packed, Tensor scales, Tensor? zero_points, "
-      "bool lowers_products=False) -> Tensor",
+      "bool lowers_products=False, bool has_small_pairs=False) -> Tensor",
       &dequantize_packed);
   define(
       "through_bytes(Tensor x, Tensor scales, Tensor result_scales, Tensor zero_point, "

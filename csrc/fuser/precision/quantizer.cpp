@@ -83,7 +83,7 @@ Quantizer::Key Quantizer::key_of(const at::Tensor& weight) {
 
 at::Tensor Quantizer::range_record(const at::Tensor& weight, int64_t channels) {
   at::Tensor& record = ranges_[key_of(weight)];
-  if (!record.defined()) record = new_record({3, channels}, at::kFloat);
+  if (!record.defined()) record = new_record({4, channels}, at::kFloat);
   return record;
 }
 

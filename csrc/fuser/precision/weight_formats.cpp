@@ -21,13 +21,19 @@ constexpr int64_t kFewestNibbles = 1 << 17;
 constexpr int kFits = 3;
 // So many floats and their temporaries stay in cache.
 constexpr int64_t kElementsAtOnce = 1 << 18;
+// AVX2 multiplies bytes half again as fast if no pair of weights passes 128, and rounding moves
+// each by up to 1. Few pairs are larger than their row's largest weight, so the steps grow little.
+constexpr double kLargestPair = 126;
 constexpr double kTiny = std::numeric_limits<float>::min();
 
 /// Applies `round` to a few rows at a time, in float32, and joins the results.
-StoredWeight by_rows(const Tensor& weight, StoredWeight (*round)(const Tensor&)) {
+StoredWeight by_rows(const Tensor& weight,
+                     const std::function<StoredWeight(const Tensor& rows, int64_t first)>& round) {
   std::vector<Tensor> values, scales, zero_points;
-  for (const Tensor& rows : weight.split(ceil_div(kElementsAtOnce, weight[0].numel()))) {
-    const StoredWeight part = round(rows.to(at::kFloat).contiguous());
+  const int64_t count = ceil_div(kElementsAtOnce, weight[0].numel());
+  for (int64_t first = 0; first < weight.size(0); first += count) {
+    const StoredWeight part =
+        round(weight.slice(0, first, first + count).to(at::kFloat).contiguous(), first);
     values.push_back(part.values);
     scales.push_back(part.scales);
     if (part.zero_points.defined()) zero_points.push_back(part.zero_points);
@@ -35,16 +41,46 @@ StoredWeight by_rows(const Tensor& weight, StoredWeight (*round)(const Tensor&))
   return {at::cat(values), at::cat(scales), zero_points.empty() ? Tensor() : at::cat(zero_points)};
 }
 
-StoredWeight round_to_bytes(const Tensor& rows) {
+/// Inputs that are mostly positive add up the errors of a row into a bias. Moving the row's point
+/// of rounding by a fraction of a step turns a few close calls the other way, and cancels that.
+Tensor round_without_bias(const Tensor& steps, const Tensor& means) {
+  const Tensor directions = means.sign();
+  const Tensor reach = means.abs().sum(1, true).clamp_min_(kTiny);
+  const auto bias_of = [&](const Tensor& rounded) {
+    return (rounded - steps).mul_(means).sum(1, true);
+  };
+  Tensor best = steps.round();
+  Tensor bias = bias_of(best);
+  Tensor least = bias.abs();
+  Tensor shift = at::zeros_like(bias);
+  for (int fit = 0; fit < kFits; ++fit) {
+    shift = (shift - bias / reach).clamp_(-0.5, 0.5);
+    const Tensor rounded = at::addcmul(steps, shift, directions).round_().clamp_(-127, 127);
+    bias = bias_of(rounded);
+    best = at::where(bias.abs() < least, rounded, best);
+    least = least.minimum(bias.abs());
+  }
+  return best;
+}
+
+StoredWeight round_to_bytes(const Tensor& rows, const Tensor& means) {
   std::vector<int64_t> each_row(rows.dim(), 1);
   each_row[0] = rows.size(0);
-  const Tensor scales = (rows.flatten(1).abs().amax(1) / 127).clamp_min_(kTiny).view(each_row);
-  return {(rows / scales).round_().to(at::kChar), scales};
+  const auto peaks = [](const Tensor& x) { return x.flatten(1).abs().amax(1); };
+  Tensor scales = peaks(rows) / 127;
+  if (const int64_t paired = rows.size(1) / 2 * 2; paired > 0)
+    scales = scales.maximum(peaks(rows.slice(1, 0, paired, 2) + rows.slice(1, 1, paired, 2)) /
+                            kLargestPair);
+  scales = scales.clamp_min_(kTiny).view(each_row);
+  const Tensor steps = (rows / scales).flatten(1);
+  const Tensor rounded =
+      means.defined() ? round_without_bias(steps, means.flatten(1)) : steps.round_();
+  return {rounded.to(at::kChar).view(rows.sizes()), scales};
 }
 
 /// Starts from each group's range. Then it takes turns at rounding, and at fitting the line from
 /// the nibbles to the weights by least squares.
-StoredWeight round_to_nibbles(const Tensor& rows) {
+StoredWeight round_to_nibbles(const Tensor& rows, int64_t /*first*/) {
   const Tensor groups = rows.view({rows.size(0), -1, kGroup});
   const Tensor mean = groups.mean(2, true);
   // The range includes 0, which bounds the zero point, and so the error of rounding it.
@@ -84,18 +120,26 @@ Tensor in_slivers(const Tensor& bytes) {
 Value* StoredWeight::insert(Graph& graph, bool lowers_products) const {
   const IValue offsets = zero_points.defined() ? IValue(zero_points) : IValue();
   return graph.insert(braid_op(is_packed ? "dequantize_packed" : "dequantize"),
-                      {values, scales, offsets, lowers_products});
+                      {values, scales, offsets, lowers_products, has_small_pairs});
 }
 
 StoredWeight as_bfloat16(const Tensor& weight) {
   return {weight.to(at::kBFloat16), at::ones({}, at::kFloat)};
 }
 
-StoredWeight as_bytes(const Tensor& weight, int64_t axis) {
-  const StoredWeight rows = by_rows(weight.transpose(0, axis), round_to_bytes);
+StoredWeight as_bytes(const Tensor& weight, int64_t axis, const Tensor& means) {
+  const StoredWeight rows =
+      by_rows(weight.transpose(0, axis), [&](const Tensor& part, int64_t first) {
+        return round_to_bytes(
+            part, means.defined()
+                      ? means.expand_as(weight).transpose(0, axis).narrow(0, first, part.size(0))
+                      : means);
+      });
   // The result keeps the weight's strides, which decide those of a convolution's result.
   const Tensor values = at::empty_like(weight, at::kChar).copy_(rows.values.transpose(0, axis));
-  return {values, rows.scales.transpose(0, axis).contiguous()};
+  return {.values = values,
+          .scales = rows.scales.transpose(0, axis).contiguous(),
+          .has_small_pairs = axis == 0};
 }
 
 bool suits_nibbles(const Tensor& matrix) {
@@ -119,7 +163,7 @@ StoredWeight packed(StoredWeight matrix) {
   if (!fits) return matrix;
   const int64_t groups = matrix.scales.dim() == 2 ? matrix.scales.size(1) : 1;
   return {in_slivers(matrix.values), matrix.scales.expand({rows, groups}).contiguous(),
-          matrix.zero_points, true};
+          matrix.zero_points, true, matrix.has_small_pairs};
 }
 
 Tensor unpacked(const Tensor& packed, int64_t rows) {

@@ -14,6 +14,7 @@ struct StoredWeight {
   at::Tensor scales;
   at::Tensor zero_points;  ///< undefined if all are 0
   bool is_packed = false;
+  bool has_small_pairs = false;  ///< as ir::Dequantize describes them
 
   /// Adds the node that gives the weight in float32.
   Value* insert(Graph& graph, bool lowers_products) const;
@@ -21,8 +22,9 @@ struct StoredWeight {
 
 StoredWeight as_bfloat16(const at::Tensor& weight);
 
-/// Signed bytes, with a scale for each index along `axis`.
-StoredWeight as_bytes(const at::Tensor& weight, int64_t axis = 0);
+/// Signed bytes in small pairs, with a scale for each index along `axis`. If the means of the
+/// inputs that meet each weight are given, the rounding errors of each index cancel on those.
+StoredWeight as_bytes(const at::Tensor& weight, int64_t axis, const at::Tensor& means = {});
 
 /// Whether a matrix is worth holding in nibbles, and its rows divide into groups.
 bool suits_nibbles(const at::Tensor& matrix);

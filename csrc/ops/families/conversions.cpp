@@ -1,3 +1,4 @@
+#include "ir/quantization.h"
 #include "ops/families.h"
 #include "ops/views.h"
 
@@ -5,7 +6,12 @@ namespace braid::ops {
 namespace {
 
 Tensor converted_copy(const Tensor& x, DType type, MemoryFormat format) {
-  return make_tensor(x.read(type), strides_like(x, format));
+  Value converted = x.read(type);
+  // A matrix of bytes is a quantised weight whose scale comes later, so products read it as it is.
+  if (x.dtype() == DType::Int8 && type == DType::Float32 && x.rank() == 2 && converted->is_constant)
+    converted =
+        ir::dequantize({}, x.sizes(), x.read(), ir::full(*converted->graph, 1.0, type, {1, 1}), {});
+  return make_tensor(converted, strides_like(x, format));
 }
 
 Argument convert(const Call& call) {

@@ -3,6 +3,8 @@
 
 #include "ir/quantization.h"
 
+#include <cmath>
+
 #include <fmt/ranges.h>
 
 #include "ops/families.h"
@@ -41,6 +43,10 @@ Value zero_points_of(const Call& call, const Shape& shape) {
   return std::ranges::count(bytes, 0) == std::ssize(bytes) ? Value() : blocks;
 }
 
+ir::Dequantize kind_of(const Call& call, ir::Packing packing) {
+  return {packing, call.flag("has_small_pairs"), call.flag("lowers_products")};
+}
+
 /// Gives the integers as floats, not yet clamped.
 Value in_steps(Value x, const Argument& scales, const Argument& zero_points) {
   const Value steps = round(x * ir::spread(1 / real(blocks_of(scales, x->shape)), x->shape));
@@ -65,7 +71,7 @@ Argument quantize(const Call& call) {
 Argument dequantize(const Call& call) {
   const Tensor& x = call.self();
   const Value result =
-      ir::dequantize({.lowers_products = call.flag("lowers_products")}, x.sizes(), x.read(),
+      ir::dequantize(kind_of(call, ir::Packing::None), x.sizes(), x.read(),
                      blocks_of(call["scales"], x.sizes()), zero_points_of(call, x.sizes()));
   const bool is_narrow = ir::is_byte(x.dtype()) || x.dtype() == DType::BFloat16;
   return make_tensor(is_narrow || x.is_empty() ? result : ir::as_quantized(result)->formula(),
@@ -85,10 +91,10 @@ Argument dequantize_packed(const Call& call) {
                      ir::kBytesInALane};
   require(guard_equal(packed.sizes(), stored), "a packed matrix has shape {}", packed.sizes());
   const Shape shape{rows, steps * ir::kBytesInALane * (has_nibbles ? 2 : 1)};
-  return make_tensor(ir::dequantize(
-      {has_nibbles ? ir::Packing::Nibbles : ir::Packing::Bytes, call.flag("lowers_products")},
-      shape, ir::reshape(packed.read(), stored), blocks_of(call["scales"], shape),
-      zero_points_of(call, shape)));
+  return make_tensor(
+      ir::dequantize(kind_of(call, has_nibbles ? ir::Packing::Nibbles : ir::Packing::Bytes), shape,
+                     ir::reshape(packed.read(), stored), blocks_of(call["scales"], shape),
+                     zero_points_of(call, shape)));
 }
 
 /// Bytes cannot hold a NaN, so one makes the group run the op's definition, which keeps it.
@@ -102,6 +108,44 @@ Argument through_bytes(const Call& call) {
   const Value result = ir::dequantize({}, x.sizes(), ir::quantize(steps, DType::UInt8),
                                       blocks_of(call["result_scales"], x.sizes()), zero_point);
   return make_tensor(ir::cast(result, x.dtype()), strides_like(x));
+}
+
+/// The float of the given type whose bytes, lowest first, start at a column of `rows`.
+Value float_at(Value rows, const Size& column, DType type) {
+  const int64_t fraction_bits = type == DType::Float32 ? 23 : 10;
+  const int64_t exponents = type == DType::Float32 ? 255 : 31;
+  Value word = ir::full(*rows->graph, 0, DType::Int64);
+  for (int64_t byte = ir::size_of(type); byte-- > 0;)
+    word = word * 256 + ir::cast(ir::slice(rows, 1, column + byte, 1), DType::Int64);
+  const Value exponent = apply(ir::Op::Shr, word, fraction_bits) & exponents;
+  const int64_t one = int64_t{1} << fraction_bits;
+  const Value digits = (word & (one - 1)) + where(exponent > 0, ir::literal_like(word, one), 0);
+  const Value power =
+      ir::cast(maximum(exponent, 1) - (exponents / 2 + fraction_bits), DType::Float64);
+  const Value size = real(ir::cast(digits, DType::Float64) * ir::apply(ir::Op::Exp2, {power}));
+  const Value special = where(equal(digits, one), ir::literal_like(size, kInfinity), std::nan(""));
+  const Value magnitude = where(equal(exponent, exponents), special, size);
+  return where(word > (exponents + 1) * one - 1, -magnitude, magnitude);
+}
+
+/// Each row of a quantised table ends in its scale and its offset.
+Lowering unpacking_rows(DType factors, bool has_nibbles) {
+  return [=](const Call& call) {
+    const Tensor& table = call.self();
+    const int64_t bytes = ir::size_of(factors);
+    require(table.dtype() == DType::UInt8 && table.rank() == 2 && guard(table.size(1) > 2 * bytes),
+            "it is not a quantised table");
+    const Value rows = table.read();
+    const Size width = table.size(1) - 2 * bytes;
+    Value values = ir::slice(rows, 1, 0, width);
+    if (has_nibbles) {
+      const Value halves =
+          ir::concat({ir::unsqueeze(values & 15, 2), ir::unsqueeze(values / 16, 2)}, 2);
+      values = ir::reshape(halves, {table.size(0), 2 * width});
+    }
+    return make_tensor(
+        fma(real(values), float_at(rows, width, factors), float_at(rows, width + bytes, factors)));
+  };
 }
 
 Argument integer_product(const Call& call) {
@@ -122,6 +166,8 @@ void define_quantization(Table& table) {
   table.define("braid::dequantize", dequantize);
   table.define("braid::dequantize_packed", dequantize_packed);
   table.define("braid::through_bytes", through_bytes);
+  table.define("quantized::embedding_bag_byte_unpack", unpacking_rows(DType::Float32, false));
+  table.define("quantized::embedding_bag_4bit_unpack", unpacking_rows(DType::Float16, true));
   table.describe("braid::observe_range braid::observe_error").aliasing(Aliasing::OnlyReads);
   table.define("_int_mm", integer_product);
 }

@@ -37,7 +37,11 @@ constexpr int64_t kTasksThatEvenOut = 8;
 constexpr int64_t kL2PerBlockOfA = 3;
 constexpr int64_t kL2PerResidentB = 2;
 constexpr int64_t kL2PerBlockOfResult = 4;
+constexpr int64_t kL2PerSmallB = 32;
 
+// Of a b that is read once, a task takes 64 KB, which is a few microseconds. A thread that has
+// fetched ahead while it waited can then take over part of another's share.
+constexpr int64_t kStreamedInATask = 1 << 14;
 constexpr int64_t kMultiplyAddsPerCycle = 2;
 // Each vector of b is loaded from L2 or beyond, which takes as long as multiplying so many rows.
 constexpr int64_t kRowsBoundByLoads = 3;
@@ -128,13 +132,17 @@ BlockSize fit_to_caches(const Product& product, const Extents& whole, int64_t mo
   const int64_t a_depth = in_sums(product, product.layout.multiply_add->a, depth);
   const int64_t b_depth = in_sums(product, product.layout.multiply_add->b, whole.depth);
   // With one pass over the depth, a block that stays in L1 serves the epilogue best.
-  const bool stays_in_l1 = depth >= whole.depth && b_depth * whole.columns <= l2 / kL2PerResidentB;
+  // But the first block waits for b, so a b of some size must have many blocks to serve.
+  const int64_t most_of_b = l2 / (whole.rows > kMostBlockRows * 2 ? kL2PerResidentB : kL2PerSmallB);
+  const bool stays_in_l1 = depth >= whole.depth && b_depth * whole.columns <= most_of_b;
   const int64_t rows =
       even_block(whole.rows,
                  stays_in_l1 ? std::max(l1 / whole.columns, kLeastStrips * strip)
                              : std::min(l2 / kL2PerBlockOfA / a_depth, kMostBlockRows),
                  strip);
   const int64_t room = stays_in_l1 ? l1 : l2 / kL2PerBlockOfResult;
+  if (streams_b(product, whole.rows))
+    most_columns = std::min(most_columns, kStreamedInATask / b_depth);
   return {rows, even_block(whole.columns, std::min(room / std::min(rows, whole.rows), most_columns),
                            column_unit(product, whole))};
 }
@@ -165,6 +173,11 @@ BlockSize share_among_threads(const Product& product, const Extents& whole, Bloc
 }
 
 }  // namespace
+
+bool streams_b(const Product& product, int64_t rows) {
+  const MicroKernel& kernel = product.multiplication.general;
+  return kernel.form == Form::Outer && kernel.packed && rows < 2 * kernel.rows;
+}
 
 PlainBlocks blocks_of(const PlainProduct& plan, SizeValues sizes, int64_t threads) {
   const Product& product = plan.product;
@@ -247,7 +260,10 @@ int64_t widest_block(const Product& product) {
                        .groups = 1,
                        .columns = product.columns.range().most,
                        .depth = product.depth.range().most};
-  return fit_to_caches(product, widest, kMostBlockColumns).columns;
+  Extents at_strips = widest;
+  at_strips.rows = std::max(widest.rows, 2 * strip_of(product));
+  return std::max(fit_to_caches(product, widest, kMostBlockColumns).columns,
+                  fit_to_caches(product, at_strips, kMostBlockColumns).columns);
 }
 
 bool may_need_several_passes(const Product& product) {

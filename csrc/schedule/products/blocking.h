@@ -64,6 +64,10 @@ PlainBlocks blocks_of(const PlainProduct& plan, SizeValues sizes, int64_t thread
 WinogradBlocks blocks_of(const WinogradProduct& plan, SizeValues sizes, int64_t threads);
 ChainBlocks blocks_of(const ProductChain& plan, SizeValues sizes, int64_t threads);
 
+/// Whether so few rows use no element of a packed b again from cache, so that reading b takes the
+/// time.
+bool streams_b(const Product& product, int64_t rows);
+
 /// Roughly how many cycles one thread takes over the direct product and its epilogue.
 int64_t estimate_cycles(const Product& product, const ir::Binding& sizes);
 

@@ -80,7 +80,10 @@ Value rounded_if_faster(const ProductBuilder& builder, Value x, const Quantized&
 }
 
 Value plus(Value x, Value bias) { return bias ? x + bias : x; }
-Value scaled(Value x, Value scales, Value bias) { return bias ? fma(x, scales, bias) : x * scales; }
+Value scaled(Value x, Value scales, Value bias) {
+  if (scales->is_constant && scales->is<ir::Elementwise>()) scales = ir::copy(scales);
+  return bias ? fma(x, scales, bias) : x * scales;
+}
 
 /// The product of any rows with one matrix of bytes or nibbles.
 class QuantizedMatMul {
@@ -93,9 +96,10 @@ class QuantizedMatMul {
         depth_(b->shape[0].fixed()),
         columns_(b->shape[1].fixed()) {
     const Value source = b_.source;
-    if (b_.kind().packing != Packing::None &&
-        b_.values == ir::transpose(ir::as_quantized(source)->values, 0, 1))
-      stored_ = source->operands[0];
+    const bool is_by_rows =
+        source->rank() == 2 && b_.values == ir::transpose(ir::as_quantized(source)->values, 0, 1);
+    if (is_by_rows && b_.kind().packing != Packing::None) stored_ = source->operands[0];
+    has_small_pairs_ = is_by_rows && b_.kind().has_small_pairs;
     has_nibbles_ = stored_ && b_.kind().packing == Packing::Nibbles;
     if (!has_nibbles_) b_ = as_bytes(b_, DType::Int8);
     stretch_ = depth_;
@@ -160,7 +164,8 @@ class QuantizedMatMul {
 
   Value multiply_given(const Quantized& a) {
     const int64_t last = a_->rank() - 1;
-    const Value scales = if_uniform(a.scales, {last});
+    Value scales = if_uniform(a.scales, ir::all_axes(a_->rank()));
+    if (!scales) scales = if_uniform(a.scales, {last});
     const Value zero_points = if_uniform(a.zero_points, {last});
     if (!scales || !zero_points) return {};
     const Value values = with_whole_lanes(a.values);
@@ -193,7 +198,8 @@ class QuantizedMatMul {
   ProductOperands factors_for(Value a) {
     const Size& depth = a->shape.back();
     const Value values = stored_ ? stored_ : ir::pad(b_.values, 0, 0, depth - depth_, 0.0);
-    const Factors factors = builder_.choose_factors(a, {values}, depth);
+    const Factors factors =
+        builder_.with_small_pairs(has_small_pairs_).choose_factors(a, {values}, depth);
     const int64_t width =
         stored_ ? std::max(builder_.fastest_width(), ir::kSliver) : builder_.panel_width(columns_);
     layout_ = {.form = ir::ProductLayout::Form::Outer,
@@ -258,6 +264,7 @@ class QuantizedMatMul {
   int64_t stretch_;  ///< of the depth, that shares one of b's scales
   Value stored_;     ///< b, if it is packed already
   bool has_nibbles_;
+  bool has_small_pairs_;
   ir::ProductLayout layout_{};
 };
 
@@ -325,9 +332,12 @@ Value lay_out_quantized_convolution(const ProductBuilder& builder, const Convolv
     if (!w->kind().lowers_products || is_light) return {};
     x = quantize_images(c.x);
   }
-  const Value product = convolve_integers(builder, c, *x, w->values);
-  return builder.as_the_op(
-      [&] { return scaled(real(product), real(if_uniform(x->scales, image)) * w_scales, bias); });
+  const bool has_small_pairs = w->kind().has_small_pairs && w->values == w->source->operands[0];
+  const Value product =
+      convolve_integers(builder.with_small_pairs(has_small_pairs), c, *x, w->values);
+  Value x_scales = if_uniform(x->scales, image);
+  if (const Value common = if_uniform(x_scales, {0})) x_scales = common;
+  return builder.as_the_op([&] { return scaled(real(product), real(x_scales) * w_scales, bias); });
 }
 
 }  // namespace braid::schedule

@@ -31,10 +31,11 @@ struct MicroKernel {
   bool packed;           ///< the rows of a panel lie one after another
   Variant variant = Variant::General;
   int64_t sliver = width;
-  std::optional<ir::DType> b_terms;   ///< set if each tap is a stretch with factors of its own
+  int64_t stretch = 0;  ///< unless it is 0, each tap has this depth and factors of its own
+  std::optional<ir::DType> b_terms;
   std::optional<ir::DType> b_scales;  ///< unless all are 1
 
-  ir::DType result_type() const { return b_terms ? ir::DType::Float32 : multiply_add->sum; }
+  ir::DType result_type() const { return stretch != 0 ? ir::DType::Float32 : multiply_add->sum; }
 };
 
 /// How often the loop over the depth is unrolled. Four steps make the loop's own instructions a few

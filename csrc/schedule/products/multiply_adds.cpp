@@ -19,12 +19,18 @@ constexpr Native kAvx512Vnni{"avx512vnni", 64, "llvm.x86.avx512.vpdpbusd.512"};
 constexpr Native kAvxVnni{"avxvnni", 32, "llvm.x86.avx512.vpdpbusd.256"};
 constexpr Native kAvx512Words{"avx512bw", 64, "llvm.x86.avx512.pmaddw.d.512"};
 constexpr Native kAvx2Words{"avx2", 32, "llvm.x86.avx2.pmadd.wd"};
-// These saturate at 16 bits, which two products of a byte and a nibble never reach.
+// These saturate at 16 bits, which two products never reach if b holds nibbles or small pairs.
 constexpr Native kAvx512Bytes{"avx512bw", 64, "llvm.x86.avx512.pmaddubs.w.512",
                               kAvx512Words.instruction};
 constexpr Native kAvx2Bytes{"avx2", 32, "llvm.x86.avx2.pmadd.ub.sw", kAvx2Words.instruction};
 
 constexpr ir::MultiplyAdd kBytes{.a = UInt8, .b = Int8, .sum = Int32, .terms = 4};
+constexpr ir::MultiplyAdd kSmallPairs{.a = UInt8,
+                                      .b = Int8,
+                                      .sum = Int32,
+                                      .terms = 4,
+                                      .spare_registers = 1,
+                                      .needs_small_pairs = true};
 // Without VNNI, the instruction for bytes would saturate. So each four of b become two pairs of
 // words.
 constexpr ir::MultiplyAdd kWords{.a = Int16,
@@ -70,15 +76,17 @@ constexpr auto kMultiplyAdds = std::to_array<ir::MultiplyAdd>({
      .instruction = "llvm.x86.avx512bf16.dpbf16ps.512",
      .time = 0.5,
      .time_on_intel = 1.7},
-    // The times of these count their instructions, against four for float32.
-    row("bytes_avx512vnni", kBytes, kAvx512Vnni, 0.25),
-    row("bytes_avxvnni", kBytes, kAvxVnni, 0.25),
-    row("words_avx512", kWords, kAvx512Words, 0.7),
-    row("words_avx2", kWords, kAvx2Words, 0.7),
-    row("words", kWords, {}, 0.9),
-    row("nibbles_avx512vnni", kNibbles, kAvx512Vnni, 0.35),
-    row("nibbles_avxvnni", kNibbles, kAvxVnni, 0.35),
-    row("nibbles_avx512", kNibbles, kAvx512Bytes, 0.6),
+    // These times were measured on Emerald Rapids, with 128 rows.
+    row("bytes_avx512vnni", kBytes, kAvx512Vnni, 0.3),
+    row("bytes_avxvnni", kBytes, kAvxVnni, 0.3),
+    row("pairs_avx512", kSmallPairs, kAvx512Bytes, 0.75),
+    row("pairs_avx2", kSmallPairs, kAvx2Bytes, 0.5),
+    row("words_avx512", kWords, kAvx512Words, 1),
+    row("words_avx2", kWords, kAvx2Words, 0.8),
+    row("words", kWords, {}, 1),
+    row("nibbles_avx512vnni", kNibbles, kAvx512Vnni, 0.4),
+    row("nibbles_avxvnni", kNibbles, kAvxVnni, 0.4),
+    row("nibbles_avx512", kNibbles, kAvx512Bytes, 0.8),
     row("nibbles_avx2", kNibbles, kAvx2Bytes, 0.6),
     row("nibbles", kNibbles, {}, 1),
     // A depthwise convolution has one term for each lane.

@@ -94,7 +94,8 @@ class Planner {
                     .panels = 1,
                     .members = layout.members,
                     .packed = layout.form != Form::Dot && same(b_stride, layout.sliver),
-                    .sliver = layout.sliver},
+                    .sliver = layout.sliver,
+                    .stretch = layout.stretch},
         .taps = depth.coalesced(),
         .run = 1,
         .b_stride = b_stride,
@@ -180,7 +181,7 @@ class Planner {
     if (kernel.form != Form::Outer || !rows || columns.typical() < kMostPanels * kernel.width)
       return;
     // With integers, one panel keeps up with memory. Stretches need the registers for themselves.
-    if (!ir::is_float(kernel.multiply_add->sum) || kernel.b_terms) return;
+    if (!ir::is_float(kernel.multiply_add->sum) || kernel.stretch != 0) return;
     // The registers of the rows that it lacks go to more panels.
     kernel.panels = kernel.rows >= kMostPanels * *rows ? kMostPanels : kMostPanels / 2;
     if (kernel.panels * *rows > kernel.rows) return;

@@ -89,6 +89,7 @@ Factors ProductBuilder::choose_factors(Value a, std::initializer_list<Value> for
   Factors best{};
   for (const ir::MultiplyAdd& way : multiply_adds()) {
     if (way.sum != sum || !is_available(way, target)) continue;
+    if (way.needs_small_pairs && !has_small_pairs_) continue;
     if (best.way != nullptr && relative_time(way, target) >= relative_time(*best.way, target))
       continue;
     const Factors factors{&way, with_dtype({a, other_a}, way.a),

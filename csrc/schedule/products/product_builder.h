@@ -46,6 +46,13 @@ class ProductBuilder {
  public:
   ProductBuilder(Rewriter& rewriter, ir::Value old, const Config& config);
 
+  /// A builder whose b has small pairs along the depth, if `are_small`.
+  ProductBuilder with_small_pairs(bool are_small) const {
+    ProductBuilder builder = *this;
+    builder.has_small_pairs_ = are_small;
+    return builder;
+  }
+
   const Config& config() const { return config_; }
   int64_t lanes() const { return config_.target.lanes(old_->dtype); }
   /// Of a panel, if the columns fill it.
@@ -74,6 +81,7 @@ class ProductBuilder {
   Rewriter& rewriter_;
   ir::Value old_;
   const Config& config_;
+  bool has_small_pairs_ = false;
 };
 
 }  // namespace braid::schedule

@@ -29,6 +29,7 @@ from torch_braid.tracing.graphs import (
     untraced,
 )
 from torch_braid.tracing.numbers import traced_number
+from torch_braid.tracing.quantized import tracing_quantized
 from torch_braid.tracing.saved_tensors import SavedTensors, has_memory, memory_of
 from torch_braid.tracing.signature import result_value
 from torch_braid.tracing.snapshot import Change
@@ -96,7 +97,7 @@ class Trace:
 
         recorder = ReplayRecorder(self._arguments, self.state)
         watcher = _C.CallWatcher(self._on_function, self._on_builtin)
-        with self.conditions.watching():
+        with self.conditions.watching(), tracing_quantized(self._module):
             with TensorMode(self._before_write) as mode:
                 result = watcher.run(lambda: self._call.run_in_python(self._module))
             given = set(map(id, self._arguments.tensors))

@@ -11,6 +11,7 @@ from torch.jit import _trace
 from torch_braid._native import _C
 from torch_braid.tracing.conditions import Conditions
 from torch_braid.tracing.graphs import add_input, tensor_constant, trace_as, traced_graph, value_of
+from torch_braid.tracing.quantized import tracing_quantized
 from torch_braid.tracing.rebinding import Rebinding, rebindings_in
 from torch_braid.tracing.signature import Signature, result_value
 from torch_braid.tracing.snapshot import Snapshot
@@ -36,7 +37,7 @@ class Recording:
             self.captured = [tensor for tensor in self.before.tensors if not _C.is_traced(tensor)]
             for tensor in self.captured:
                 trace_as(tensor, add_input(graph, torch._C.TensorType.get()))
-            with self.conditions.watching():
+            with self.conditions.watching(), tracing_quantized(model):
                 self.result = call()
             graph.registerOutput(result_value(self.result))
             self.changes = self.before.changes()
