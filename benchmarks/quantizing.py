@@ -14,15 +14,14 @@ from typing import Any
 import torch
 
 import torch_braid
-from benchmarks.samples import relative_error
+from torch_braid.contract import relative_error
 from torch_braid.formatting import summarize_error
 from torch_braid.racing import runtimes
-from torch_braid.racing.race import Entry, fastest, flatten_outputs, note_counters
+from torch_braid.racing.race import MOST_LOSS, Entry, fastest, flatten_outputs, note_counters
 from torch_braid.racing.subject import Subject
 from torch_braid.racing.timing import Call
 
 Inputs = tuple[Any, ...]
-_WRONG = 0.6  # a relative error that no quantiser explains
 
 
 @dataclass(frozen=True)
@@ -117,7 +116,7 @@ def _enter(calls: Iterator[Call], error_of: Callable[[Call], float]) -> Entry:
                 ready.append(call)
     except Exception as error:  # a peer may fail in any way, and the race goes on without it
         entry.score.note = summarize_error(error)
-    if right := [call for call in ready if error_of(call) < _WRONG]:
+    if right := [call for call in ready if error_of(call) < MOST_LOSS]:
         best: Any = fastest(right)
         entry.calls, entry.score.error = [best], error_of(best)
     elif ready:

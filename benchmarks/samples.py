@@ -58,7 +58,3 @@ def calibration_photographs() -> list[tuple[Tensor]]:
     motorcycle = functional.resize(functional.to_tensor(data.stereo_motorcycle()[0]), [224, 224])
     crops = [photograph(name, crop) for name in OTHER_PHOTOGRAPHS for crop in (1.0, 0.5)]
     return [(x,) for x in (*crops, functional.normalize(motorcycle, _MEAN, _DEVIATION)[None])]
-
-
-def relative_error(actual: Tensor, expected: Tensor) -> float:
-    return float(torch.linalg.norm(actual.double() - expected) / torch.linalg.norm(expected))

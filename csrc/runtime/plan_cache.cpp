@@ -3,12 +3,16 @@
 #include <algorithm>
 #include <mutex>
 
+#include <malloc.h>
+
 #include "runtime/planning/make_plan.h"
 #include "support/counters.h"
 #include "support/error.h"
 
 namespace braid::runtime {
 namespace {
+
+constexpr int64_t kOpsOfAModel = 200;
 
 /// The storage, if any, that the plan writes to as an input and also takes for an unchanging
 /// weight.
@@ -113,6 +117,8 @@ PlanCache::Found PlanCache::find_or_make(SnapshotPtr& snapshot, Signature& call)
   }
   Plan plan = make_plan(subgraph_, call, options_, *snapshot->weights);
   count(Counter::PlansBuilt);
+  // Planning a model frees tens of megabytes in small pieces, which malloc would otherwise keep.
+  if (subgraph_.op_count >= kOpsOfAModel) malloc_trim(0);
   if (!snapshot->entries.empty()) {
     plan.cause = objection_of(*snapshot->entries[snapshot->latest], call);
   }

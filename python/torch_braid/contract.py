@@ -99,3 +99,11 @@ class _Float64Shadow(TorchDispatchMode):
             with contextlib.suppress(RuntimeError):  # an expanded tensor cannot be copied into
                 self.of(output).copy_(outputs[index])
         return result
+
+
+def relative_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
+    """How `precision=` is judged: the norm of the error over the norm of the finite results."""
+    finite = expected.isfinite()
+    wanted = expected[finite].double()
+    error = torch.linalg.norm(actual[finite].double() - wanted)
+    return float(error / torch.linalg.norm(wanted)) if error != 0 else 0.0

@@ -9,6 +9,7 @@ from torch.utils._pytree import tree_leaves
 from torch_braid._native import _C
 from torch_braid.formatting import summarize_error
 from torch_braid.report import Layer
+from torch_braid.torchscript import all_nodes
 from torch_braid.tracing import copy_tensors, split_examples
 
 Example = tuple[tuple[Any, ...], dict[str, Any]]
@@ -61,13 +62,19 @@ def add_names(quantizer: _C.Quantizer, weights: Iterable[tuple[str, torch.Tensor
         quantizer.add_name(weight, name)
 
 
+def is_quantized(fused: Any) -> bool:
+    """Whether a compiled model holds weights or activations in fewer bits."""
+    graph, *_ = _C.explain(fused.graph, _C.Settings(), lambda: None)
+    return any(node.kind().startswith("braid::dequantize") for node in all_nodes(graph))
+
+
 def layers_of(graph: torch._C.Graph, errors: Mapping[str, float]) -> list[Layer]:
     """Each weight once, however often the graph uses it."""
     layers = (
         Layer(name.removesuffix(".weight") or f"layer {place}", weights, inputs, errors.get(name))
         for place, (name, weights, inputs) in enumerate(_C.layer_formats(graph))
     )
-    return list(dict.fromkeys(layers))
+    return list({layer.name: layer for layer in layers}.values())
 
 
 def exported_names(
@@ -75,4 +82,8 @@ def exported_names(
 ) -> Iterable[tuple[str, torch.Tensor]]:
     """The module's tensors under the names that they had before the export."""
     specs = program.graph_signature.input_specs
-    return [(spec.target, module.getattr(spec.arg.name)) for spec in specs if spec.target]
+    return [
+        (spec.target, module.getattr(spec.arg.name))
+        for spec in specs
+        if spec.target and module.hasattr(spec.arg.name)
+    ]

@@ -187,3 +187,23 @@ def test_a_mistake_gets_one_line_that_names_it(braid, command, cause):
     Path("model.onnx").write_bytes(b"\x08\x09\x12\x07pytorch")
     Path("cut.pt").write_bytes(Path("model.pt").read_bytes()[:500])
     assert re.search(cause, braid(*command.split(), status=2))
+
+
+def test_a_lower_precision_is_measured_in_every_command(braid):
+    layers = nn.Sequential(nn.Conv2d(8, 32, 3), nn.ReLU(), nn.Conv2d(32, 32, 1)).eval()
+    torchscript.save(torchscript.script(layers), "layers.pt")
+    np.save("example.npy", np.random.default_rng(0).normal(size=(9, 8, 9, 9)).astype("float32"))
+    lowered = ("layers.pt", "1x8x9x9", "--precision", "int8", "--calibration", "example.npy")
+
+    out = braid("verify", *lowered)
+    assert 0.1 < float(re.search(r"value 0: relative error ([\d.]+)%", out)[1]) < 3
+    assert "Against float32" in out and "ops that fell back: 0" in out
+    found = json.loads(braid("explain", *lowered, "--keep-float32", "2", "--json"))["layers"]
+    assert [(x["weights"], x["inputs"]) for x in found] == [
+        ("int8", "calibrated"),
+        ("float32", "floats"),
+    ]
+    assert "relative error" in braid("bench", *lowered, "--quick", "--peers")
+    braid("compile", *lowered, "-o", "int8.pt")
+    assert "Against the unfused model" in braid("verify", "int8.pt", "1x8x9x9")
+    assert "did you mean 'int8'" in braid("verify", "layers.pt", "--precision", "INT8", status=2)

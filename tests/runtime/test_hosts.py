@@ -117,3 +117,6 @@ def test_the_example_serves_from_threads_without_python(tmp_path):
     assert counts["requests"] == 100
     assert counts["group_calls"] == 100 + counts["plans_built"]  # `prepare` runs each plan once
     assert counts["wrong"] == counts["fallback_ops"] == 0
+
+    lines = run(tmp_path / "serve", "--int8", tmp_path / "model.pt", 6).stdout.splitlines()
+    assert {"wrong 0", "fallback_ops 0"} <= set(lines) and "kernel_launches 0" not in lines

@@ -14,7 +14,7 @@ enum class Placement : uint8_t {
   Inside,   ///< tensor work, which needs a group
   Either,   ///< sizes, scalars and checks: at home in a group or between two, so never adds one
   Builder,  ///< makes or grows a list or tuple: like Either, and belongs next to its reader
-  Copied,   ///< constants and tensors made of sizes, repeated wherever they are used
+  Copied,   ///< constants, quantised weights and tensors made of sizes, repeated at each use
 };
 
 struct Verdict {
@@ -43,6 +43,7 @@ class Placements {
   std::optional<std::string> option_against(const Node* node) const;
   bool is_decided_by_loop_step(const Node* node) const;
   bool makes_size_tensor(Node* node);
+  bool expands_weight(const Node* node);
   bool has_tensor_work(Node* node) const;
 
   const Aliases& aliases_;
@@ -51,6 +52,7 @@ class Placements {
   std::unordered_set<const Block*> cold_;
   NodeMap<Verdict> verdicts_;
   Variation variation_;
+  NodeSet expanded_weights_;
   ValueMap<int> size_tensors_;  ///< each with the number of nodes that compute it from sizes
 };
 

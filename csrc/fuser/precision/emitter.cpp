@@ -2,6 +2,7 @@
 
 #include <torch/csrc/jit/frontend/error_report.h>
 
+#include "fuser/precision/constants.h"
 #include "runtime/nodes.h"
 #include "runtime/tensors.h"
 
@@ -28,11 +29,23 @@ Value* Emitter::operator()(const std::string& op, const Arguments& arguments,
                            const Arguments& keywords) const {
   const bool is_qualified = op.find("::") != std::string::npos;
   try {
-    return graph_.insert(is_qualified ? Symbol::fromQualString(op) : Symbol::aten(op), arguments,
-                         keywords, node_->sourceRange());
+    return folded(graph_.insert(is_qualified ? Symbol::fromQualString(op) : Symbol::aten(op),
+                                arguments, keywords, node_->sourceRange()));
   } catch (const torch::jit::ErrorReport&) {
     throw Untranslated();  // an argument's type is wider than the float op takes
   }
+}
+
+/// A view of a weight still shows a later write to it, so only views and numbers are worked out.
+Value* Emitter::folded(Value* value) const {
+  Constants constants([](const Node* node) {
+    return is_one_of(node, {aten::reshape, aten::movedim, aten::scalar_tensor, aten::size,
+                            aten::floordiv, prim::ListConstruct});
+  });
+  const std::optional<IValue> known = is_tensor(value) ? constants[value] : std::nullopt;
+  if (!known || known->toTensor().requires_grad()) return value;
+  value->node()->destroy();
+  return graph_.insertConstant(*known);
 }
 
 Value* Emitter::list(const std::vector<Value*>& elements) const {
@@ -45,7 +58,7 @@ Value* Emitter::tensor(Value* number, at::ScalarType dtype) const {
   // A scripted module keeps its scale in a buffer, and reads that as a number.
   const Node* maker = number->node();
   if (is_one_of(maker, {aten::Float, aten::Int}) && is_tensor(maker->input(0)))
-    return (*this)("to", {(*this)("reshape", {maker->inputs()[0], std::vector<int64_t>()}), dtype});
+    return (*this)("reshape", {maker->inputs()[0], std::vector<int64_t>()});
   return (*this)("scalar_tensor", {number}, {{"dtype", dtype}});
 }
 

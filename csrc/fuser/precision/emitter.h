@@ -60,6 +60,8 @@ class Emitter {
   Value* dequantize(const Integers& x) const;
 
  private:
+  Value* folded(Value* value) const;
+
   Node* node_;
   Graph& graph_;
   torch::jit::WithInsertPoint before_;

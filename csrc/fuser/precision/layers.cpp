@@ -72,10 +72,6 @@ const Node* before_views_and_casts(const Value* value) {
   return node;
 }
 
-bool is_dequantize(const Node* node) {
-  return node->kind() == braid_op("dequantize") || node->kind() == braid_op("dequantize_packed");
-}
-
 std::string format_of(const at::Tensor& values, bool is_packed) {
   if (is_packed && values.scalar_type() == at::kByte) return "int4";
   return std::string(c10::getDtypeNames(values.scalar_type()).first);

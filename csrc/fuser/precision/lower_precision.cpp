@@ -242,9 +242,8 @@ class Lowering {
   bool is_finite(const Value* value) {
     if (const auto known = finite_.find(value); known != finite_.end()) return known->second;
     const Node* node = value->node();
-    bool finite = !is_tensor(value) || node->kind() == braid_op("through_bytes") ||
-                  node->kind() == braid_op("dequantize") ||
-                  node->kind() == braid_op("dequantize_packed");
+    bool finite =
+        !is_tensor(value) || node->kind() == braid_op("through_bytes") || is_dequantize(node);
     if (const auto constant = finite ? std::nullopt : torch::jit::constant_as<Tensor>(value)) {
       finite = !constant->defined() || constant->isfinite().all().item<bool>();
     } else if (!finite && keeps_finite(node)) {

@@ -63,6 +63,7 @@ std::array<LayerParams, 2> unpack_cell(const IValue& packed) {
 
 Tensor unpack_table(const IValue& packed, bool has_nibbles) {
   const Tensor table = ask("embedding_bag_unpack", packed)[0].toTensor();
+  if (table.scalar_type() != (has_nibbles ? at::kQUInt4x2 : at::kQUInt8)) throw Untranslated();
   const Tensor scales = table.q_per_channel_scales().to(at::kFloat);
   const Tensor offsets = -table.q_per_channel_zero_points().to(at::kFloat) * scales;
   const Tensor ends = at::stack({scales, offsets}, 1).to(has_nibbles ? at::kHalf : at::kFloat);

@@ -14,4 +14,10 @@ void define_quantization_ops(torch::Library& library);
 /// The kind of one of them, such as "dequantize".
 inline Symbol braid_op(const std::string& name) { return Symbol::fromQualString("braid::" + name); }
 
+inline bool is_dequantize(const Node* node) {
+  static const Symbol plain = braid_op("dequantize");
+  static const Symbol packed = braid_op("dequantize_packed");
+  return is_one_of(node, {plain, packed});
+}
+
 }  // namespace braid::fuser

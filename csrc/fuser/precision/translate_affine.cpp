@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "fuser/precision/constants.h"
 #include "fuser/precision/emitter.h"
 
 namespace braid::fuser {
@@ -138,6 +139,11 @@ void translate_affine_ops(Graph& graph) {
       while (node->prev() != previous) node->prev()->destroy();
     }
   }
+  if (nodes.empty()) return;
+  remove_unused(graph.block(), [](const Node* node) {
+    return is_one_of(node, {prim::ListConstruct, aten::floordiv}) ||
+           (node->kind() == aten::size && node->input(0)->node()->kind() == prim::Constant);
+  });
 }
 
 }  // namespace braid::fuser

@@ -231,7 +231,7 @@ class Translator {
     if (name.starts_with("embedding")) return replace(node, {look_up(e, constants_)});
     if (name.ends_with("_cell_dynamic")) return replace(node, recurrent_layers(e, constants_));
     const bool is_dynamic = remove_suffix(name, "_dynamic_fp16") || remove_suffix(name, "_dynamic");
-    const bool has_relu = remove_suffix(name, "_relu");
+    const bool has_relu = !name.ends_with("leaky_relu") && remove_suffix(name, "_relu");
     const auto activate = [&](Value* x) { return has_relu ? e("relu", {x}) : x; };
     const auto layer = [&](Value* x) {
       return packed_layer(e, name, x, constants_, [&](Value* weight) { return floats(e, weight); });

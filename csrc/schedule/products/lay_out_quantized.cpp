@@ -56,7 +56,7 @@ Quantized as_bytes(Quantized x, DType type) {
 }
 
 bool has_zero_points(const Quantized& x) {
-  const auto number = x.zero_points ? ir::as_literal(x.zero_points) : ir::Scalar(int64_t{0});
+  const std::optional<ir::Scalar> number = ir::as_literal(x.zero_points);
   return !number || std::visit([](auto n) { return n != 0; }, *number);
 }
 
@@ -101,7 +101,7 @@ class QuantizedMatMul {
     if (is_by_rows && b_.kind().packing != Packing::None) stored_ = source->operands[0];
     has_small_pairs_ = is_by_rows && b_.kind().has_small_pairs;
     has_nibbles_ = stored_ && b_.kind().packing == Packing::Nibbles;
-    if (!has_nibbles_) b_ = as_bytes(b_, DType::Int8);
+    b_ = as_bytes(b_, has_nibbles_ ? DType::UInt8 : DType::Int8);
     stretch_ = depth_;
     if (!has_stretches_of(depth_)) stretch_ = source_block();
   }
@@ -138,14 +138,14 @@ class QuantizedMatMul {
 
   bool has_stretches_of(int64_t stretch) const {
     return depth_ % stretch == 0 && by_stretch(b_.scales, stretch) &&
-           (!b_.zero_points || by_stretch(b_.zero_points, stretch));
+           by_stretch(b_.zero_points, stretch);
   }
 
   Value multiply_integers() {
     const bool may_round = b_.kind().lowers_products;
     if (stretch_ > kLongestExactSum) return {};
     if (has_nibbles_) {
-      if (!may_round || !b_.zero_points || stretch_ % (2 * ir::kBytesInALane) != 0) return {};
+      if (!may_round || stretch_ % (2 * ir::kBytesInALane) != 0) return {};
       return multiply_stretches(quantize_by_magnitude(a_, stretch_), stretch_);
     }
     if (has_zero_points(b_) || (stretch_ != depth_ && stretch_ % ir::kBytesInALane != 0)) return {};

@@ -80,7 +80,7 @@ def capture(
             raise Uncapturable("its graph computes something else")
         if settings.precision:
             before.restore()
-            variant.guard.watch_contents(trace.captured)
+            variant.guard.watch_contents([t for t in trace.captured if t.dim() >= 2])
             lesson.result = _first_run(variant, arguments, settings)
         call.store_slots()
         served = True

@@ -38,10 +38,9 @@ class Guard:
             self._native.add_tensor(tensor)
 
     def watch_contents(self, tensors: list[torch.Tensor]) -> None:
-        """A graph with a lower precision holds copies of its matrices, which no write reaches."""
+        """For those that a graph holds a copy of, which no write reaches."""
         for tensor in filter(has_memory, tensors):
-            if tensor.dim() >= 2:
-                self._native.add_contents(tensor)
+            self._native.add_contents(tensor)
 
     def tensors_hold(self) -> bool:
         return self._native.tensors_hold()

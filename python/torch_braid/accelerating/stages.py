@@ -13,6 +13,7 @@ from torch_braid.tracing.graphs import insert_node
 from torch_braid.tracing.saved_tensors import has_memory
 
 _METADATA_OPS = {f"aten::{name}" for name in ("size", "numel", "dim", "stride", "is_contiguous")}
+_TESTS = {f"aten::{name}" for name in ("eq", "ne", "all", "equal", "Bool", "Float", "Int")}
 
 
 class _Source(enum.IntEnum):
@@ -38,10 +39,11 @@ class Stages:
         self._conditions = trace.conditions
         _keep_numbers_out_of_tensors(self.main)
         early = self._conditions_on_arguments(len(trace.captured)) if can_screen else set()
+        settled, self.read_numbers = self._conditions_on_numbers(trace.captured)
         _embed(trace.captured, self.main)
         if early:
             self._make_screen(early)
-        self._finish(self.main, set(range(len(self._conditions))) - early)
+        self._finish(self.main, set(range(len(self._conditions))) - early - settled)
 
     def _conditions_on_arguments(self, weights: int) -> set[int]:
         inputs = list(self.main.inputs())
@@ -56,6 +58,22 @@ class Stages:
             sources |= dict.fromkeys(node.outputs(), max(operands, default=_Source.SIZES))
         tests = list(self.main.outputs())[: len(self._conditions)]
         return {place for place, holds in enumerate(tests) if sources[holds] is _Source.ARGUMENTS}
+
+    def _conditions_on_numbers(
+        self, captured: list[torch.Tensor]
+    ) -> tuple[set[int], list[torch.Tensor]]:
+        """Those on the model's tensors of one element, such as a quantised layer's scale, and those
+        tensors. Watching them costs less than ending a group to test each."""
+        inputs = list(self.main.inputs())
+        weights = zip(inputs[len(inputs) - len(captured) :], captured, strict=True)
+        reads = {value: [tensor] for value, tensor in weights if tensor.numel() == 1}
+        for node in self.main.nodes():
+            is_pure = node.kind() == "prim::Constant" or node.kind() in _TESTS
+            if is_pure and all(value in reads for value in node.inputs()):
+                reads[node.output()] = [t for value in node.inputs() for t in reads[value]]
+        tests = list(self.main.outputs())[: len(self._conditions)]
+        settled = {place for place, holds in enumerate(tests) if reads.get(holds)}
+        return settled, [tensor for place in settled for tensor in reads[tests[place]]]
 
     def _make_screen(self, tested: set[int]) -> None:
         self.screen = screen = self.main.copy()

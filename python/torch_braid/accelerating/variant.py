@@ -58,6 +58,7 @@ class Variant:
         self._was_autocast = torch.is_autocast_enabled("cpu")
         self._stages = Stages(trace, can_screen=not (self._written or self._is_random))
         self.guard = Guard(trace.state, trace.captured, carried)
+        self.guard.watch_contents(self._stages.read_numbers)
 
     def fuse(self, settings: _C.Settings, *, strict: bool) -> None:
         self._settings = _C.Settings(settings)

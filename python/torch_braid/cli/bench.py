@@ -50,6 +50,8 @@ def _format_scores(scores: dict[str, Score]) -> str:
     if ratio := speedup(scores):
         threads = torch.get_num_threads()
         lines.append(f"Braid runs at {ratio:.2f}x the speed of the best peer (threads: {threads}).")
+    if (loss := scores["braid"].error) is not None:
+        lines.append(f"Its relative error is {loss:.2%}. The peers run the model as it is.")
     return "\n".join(lines)
 
 

@@ -22,7 +22,7 @@ def explain(model: Model, inputs: tuple[Any, ...], options: argparse.Namespace) 
         with replacing(options.html) as file:
             file.write(render_page(report, options.model.name).encode(errors="replace"))
     if options.json:
-        parts = ("groups", "kernels", "unfused")
+        parts = ("groups", "kernels", "unfused", *(["layers"] if report.layers else []))
         document = {part: list(map(_plain_fields, getattr(report, part))) for part in parts}
         print(json.dumps(document, indent=1))
     else:

@@ -32,6 +32,9 @@ _INPUTS_HELP = (
     "one for each parameter: a spec (float32[1,3,224,224], 1x3x224x224, int64[1,16]=0:1000) "
     "or a .npy, .npz, .pt or .safetensors file; an export archive brings its own"
 )
+_CALIBRATION_HELP = (
+    "one example for an integer precision: a file with all the inputs; may be repeated"
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -60,6 +63,7 @@ def _model_command(commands: Any, name: str, run: Command, summary: str) -> argp
     parser.add_argument("inputs", nargs="*", default=[], metavar="input", help=_INPUTS_HELP)
     parser.add_argument("--seed", type=int, default=0, help="of the values that specs get")
     parser.add_argument("--threads", type=_positive, help="default: torch's")
+    parser.add_argument("--calibration", action="append", metavar="INPUTS", help=_CALIBRATION_HELP)
     add_fusion_flags(parser)
     return parser
 
@@ -110,6 +114,9 @@ def _run(options: argparse.Namespace) -> int:
     if options.threads:
         torch.set_num_threads(options.threads)
     model = load_model(options.model)
+    if options.calibration:
+        examples = [make_inputs([word], model, options.seed) for word in options.calibration]
+        options.fusion["calibration"] = examples
     inputs: tuple[Any, ...] = ()
     if options.inputs or options.command != "compile":
         inputs = make_inputs(options.inputs, model, options.seed)

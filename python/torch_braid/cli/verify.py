@@ -13,12 +13,16 @@ import torch
 
 import torch_braid
 from torch_braid import torchscript
+from torch_braid.cli.accuracy import report_loss
 from torch_braid.cli.comparison import differences, run_afresh
 from torch_braid.cli.models import Model
 from torch_braid.cli.output import replacing
 from torch_braid.explaining import with_own_state
 from torch_braid.options import FIELDS
+from torch_braid.precision import is_quantized
 from torch_braid.report import Kernel, Report
+
+_COUNTS = "Kernel launches: {kernel_launches}, ops that fell back: {fallback_ops}."
 
 
 @dataclass(frozen=True)
@@ -109,11 +113,18 @@ def _save(reproducer: Reproducer, path: Path) -> None:
 
 
 def verify(model: Model, inputs: tuple[Any, ...], options: argparse.Namespace) -> int:
+    fused = torch_braid.compile(model.source, inputs, **options.fusion)
+    if is_quantized(fused):
+        layers = torch_braid.explain(model.source, inputs, **options.fusion).layers
+        print(f"Against {'float32' if 'precision' in options.fusion else 'the unfused model'}:")
+        torch_braid.reset_stats()
+        is_sound = report_loss(model, fused, layers, inputs)
+        print(_COUNTS.format(**torch_braid.stats()))
+        return 0 if is_sound else 1
     torch_braid.reset_stats()
-    mismatches = _mismatches(model, inputs, options.fusion)
+    mismatches = list(differences(fused, model.make_unfused, inputs))
     if not mismatches:
-        counts = "Kernel launches: {kernel_launches}, ops that fell back: {fallback_ops}."
-        print(f"Braid matches the unfused model. {counts.format(**torch_braid.stats())}")
+        print(f"Braid matches the unfused model. {_COUNTS.format(**torch_braid.stats())}")
         return 0
     print("Braid differs from the unfused model:", *mismatches, sep="\n  ")
     reproducer = _find_reproducer(model, inputs, options.fusion)

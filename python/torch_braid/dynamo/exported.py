@@ -10,6 +10,7 @@ from torch._ops import OpOverload
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.jit import _recursive
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from torch_braid import torchscript
 from torch_braid.dynamo.builder import TENSOR, ConversionError, GraphBuilder
@@ -92,6 +93,8 @@ def _module_around(function: Any, state: Mapping[str, torch.Tensor]) -> torchscr
 
 def as_script_module(program: ExportedProgram) -> torchscript.ScriptModule:
     """A module that shares the program's state, and takes the inputs that are not constants."""
+    if any(map(is_traceable_wrapper_subclass, program.state_dict.values())):
+        program = program.run_decompositions({})  # which takes quantised weights apart
     builder = GraphBuilder()
     tensors = {**program.state_dict, **program.constants}
     state: dict[str, torch.Tensor] = {}

@@ -36,7 +36,8 @@ class _QuantizedMode(TorchFunctionMode):
         for argument in tree_leaves(args):
             if type(argument) is torch._C.ScriptObject:
                 _C.trace_as_constant(argument)
-        for kind in filter(_is_from_torchao, kinds):
+        kind = next(filter(_is_from_torchao, kinds), None)
+        if kind is not None and torch._C._is_torch_function_enabled():
             with self:  # its weight's own code calls those ops
                 return kind.__torch_function__(func, kinds, args, kwargs)
         return func(*args, **kwargs)
