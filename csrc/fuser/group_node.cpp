@@ -3,6 +3,7 @@
 #include <ATen/ops/from_blob.h>
 #include <torch/csrc/jit/runtime/custom_operator.h>
 
+#include "fuser/division/divide.h"
 #include "fuser/saving/saved_input.h"
 #include "support/error.h"
 
@@ -60,7 +61,7 @@ bool is_group_kind(Symbol kind) { return std::ranges::count(group_kinds(), kind)
 }  // namespace
 
 runtime::Group& SharedGroup::runner() {
-  std::call_once(made_, [&] { runner_.emplace(subgraph_, options_); });
+  std::call_once(made_, [&] { runner_.emplace(subgraph_, options_, divide); });
   return *runner_;
 }
 

@@ -67,6 +67,15 @@ CompileOptions Settings::compile_options() const {
 #undef COPY
 }
 
+Settings settings_from(const CompileOptions& options) {
+  Settings settings;
+#define COPY(type, name, initial, meaning) settings.name = options.name;
+  BRAID_COMPILE_OPTIONS(COPY)
+#undef COPY
+  settings.rounding = options.rounding;
+  return settings;
+}
+
 bool Settings::translates_quantized_ops() const {
   const auto is_quantized = [](const std::string& kind) {
     return kind.find("quantize") != std::string::npos;

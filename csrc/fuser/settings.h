@@ -54,6 +54,9 @@ struct BRAID_API Settings : Options {
   bool translates_quantized_ops() const;
 };
 
+/// The default settings, whose groups have these options.
+Settings settings_from(const CompileOptions& options);
+
 /// Throws std::invalid_argument for a size or index out of range, a kind that torch lacks, or an
 /// unknown precision.
 BRAID_API Settings checked_settings(const Options& options);

@@ -134,13 +134,13 @@ Value owned_copy(Value x) {
 }
 
 Value scatter(Value base, const Geometry& window, Value value, std::vector<Value> indices,
-              Indexing indexing, bool accumulate) {
+              Indexing indexing, Fold fold) {
   if (guard_empty(value->shape)) return base;
   if (guard_empty(window.sizes)) unsupported("index into an empty tensor");
   for (Value& index : indices) index = expand(index, value->shape);
   indices.insert(indices.begin(), {base, value});
-  return base->graph->add(Scatter{window, std::move(indexing), accumulate}, base->dtype,
-                          base->shape, std::move(indices));
+  return base->graph->add(Scatter{window, std::move(indexing), fold}, base->dtype, base->shape,
+                          std::move(indices));
 }
 
 Value argsort(Value x, const Size& count, bool descending, SortMethod method) {

@@ -71,7 +71,7 @@ Value owned_copy(Value x);
 Value update(Value base, const Geometry& window, Value value);
 /// `value` has the shape being walked, and the indices are broadcast to it.
 Value scatter(Value base, const Geometry& window, Value value, std::vector<Value> indices,
-              Indexing indexing, bool accumulate);
+              Indexing indexing, Fold fold = {});
 
 Value argsort(Value x, const Size& count, bool descending, SortMethod method = SortMethod::Stable);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <optional>
 #include <unordered_map>
 #include <variant>
 #include <vector>
@@ -92,12 +93,16 @@ struct Update {
   Geometry window;
 };
 
-/// (base, value, indices...) Like Update, with the window as the table. Elements are written, or
-/// added, one after another in row-major order.
+/// How a written element joins the one that is there: by Add, Mul, Min or Max. Without an op, it
+/// takes its place.
+using Fold = std::optional<Op>;
+
+/// (base, value, indices...) Like Update, with the window as the table. Elements are written one
+/// after another, in row-major order.
 struct Scatter {
   Geometry window;
   Indexing indexing;
-  bool accumulate;
+  Fold fold;
 };
 
 /// Eager's topk is not stable. Only the same selection steps leave ties in the same order.

@@ -44,8 +44,8 @@ std::string attributes(const Kind& kind) {
           [](const Copy& k) { return std::string(k.owner != 0 ? "owned" : ""); },
           [](const Update& k) { return describe(k.window); },
           [](const Scatter& k) {
-            return fmt::format("{} {}{}", describe(k.window), describe(k.indexing),
-                               k.accumulate ? " accumulate" : "");
+            return fmt::format("{} {}{}{}", describe(k.window), describe(k.indexing),
+                               k.fold ? " " : "", k.fold ? traits(*k.fold).name : "");
           },
           [](const ArgSort& k) {
             return fmt::format("{}{}", name_of(k.method), k.descending ? " descending" : "");

@@ -32,6 +32,8 @@ struct ProductLayout {
   ///
   /// The last product makes up for the zero points of one factor.
   int64_t stretch = 0;
+  /// Outer: b is [batch..., groups, 1, depth, n], and each panel is a run of its columns.
+  bool reads_b_in_place = false;
 
   DType result_type() const { return stretch != 0 ? DType::Float32 : multiply_add->sum; }
 };

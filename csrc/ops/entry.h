@@ -22,11 +22,25 @@ struct Condition {
 
 Condition is_false(std::string_view argument);
 
+/// The one number in an argument's data that the shape of an op's result depends on.
+struct Measure {
+  enum class Kind : uint8_t {
+    Nonzero,   ///< how many elements are not zero
+    Selected,  ///< the same, for the first mask in a list of indices
+    Repeats,   ///< the sum, or -1 unless all are counts
+    Bins,      ///< one more than the greatest, or -1 unless all are counts
+  };
+
+  std::string_view argument;
+  Kind kind;
+};
+
 /// One schema of an op, and how it is compiled.
 struct Overload {
   Lowering lowering;
   std::vector<Condition> conditions;  ///< that a node must meet to join a group
   std::string_view heading;           ///< in the list of supported ops; it decides nothing else
+  std::optional<Measure> measure;     ///< that the lowering may ask for with `measured_extent`
 
   /// Runs the lowering, after the checks that all ops share.
   Argument lower(const Call& call) const;

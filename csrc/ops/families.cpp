@@ -25,11 +25,13 @@ Table build_table() {
   define_attention(table);
   define_gathers(table);
   define_scatters(table);
+  define_selections(table);
   define_embedding_bag(table);
   define_sorting(table);
   define_convolutions(table);
   define_pools(table);
   define_resizes(table);
+  define_grids(table);
   define_recurrent(table);
   define_quantization(table);
   define_host(table);

@@ -81,4 +81,17 @@ Value gelu_tanh(Value x) {
   return x * sigmoid(x * fma(x * x, kScale * 0.044715, kScale));
 }
 
+Value repeat_along(Value x, int64_t axis, Size times, Repeated what) {
+  times = times.settled();
+  if (same(times, 1)) return x;
+  const int64_t inner = what == Repeated::EachElement ? 1 : 0;
+  const Value spaced = ir::unsqueeze(x, axis + inner);
+  Shape expanded = spaced->shape;
+  expanded[axis + inner] = times;
+  const Value repeated = ir::expand(spaced, checked_shape(expanded));
+  Shape merged = x->shape;
+  merged[axis] *= times;
+  return ir::reshape(repeated, merged);
+}
+
 }  // namespace braid::ops

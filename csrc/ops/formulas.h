@@ -51,4 +51,7 @@ Value relu(Value x);
 Value gelu(Value x);
 Value gelu_tanh(Value x);
 
+enum class Repeated : uint8_t { Whole, EachElement };
+Value repeat_along(Value x, int64_t axis, Size times, Repeated what);
+
 }  // namespace braid::ops

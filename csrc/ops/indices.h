@@ -20,7 +20,7 @@ ir::Indexing along_axis(int64_t axis, int64_t rank);
 
 /// `x[indices]`, as the arguments of ir::gather or ir::scatter.
 struct AdvancedIndex {
-  /// Reads a `Tensor?[]` of integer indices. Masks are refused: their result's shape is data.
+  /// Reads a `Tensor?[]` of integer indices.
   AdvancedIndex(const Tensor& x, const std::vector<Tensor>& tensors);
 
   std::vector<Value> indices;

@@ -36,4 +36,10 @@ Value gather_trailing(Value x, const std::vector<Value>& indices, const Shape& t
   return ir::gather(x, indices, indexing, checked_shape(shape));
 }
 
+std::array<Value, 4> cubic_weights(Value t) {
+  const auto near = [](Value d) { return fma(fma(d, 1.25, -2.25) * d, d, 1); };
+  const auto far = [](Value d) { return fma(fma(fma(d, -0.75, 3.75), d, -6), d, 3); };
+  return {far(t + 1), near(t), near(1 - t), far(1 - t + 1)};
+}
+
 }  // namespace braid::ops

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "ops/call.h"
 
 // What convolutions, pools and resizes share. Their tensors end in one to three spatial axes.
@@ -17,5 +19,8 @@ Value before_axes(Value x, int64_t axes_after);
 /// Walks the leading axes of `x`, and takes the coordinates in each of the others from one of
 /// `indices`, which are in range and broadcast to the result's `trailing` axes.
 Value gather_trailing(Value x, const std::vector<Value>& indices, const Shape& trailing);
+
+/// Keys's weights, with a = -3/4, for four elements and a point that is `t` past the second.
+std::array<Value, 4> cubic_weights(Value t);
 
 }  // namespace braid::ops

@@ -96,6 +96,12 @@ Table::Definition& Table::Definition::only_if(const Condition& condition) {
   return *this;
 }
 
+Table::Definition& Table::Definition::measured_by(const Measure& measure) {
+  for (const std::string& schema : schemas_)
+    table_.entry_for(schema).overloads.at(overload_name(schema)).measure = measure;
+  return *this;
+}
+
 Table::Definition& Table::Definition::on_host(Host how) {
   for (const std::string& schema : schemas_) table_.entry_for(schema).host.push_back(how);
   return *this;

@@ -27,6 +27,7 @@ class Table {
     Definition& in_place_view();
     Definition& in_place_view(std::string_view schemas);
     Definition& only_if(const Condition& condition);
+    Definition& measured_by(const Measure& measure);
 
     // These state the facts of an Entry.
     Definition& on_host(Host how);

@@ -44,9 +44,9 @@ void Storage::write(const Geometry& window, Value value) {
 }
 
 void Storage::scatter(const Geometry& window, Value value, std::vector<Value> indices,
-                      ir::Indexing indexing, bool accumulate) {
+                      ir::Indexing indexing, ir::Fold fold) {
   contents_ = ir::scatter(writable_contents(), window, value, std::move(indices),
-                          std::move(indexing), accumulate);
+                          std::move(indexing), fold);
   is_written_ = true;
 }
 
@@ -81,11 +81,11 @@ void Tensor::write(Value value) const {
 }
 
 void Tensor::scatter(Value value, std::vector<Value> indices, ir::Indexing indexing,
-                     bool accumulate) const {
+                     ir::Fold fold) const {
   if (guard_empty(value->shape)) return;
   require(!is_empty(), "indexes an empty tensor");
   require_distinct_elements(geometry());
-  storage()->scatter(geometry(), value, std::move(indices), std::move(indexing), accumulate);
+  storage()->scatter(geometry(), value, std::move(indices), std::move(indexing), fold);
 }
 
 Tensor Tensor::view(Geometry geometry) const {

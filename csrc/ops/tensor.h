@@ -34,7 +34,7 @@ class Storage {
   /// `value` has the window's shape and the storage's dtype.
   void write(const Geometry& window, Value value);
   void scatter(const Geometry& window, Value value, std::vector<Value> indices,
-               ir::Indexing indexing, bool accumulate);
+               ir::Indexing indexing, ir::Fold fold);
 
  private:
   Value writable_contents();
@@ -88,7 +88,7 @@ class Tensor {
   void write(Value value) const;
   /// As ir::scatter with this tensor as the table; `value` has the tensor's dtype.
   void scatter(Value value, std::vector<Value> indices, ir::Indexing indexing,
-               bool accumulate) const;
+               ir::Fold fold = {}) const;
 
   /// Another tensor on the same storage.
   Tensor view(Geometry geometry) const;

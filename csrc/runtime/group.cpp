@@ -1,7 +1,9 @@
 #include "runtime/group.h"
 
+#include <map>
 #include <mutex>
 
+#include <c10/util/ScopeExit.h>
 #include <torch/csrc/jit/runtime/interpreter.h>
 
 #include "runtime/launch_observer.h"
@@ -12,7 +14,12 @@
 namespace braid::runtime {
 namespace {
 
+/// Each division plans the rest of its group anew, so a graph in which most ops are refused would
+/// take quadratic time.
+constexpr int kMostNestedDivisions = 32;
+
 struct ThreadState {
+  int nested_divisions = 0;
   CallRecorder* recorder = nullptr;
   bool is_rehearsing = false;
   std::unique_ptr<CallState> spare_call_state;
@@ -53,8 +60,11 @@ Rehearsal::~Rehearsal() { thread_state.is_rehearsing = was_rehearsing_; }
 
 class Group::State {
  public:
-  State(std::shared_ptr<torch::jit::Graph> graph, CompileOptions options)
-      : subgraph_(std::move(graph)), is_strict_(options.strict), plans_(subgraph_, options) {}
+  State(std::shared_ptr<torch::jit::Graph> graph, CompileOptions options, Divide divide)
+      : subgraph_(std::move(graph)),
+        options_(options),
+        divide_(divide),
+        plans_(subgraph_, options) {}
 
   void run(torch::jit::Stack& stack) {
     ThreadState& thread = thread_state;
@@ -85,13 +95,62 @@ class Group::State {
   }
 
  private:
+  struct Parts {
+    explicit Parts(Division made)
+        : division(std::move(made)), code(division.graph, "braid_parts") {}
+
+    Division division;
+    torch::jit::Code code;
+  };
+
   void refuse(const Refusal& refusal, torch::jit::Stack& stack, CallReport* report) {
+    const bool divides = can_divide(refusal);
+    if (divides && refusal.needs_extent) return run_parts(refusal.node, Between::Extent, stack);
     if (report != nullptr) {
       report->fallback_reason = refusal.reason;
       report->fallback_node = refusal.node;
     }
-    TORCH_CHECK(!is_strict_, "Braid would fall back, and strict is set: ", refusal.reason);
-    run_original_ops(stack);
+    TORCH_CHECK(!options_.strict, "Braid would fall back, and strict is set: ", refusal.reason);
+    if (!divides) return run_original_ops(stack);
+    count(Counter::FallbackOps);
+    run_parts(refusal.node, Between::Node, stack);
+  }
+
+  bool can_divide(const Refusal& refusal) const {
+    return refusal.node != nullptr && refusal.node->kind() != c10::prim::RaiseException &&
+           (refusal.needs_extent || subgraph_.origins.size() > 1) &&
+           thread_state.nested_divisions < kMostNestedDivisions;
+  }
+
+  void run_parts(const torch::jit::Node* node, Between between, torch::jit::Stack& stack) {
+    const Parts& parts = parts_around(node, between);
+    ThreadState& thread = thread_state;
+    const size_t earlier_calls = thread.recorder != nullptr ? thread.recorder->calls.size() : 0;
+    ++thread.nested_divisions;
+    const auto leave = c10::make_scope_exit([&] { --thread.nested_divisions; });
+    torch::jit::InterpreterState(parts.code).run(stack);
+    if (thread.recorder == nullptr) return;
+    for (CallReport& call : std::span(thread.recorder->calls).subspan(earlier_calls))
+      adopt(call, parts.division);
+  }
+
+  /// Makes the report of a part's call speak of this group's nodes.
+  void adopt(CallReport& call, const Division& division) const {
+    const auto original = [&](const torch::jit::Node* node) {
+      const auto found = division.originals.find(node);
+      return found != division.originals.end() ? found->second : nullptr;
+    };
+    call.subgraph = subgraph_.graph;
+    call.fallback_node = original(call.fallback_node);
+    for (KernelReport& kernel : call.kernels)
+      std::ranges::transform(kernel.nodes, kernel.nodes.begin(), original);
+  }
+
+  const Parts& parts_around(const torch::jit::Node* node, Between between) {
+    const std::scoped_lock lock(code_mutex_);
+    std::optional<Parts>& parts = parts_[{node, between}];
+    if (!parts) parts.emplace(divide_(*subgraph_.graph, node, between, options_));
+    return *parts;
   }
 
   void run_original_ops(torch::jit::Stack& stack) {
@@ -106,14 +165,16 @@ class Group::State {
   }
 
   const Subgraph subgraph_;
-  const bool is_strict_;
+  const CompileOptions options_;
+  const Divide divide_;
   PlanCache plans_;
   ForkSafeMutex code_mutex_;
   std::unique_ptr<torch::jit::Code> code_;
+  std::map<std::pair<const torch::jit::Node*, Between>, std::optional<Parts>> parts_;
 };
 
-Group::Group(std::shared_ptr<torch::jit::Graph> subgraph, CompileOptions options)
-    : state_(std::make_unique<State>(std::move(subgraph), options)) {}
+Group::Group(std::shared_ptr<torch::jit::Graph> subgraph, CompileOptions options, Divide divide)
+    : state_(std::make_unique<State>(std::move(subgraph), options, divide)) {}
 
 Group::~Group() = default;
 

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include <torch/csrc/jit/ir/ir.h>
@@ -56,12 +57,28 @@ class Rehearsal {
   bool was_rehearsing_;
 };
 
+/// A group's subgraph, fused again into smaller groups with one node dealt with between them.
+struct Division {
+  std::shared_ptr<torch::jit::Graph> graph;
+  /// For each node in those groups, the one of the subgraph that it stands for.
+  std::unordered_map<const torch::jit::Node*, const torch::jit::Node*> originals;
+};
+
+/// What stands between the smaller groups.
+enum class Between : uint8_t {
+  Node,    ///< the node itself, which runs in ATen
+  Extent,  ///< only the reading of the extent that the node's result has
+};
+
+using Divide = Division (*)(torch::jit::Graph& subgraph, const torch::jit::Node* node, Between,
+                            const CompileOptions&);
+
 /// A fused subgraph and its plans. Tensor constants in the subgraph are its weights, which are
 /// packed once and again when they change; tensors that arrive as inputs or attributes are read
 /// afresh on every call.
 class Group {
  public:
-  Group(std::shared_ptr<torch::jit::Graph> subgraph, CompileOptions options);
+  Group(std::shared_ptr<torch::jit::Graph> subgraph, CompileOptions options, Divide divide);
   ~Group();
 
   /// Replaces the subgraph's inputs, on top of the stack, with its outputs. Thread-safe.

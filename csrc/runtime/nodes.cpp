@@ -5,6 +5,8 @@
 
 #include <torch/csrc/jit/ir/constants.h>
 
+#include "runtime/out_forms.h"
+
 namespace braid::runtime {
 namespace {
 
@@ -34,8 +36,13 @@ const ops::Entry& entry_of(c10::Symbol kind) {
   static const auto* const blank = new ops::Entry();
   static const auto* const by_kind = [] {
     auto* entries = new std::unordered_map<c10::Symbol, const ops::Entry*>();
-    for (const auto& [name, entry] : ops::op_table().entries())
-      entries->emplace(c10::Symbol::fromQualString(name), &entry);
+    for (const auto& [name, entry] : ops::op_table().entries()) {
+      const c10::Symbol symbol = c10::Symbol::fromQualString(name);
+      entries->emplace(symbol, &entry);
+      if (std::ranges::any_of(entry.overloads,
+                              [](const auto& x) { return bool(x.second.measure); }))
+        entries->emplace(measured_kind(symbol), &entry);
+    }
     return entries;
   }();
   const auto found = by_kind->find(kind);
@@ -45,7 +52,13 @@ const ops::Entry& entry_of(c10::Symbol kind) {
 const ops::Overload* overload_of(const Node* node) {
   const ops::Entry& entry = entry_of(node);
   const c10::FunctionSchema* schema = entry.overloads.empty() ? nullptr : node->maybeSchema();
-  return schema != nullptr ? entry.find(schema->overload_name()) : nullptr;
+  if (schema == nullptr) return nullptr;
+  const ops::Overload* overload = entry.find(schema->overload_name());
+  return overload != nullptr ? overload : out_form_of(*schema);
+}
+
+c10::Symbol measured_kind(c10::Symbol kind) {
+  return c10::Symbol::fromQualString(fmt::format("braid_measured::{}", kind.toUnqualString()));
 }
 
 std::optional<c10::IValue> constant_of(const torch::jit::Value* value) {
@@ -83,9 +96,9 @@ bool is_read(const ops::Entry& entry, const c10::FunctionSchema& schema) {
   return entry.runs_on_host(Host::Element) && mentions(schema, c10::TypeKind::TensorType);
 }
 
-bool writes_first_argument(const Node* node) {
+bool writes_argument(const Node* node, size_t index) {
   const auto& arguments = node->schema().arguments();
-  const c10::AliasInfo* alias = arguments.empty() ? nullptr : arguments[0].alias_info();
+  const c10::AliasInfo* alias = index < arguments.size() ? arguments[index].alias_info() : nullptr;
   return alias != nullptr && alias->isWrite();
 }
 

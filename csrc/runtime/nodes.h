@@ -41,7 +41,15 @@ bool is_host_op(const ops::Entry& entry, const c10::FunctionSchema& schema);
 bool is_read(const Node* node);
 bool is_read(const ops::Entry& entry, const c10::FunctionSchema& schema);
 
-bool writes_first_argument(const Node* node);
+bool writes_argument(const Node* node, size_t index);
+inline bool writes_first_argument(const Node* node) { return writes_argument(node, 0); }
+inline bool has_outs(const Node* node) {
+  return node->maybeSchema() != nullptr && !node->inputs().empty() &&
+         std::ranges::any_of(node->schema().arguments(), &c10::Argument::is_out);
+}
+
+/// The kind of the same op when its ops::Measure follows its other arguments.
+c10::Symbol measured_kind(c10::Symbol kind);
 
 /// What the program calls the value, or else its number as the graph prints it.
 std::string name_of(const torch::jit::Value* value);

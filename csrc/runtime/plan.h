@@ -35,10 +35,11 @@ struct Guards {
   ScalarProgram scalars;    ///< gives values to the others
 };
 
-/// Why a group runs its original ops.
+/// Why a group cannot run as one computation.
 struct Refusal {
   std::string reason;
   const torch::jit::Node* node = nullptr;  ///< if one is to blame
+  bool needs_extent = false;               ///< and then the node can be compiled
 };
 
 /// A group's work as kernels, with the way from the call's arguments to theirs and back.

@@ -71,7 +71,7 @@ struct Store {
   int32_t access;
   std::vector<ExprId> values;  ///< one for each member of the access's group
   ExprId shift = kNone;        ///< elements to add to the position
-  bool accumulate = false;
+  ir::Fold fold;
 };
 
 /// How a nest maps onto vector registers.

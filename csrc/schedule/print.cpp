@@ -107,8 +107,9 @@ std::string print(const Nest& nest) {
                         kept ? " kept" : "");
   }
   for (const Store& store : nest.stores) {
-    text += fmt::format("  {} {} e{}\n", describe(nest.accesses[store.access], store.shift),
-                        store.accumulate ? "+=" : "=", fmt::join(store.values, ", e"));
+    text +=
+        fmt::format("  {} {}= e{}\n", describe(nest.accesses[store.access], store.shift),
+                    store.fold ? ir::traits(*store.fold).name : "", fmt::join(store.values, ", e"));
   }
   return text;
 }

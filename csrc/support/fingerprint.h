@@ -55,6 +55,9 @@ class Fingerprint::Message {
     } else if constexpr (std::ranges::sized_range<T>) {
       write(std::ranges::size(part));
       for (const auto& element : part) write(element);
+    } else if constexpr (requires { part.has_value(); }) {
+      write(part.has_value());
+      if (part) write(*part);
     } else if constexpr (requires { std::variant_size<T>::value; }) {
       write(part.index());
       std::visit([this](const auto& held) { this->write(held); }, part);

@@ -97,9 +97,9 @@ llvm::Value* is_whole(Builder& b, Lanes lanes) {
   return b.CreateICmpEQ(lanes.active, b.index(lanes.count));
 }
 
-Vec add(Builder& b, Vec x, Vec y) {
+Vec combine(Builder& b, ir::Op op, Vec x, Vec y) {
   const DType wide = ir::compute_type(x.dtype);
-  return b.cast(b.apply(ir::Op::Add, {b.cast(x, wide), b.cast(y, wide)}), x.dtype);
+  return b.cast(b.apply(op, {b.cast(x, wide), b.cast(y, wide)}), x.dtype);
 }
 
 Stream member_stream(Builder& b, const Stream& groups, unsigned group, unsigned member) {
@@ -161,15 +161,15 @@ Vec load(Builder& b, const Stream& from, Lanes lanes) {
   return from_memory(b, result.get(), from.dtype);
 }
 
-void store(Builder& b, const Stream& to, Vec value, Lanes lanes, bool accumulate) {
-  if (accumulate && is_contiguous(to)) {
-    store(b, to, add(b, load(b, to, lanes), value), lanes);
+void store(Builder& b, const Stream& to, Vec value, Lanes lanes, ir::Fold fold) {
+  if (fold && is_contiguous(to)) {
+    store(b, to, combine(b, *fold, load(b, to, lanes), value), lanes);
     return;
   }
   llvm::Value* vector = to_memory(b, value);
   const auto lane_by_lane = [&] {
     for_each_lane(b, to, lanes, spill(b, vector), [&](llvm::Value* memory, llvm::Value* lane) {
-      store(b, {to.dtype, memory}, load(b, {to.dtype, lane}, {}), {}, accumulate);
+      store(b, {to.dtype, memory}, load(b, {to.dtype, lane}, {}), {}, fold);
     });
   };
   const auto masked = [&] {
@@ -177,7 +177,7 @@ void store(Builder& b, const Stream& to, Vec value, Lanes lanes, bool accumulate
   };
   const auto whole = [&] { store_whole(b, to, vector, lanes.count); };
 
-  if (accumulate) {
+  if (fold) {
     lane_by_lane();
   } else if (lanes.active == nullptr) {
     whole();

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "codegen/kernels/builder.h"
+#include "ir/graph.h"
 
 // Loads and stores of whole and partial vectors. None touches memory under an inactive lane.
 
@@ -25,8 +26,8 @@ struct Stream {
 llvm::Value* lane_mask(Builder& b, Lanes lanes);
 
 Vec load(Builder& b, const Stream& from, Lanes lanes);
-/// Scattered lanes are written in order; `accumulate` adds to what is there.
-void store(Builder& b, const Stream& to, Vec value, Lanes lanes, bool accumulate = false);
+/// Scattered lanes are written in order.
+void store(Builder& b, const Stream& to, Vec value, Lanes lanes, ir::Fold fold = {});
 
 /// One member of each lane's group. The groups are consecutive, or else have four members.
 Vec load_member(Builder& b, const Stream& from, unsigned group, unsigned member, Lanes lanes);

@@ -28,6 +28,7 @@ class OuterEmitter : public StripEmitter {
     llvm::Value* step_stride = b_.CreateMul(panel_row_stride(), b_.index(way_.stored(way_.depth)));
     const Variable b_row(b_, panel(0));
     const int64_t parts = way_.depth / way_.terms;
+    if (kernel_.is_ragged) count_columns();
     const auto step = [&](llvm::Value* k) {
       llvm::Value* stored = b_row.get();
       b_row.set(b_.advance(way_.stored_b, stored, step_stride));
@@ -75,14 +76,25 @@ class OuterEmitter : public StripEmitter {
   virtual void end_tap(const std::vector<Row>& /*rows*/, llvm::Value* /*tap*/) {}
 
  private:
+  void count_columns() {
+    llvm::Value* left = b_.CreateSub(integer(offsetof(Arguments, last_column)), first_column());
+    columns_in_.clear();
+    for (int64_t j = 0; j < kernel_.panels * kernel_.width; j += kernel_.lanes) {
+      llvm::Value* count = b_.CreateBinaryIntrinsic(
+          llvm::Intrinsic::smax, b_.CreateAdd(left, b_.index(1 - j)), b_.index(0));
+      columns_in_.push_back(b_.min(count, b_.index(kernel_.lanes)));
+    }
+  }
+
   std::vector<Vec> load_panel_rows(llvm::Value* first, int64_t part) {
     std::vector<Vec> vectors;
     for (int64_t s = 0; s < kernel_.panels * kernel_.width / kernel_.sliver; ++s) {
       llvm::Value* row =
           b_.advance(way_.stored_b, first, b_.CreateMul(sliver_stride_, b_.index(s)));
       for (int64_t j = 0; j < kernel_.sliver; j += kernel_.lanes) {
-        vectors.push_back(adder_.load_part_of_b(
-            b_.advance(way_.stored_b, row, way_.stored(j * way_.depth)), part));
+        llvm::Value* address = b_.advance(way_.stored_b, row, way_.stored(j * way_.depth));
+        vectors.push_back(kernel_.is_ragged ? adder_.load_b(address, columns_in_[vectors.size()])
+                                            : adder_.load_part_of_b(address, part));
       }
       if (kernel_.lookahead != 0 && part == 0) look_ahead(row);
     }
@@ -108,6 +120,7 @@ class OuterEmitter : public StripEmitter {
   }
 
   llvm::Value* sliver_stride_ = nullptr;
+  std::vector<llvm::Value*> columns_in_;  ///< each vector of a ragged panel
 };
 
 /// Each tap is a stretch of the depth, whose totals are scaled and added to sums in float32.

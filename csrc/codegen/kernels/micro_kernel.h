@@ -40,7 +40,7 @@ struct MicroKernelArguments {
   int64_t b_stride;  ///< from one k to the next; in the Dot form, from one column to the next
   int64_t panel_stride;
   int64_t panel_groups;   ///< of MicroKernel::panels each
-  int64_t last_column;    ///< Dot form: b ends here, and later columns repeat this one
+  int64_t last_column;    ///< b ends here. In the Dot form, later columns repeat this one.
   const void* next_b;     ///< the panel that will be wanted after the last
   int64_t prefetch_step;  ///< bytes by which the look-ahead into the next panel moves with each k
 

@@ -349,7 +349,7 @@ class NestEmitter {
     if (values.size() > 1) {
       store_groups(b_, to, values, scope.lanes);
     } else {
-      store(b_, to, values[0], scope.lanes, what.accumulate);
+      store(b_, to, values[0], scope.lanes, what.fold);
     }
   }
 

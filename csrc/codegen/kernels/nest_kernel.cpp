@@ -63,7 +63,8 @@ std::string key_of(const Nest& nest, const std::vector<bool>& baked) {
     if (baked[id]) fmt::format_to(out, "={}", bits_of(e));
   }
   for (const schedule::Store& s : nest.stores)
-    fmt::format_to(out, " {}{}{}{}", s.access, s.values, s.shift, s.accumulate);
+    fmt::format_to(out, " {}{}{}{}", s.access, s.values, s.shift,
+                   s.fold ? ir::traits(*s.fold).name : "=");
   return key;
 }
 

@@ -38,10 +38,12 @@ Pack remainder_of_magnitudes(Pack a, Pack b) {
 
 }  // namespace
 
-// The logarithm needs more bits than the result has, which float64 supplies only for float32.
+// The logarithm needs more bits than the result has.
 Pack pow(Pack x, Pack y) {
-  if (x.width() == 64) return call_libm("pow", {x, y});
-  const Pack magnitude = to_float(exp2(to_float(y, 64) * log2(to_float(abs(x), 64))), 32);
+  if (x.width() == 64 && !instruction_set().has_fma) return call_libm("pow", {x, y});
+  const Pack magnitude = x.width() == 64
+                             ? exp(Sum{y, constant_like(y, 0)} * precise_log(abs(x)))
+                             : to_float(exp2(to_float(y, 64) * log2(to_float(abs(x), 64))), 32);
   const Pack is_whole = trunc(y) == y;
   const Pack is_odd = is_whole & (trunc(y * 0.5) != y * 0.5);
   const Pack is_complex = (x < 0) & (x > -kInfinity) & ~is_whole;

@@ -33,8 +33,8 @@ Exponent nearest_exponent(Pack x, double factor, int shift = 0) {
 
 /// x - n * multiple * ln(2), where the first product is exact even without a fused multiply-add.
 Pack subtract_ln2(Pack x, Pack n, double multiple = 1) {
-  const double head = x.by_width(0x1.62e4p-1, 0x1.62e42fefa38p-1);
-  const double tail = x.by_width(ln2 - head, 0x1.ef35793c7673p-45);
+  const double head = x.by_width(0x1.62e4p-1, kLn2Head);
+  const double tail = x.by_width(ln2 - head, kLn2Tail);
   return fma(n, -multiple * tail, fma(n, -multiple * head, x));
 }
 
@@ -65,6 +65,17 @@ Pack times_coth(Pack y) {
 }  // namespace
 
 Pack exp(Pack x) { return shifted_exp(x, 0); }
+
+Pack exp(const Sum& x) {
+  constexpr double kLimit = 1024;
+  const Pack head = clamp(x.head, -kLimit, kLimit);
+  const Exponent exponent = nearest_exponent(head, log2e, head.exponent_bias());
+  const Pack rest = fma(exponent.n, -kLn2Tail, select(abs(x.head) < kLimit, x.tail, 0));
+  const auto [r, r_tail] = exact_sum(fma(exponent.n, -kLn2Head, head), rest);
+  const Sum leading = exact_sum(1, r);
+  const Pack small = fma(kExpm1(r), r * r, fma(r_tail, leading.head, leading.tail));
+  return scale(leading.head + small, exponent, head);
+}
 
 // The power is built larger by a mantissa's length and more, so that it is normal wherever the
 // result is not 0. At the lower bound its biased exponent is 0. That makes it exactly 0, so a

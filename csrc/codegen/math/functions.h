@@ -7,8 +7,30 @@
 
 namespace braid::codegen::math {
 
+// ln(2), with a head whose product with any float64's exponent is exact.
+inline constexpr double kLn2Head = 0x1.62e42fefa38p-1;
+inline constexpr double kLn2Tail = 0x1.ef35793c7673p-45;
+
+/// A float64 with about twice the bits. The arithmetic on it needs a fused multiply-add.
+struct Sum {
+  Pack head;
+  Pack tail;  ///< far smaller
+};
+
+/// Exactly, if `larger` is so in magnitude, or is 0.
+inline Sum exact_sum(Term larger, Pack smaller) {
+  const Pack head = larger + smaller;
+  return {head, (larger - head) + smaller};
+}
+
+inline Sum operator*(const Sum& a, const Sum& b) {
+  const Pack head = a.head * b.head;
+  return {head, fma(a.head, b.tail, fma(a.tail, b.head, fma(a.head, b.head, -head)))};
+}
+
 // exponential.cpp
 Pack exp(Pack x);
+Pack exp(const Sum& x);
 Pack softmax_exp(Pack x);
 Pack exp2(Pack x);
 Pack expm1(Pack x);
@@ -19,6 +41,7 @@ Pack sigmoid(Pack x);
 
 // logarithm.cpp
 Pack log(Pack x);
+Sum precise_log(Pack x);
 Pack log2(Pack x);
 Pack log10(Pack x);
 Pack log1p(Pack x);

@@ -23,21 +23,26 @@ Packs split_normal(Pack x) {
   return {to_float(top_word >> x.by_width(23, 20), x.width()), from_bits(fraction + least)};
 }
 
-/// log(x) = n ln(2) + rest. Where the logarithm is infinite or NaN, so is n.
+/// The same for any x. Where the logarithm is infinite or NaN, so is n.
+Packs split(Pack x) {
+  const double least_normal = std::ldexp(1, 1 - x.exponent_bias());
+  const Pack is_tiny = x < least_normal;
+  return rarely(is_tiny | ~(x < kInfinity), split_normal(x), [&]() -> Packs {
+    const Packs scaled = split_normal(select(is_tiny, x * 0x1p64, x));
+    const Pack n = select(is_tiny, scaled[0] - 64, scaled[0]);
+    const Pack special = select(x == 0, -kInfinity, select(x < 0, kNan, x));
+    return {select((x > 0) & (x < kInfinity), n, special), scaled[1]};
+  });
+}
+
+/// log(x) = n ln(2) + rest
 struct Logarithm {
   Pack n;
   Pack rest;
 };
 
 Logarithm logarithm(Pack x) {
-  const double least_normal = std::ldexp(1, 1 - x.exponent_bias());
-  const Pack is_tiny = x < least_normal;
-  const Packs parts = rarely(is_tiny | ~(x < kInfinity), split_normal(x), [&]() -> Packs {
-    const Packs scaled = split_normal(select(is_tiny, x * 0x1p64, x));
-    const Pack n = select(is_tiny, scaled[0] - 64, scaled[0]);
-    const Pack special = select(x == 0, -kInfinity, select(x < 0, kNan, x));
-    return {select((x > 0) & (x < kInfinity), n, special), scaled[1]};
-  });
+  const Packs parts = split(x);
   // m = (1 + s) / (1 - s), and 2 s = f - s f keeps the rounding of s out of the leading term.
   const Pack f = parts[1] - 1;
   const Pack s = f / (parts[1] + 1);
@@ -50,6 +55,29 @@ Logarithm logarithm(Pack x) {
 Pack log(Pack x) {
   const auto [n, rest] = logarithm(x);
   return fma(n, ln2, rest);
+}
+
+// log(m) = 2 s + s^3 (2/3 + 2/5 s^2 + ...), whose first two terms need the extra bits.
+Sum precise_log(Pack x) {
+  const Packs parts = split(x);
+  const Pack f = parts[1] - 1;
+  const Sum divisor = exact_sum(2, f);
+  const Pack inverse = 1 / divisor.head;
+  const Pack quotient = f * inverse;
+  const Sum s{quotient, fma(-quotient, divisor.tail, fma(-quotient, divisor.head, f)) * inverse};
+  const Sum square = s * s;
+
+  constexpr int kLastPower = 25;  // the next term is below 2^-70 of the first
+  Pack series = constant_like(x, 2.0 / kLastPower);
+  for (int power = kLastPower - 2; power > 3; power -= 2)
+    series = fma(series, square.head, 2.0 / power);
+  Sum factor = exact_sum(2.0 / 3, series * square.head);
+  factor.tail = factor.tail + 0x1.5555555555555p-55;  // what 2.0 / 3 lacks
+  const Sum cubic = square * s * factor;
+
+  const Sum of_m = exact_sum(2 * s.head, cubic.head);
+  const auto [head, tail] = exact_sum(parts[0] * kLn2Head, of_m.head);
+  return {head, fma(parts[0], kLn2Tail, tail + of_m.tail + fma(s.tail, 2, cubic.tail))};
 }
 
 Pack log2(Pack x) {

@@ -1,5 +1,6 @@
 #include <cmath>
 #include <numbers>
+#include <span>
 
 #include "codegen/instruction_set.h"
 #include "codegen/math/coefficients.h"
@@ -11,20 +12,22 @@ namespace {
 
 using std::numbers::pi;
 
-/// x - n pi / 2, with pi / 2 in three parts. In float64 the first two have 32 bits, so that their
+/// x - n pi / 2, with pi / 2 in parts. In float64 the first two have 32 bits, so that their
 /// products are exact; float32 has no bits to spare and relies on the fused multiply-add.
 Pack subtract_quarter_turns(Pack x, Pack n) {
   if (x.width() == 32 && !instruction_set().has_fma) {
     return to_float(subtract_quarter_turns(to_float(x, 64), to_float(n, 64)), 32);
   }
   constexpr std::array kFloat32Parts = {0x1.921fb6p0, -0x1.777a5cp-25, -0x1.ee59dap-50};
-  constexpr std::array kFloat64Parts = {0x1.921fb544p0, 0x1.0b4611a6p-34, 0x1.3198a2e037073p-69};
-  for (const double part : x.by_width(kFloat32Parts, kFloat64Parts)) x = fma(n, -part, x);
+  constexpr std::array kFloat64Parts = {0x1.921fb544p0, 0x1.0b4611a6p-34, 0x1.3198a2e037073p-69,
+                                        0x1.129024e088a68p-123};
+  for (const double part : x.by_width<std::span<const double>>(kFloat32Parts, kFloat64Parts))
+    x = fma(n, -part, x);
   return x;
 }
 
-/// Beyond this, those three parts are too few.
-Pack is_huge(Pack a) { return a > a.by_width(0x1p15, 0x1p20); }
+/// Beyond this, those parts are too few, or their products round.
+Pack is_huge(Pack a) { return a > a.by_width(0x1p15, instruction_set().has_fma ? 0x1p40 : 0x1p20); }
 
 /// The n and r of a moderate a = n pi / 2 + r, where |r| <= pi / 4. Only n's low bits are right.
 Packs reduce(Pack a) {
@@ -57,6 +60,16 @@ Packs unless_huge(Pack a, const Packs& usual, llvm::function_ref<Packs()> for_hu
   });
 }
 
+/// Float64 reaches far enough for any phase or position that a model computes.
+Packs reduce_in_float64(Pack a) {
+  const Pack wide = to_float(a, 64);
+  const Packs reduced = reduce(wide);
+  const Packs narrow{to_integer(reduced[0], 32), to_float(reduced[1], 32)};
+  return unless_huge(wide, narrow, [&] {
+    return lane_by_lane({a}, narrow, [](const Packs& lane) { return reduce_huge(lane[0]); });
+  });
+}
+
 Pack odd_series(const Polynomial& polynomial, Pack x, Pack square) {
   return fma(polynomial(square), square * x, x);
 }
@@ -79,9 +92,7 @@ Pack periodic(Pack a, const char* libm_name, Pack (*formula)(Pack n, Pack r)) {
     const Pack usual = formula(reduced[0], reduced[1]);
     return unless_huge(a, {usual}, [&] { return Packs{call_libm(libm_name, {a})}; })[0];
   }
-  reduced = unless_huge(a, reduced, [&] {
-    return lane_by_lane({a}, reduced, [](const Packs& lane) { return reduce_huge(lane[0]); });
-  });
+  reduced = unless_huge(a, reduced, [&] { return reduce_in_float64(a); });
   return formula(reduced[0], reduced[1]);
 }
 

@@ -55,7 +55,7 @@ void Multiplier::run_panels(const Block& block, codegen::MicroKernelFunction ker
       .b_stride = b_stride_,
       .panel_stride = panel_stride_,
       .panel_groups = groups,
-      .last_column = block.columns - 1,
+      .last_column = block.columns - 1 - first_panel * shape.width,
       .prefetch_step =
           shape.packed ? ceil_div(shape.multiply_add->stored(shape.width) * b_bytes_, strips) : 0,
       .c = block.c + first_column_bytes,

@@ -95,11 +95,12 @@ class Explainer {
     for (size_t i = 0; i < call.kernels.size(); ++i) {
       const runtime::KernelReport& report = call.kernels[i];
       const auto [place, added] =
-          kernel_places_.try_emplace({group, i, report.name}, result_.kernels.size());
+          kernel_places_.try_emplace({group, i, report.name, report.nodes}, result_.kernels.size());
       if (added) {
         Explanation::Kernel kernel{.name = report.name, .group = group, .launch = report.launch};
         for (const Node* node : report.nodes) {
-          if (copies_.contains(node)) kernel.nodes.push_back(copies_.at(node));
+          if (copies_.contains(node) && std::ranges::count(kernel.nodes, copies_.at(node)) == 0)
+            kernel.nodes.push_back(copies_.at(node));
         }
         result_.kernels.push_back(std::move(kernel));
       }
@@ -115,7 +116,8 @@ class Explainer {
   std::unordered_map<const Graph*, size_t> numbers_;
   NodeMap<Node*> copies_;
   NodeMap<std::string_view> reasons_;
-  std::map<std::tuple<size_t, size_t, std::string>, size_t> kernel_places_;
+  std::map<std::tuple<size_t, size_t, std::string, std::vector<const Node*>>, size_t>
+      kernel_places_;
 };
 
 }  // namespace

@@ -96,7 +96,7 @@ class Inspector {
   bool can_run(const Node* node) const {
     if (node->kind() == prim::Loop) return torch::jit::toIValue(node->input(0)).has_value();
     if (is_one_of(node, {aten::lstm, aten::gru, aten::rnn_tanh, aten::rnn_relu})) return false;
-    if (!writes(node)) return true;
+    if (!writes(node)) return !runtime::has_outs(node);
     const Value* base = base_of(node->input(0));
     if (is_inside(base) && base->node() != body_->param_node()) return true;
     if (!is_list(base)) return base->node() == body_->param_node() || writes_one_entry(node);

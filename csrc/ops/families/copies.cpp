@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "ops/families.h"
+#include "ops/formulas.h"
 #include "ops/pointwise.h"
 #include "ops/promotion.h"
 #include "ops/views.h"
@@ -107,25 +108,12 @@ Argument roll(const Call& call) {
   return x;
 }
 
-/// Repeats along an axis: the whole of it (`inner` false), or each element.
-Value repeat_along(Value x, int64_t axis, Size times, bool inner) {
-  times = times.settled();
-  if (same(times, 1)) return x;
-  const Value spaced = ir::unsqueeze(x, axis + inner);
-  Shape expanded = spaced->shape;
-  expanded[axis + inner] = times;
-  const Value repeated = ir::expand(spaced, checked_shape(expanded));
-  Shape merged = x->shape;
-  merged[axis] *= times;
-  return ir::reshape(repeated, merged);
-}
-
 Tensor repeat(const Tensor& x, const Shape& times) {
   require(std::ssize(times) >= x.rank(), "{} has fewer repeats than rank {}", times, x.rank());
   Value value = x.read();
   while (value->rank() < std::ssize(times)) value = ir::unsqueeze(value, 0);
   for (int64_t axis = 0; axis < value->rank(); ++axis)
-    value = repeat_along(value, axis, times[axis], false);
+    value = repeat_along(value, axis, times[axis], Repeated::Whole);
   return make_tensor(value);
 }
 
@@ -139,7 +127,7 @@ Argument repeat_interleave(const Call& call) {
   const Tensor x = call["dim"].is_none() ? reshape(call.self(), {-1}) : call.self();
   require(x.rank() > 0, "a 0-dim tensor has no dim to repeat along");
   const int64_t axis = wrap_axis(call["dim"].integer_or(0), x.rank());
-  const Value value = repeat_along(x.read(), axis, call["repeats"].size(), true);
+  const Value value = repeat_along(x.read(), axis, call["repeats"].size(), Repeated::EachElement);
   require(guard(call["output_size"].size_or(value->shape[axis]) == value->shape[axis]),
           "output_size is wrong");
   return make_tensor(value);

@@ -14,7 +14,7 @@ Value sum_by_place(Value rows, Value places, const Size& count) {
   shape[0] = count + 1;
   const Tensor sums = make_tensor(ir::full(*rows->graph, int64_t{0}, rows->dtype, shape));
   if (rows->rank() == 2) places = ir::unsqueeze(places, 1);
-  sums.scatter(rows, {places}, along_axis(0, rows->rank()), /*accumulate=*/true);
+  sums.scatter(rows, {places}, along_axis(0, rows->rank()), ir::Op::Add);
   return ir::slice(sums.read(), 0, 0, count);
 }
 

@@ -1,6 +1,7 @@
 #include "ops/families.h"
 #include "ops/indices.h"
 #include "ops/reduction.h"
+#include "ops/selection.h"
 #include "ops/views.h"
 
 namespace braid::ops {
@@ -61,8 +62,9 @@ Argument take_along_dim(const Call& call) {
 }
 
 Argument index(const Call& call) {
-  const AdvancedIndex at(call.self(), call["indices"].tensors());
-  return make_tensor(ir::gather(call.self().read(), at.indices, at.indexing, at.shape), at.strides);
+  const auto [table, indices] = WithoutMasks(call, call.self(), call["indices"].tensors());
+  const AdvancedIndex at(table, indices);
+  return make_tensor(ir::gather(table.read(), at.indices, at.indexing, at.shape), at.strides);
 }
 
 Argument one_hot(const Call& call) {
@@ -83,7 +85,8 @@ void define_gathers(Table& table) {
   table.define("gather", gather);
   table.define("take", take);
   table.define("take_along_dim", take_along_dim);
-  table.define("index.Tensor index.Tensor_hacked_twin", index);
+  table.define("index.Tensor index.Tensor_hacked_twin", index)
+      .measured_by({"indices", Measure::Kind::Selected});
   table.define("_unsafe_index.Tensor _unsafe_index.Tensor_hacked_twin", index);
   table.define("one_hot", one_hot)
       .only_if({"num_classes", [](const Argument& count) { return guard(count.size() > 0); },

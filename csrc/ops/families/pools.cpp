@@ -9,10 +9,14 @@
 #include "ops/views.h"
 
 // A pool views its input as [leading..., windows..., taps...] and folds the taps. A tap that falls
-// outside its window reads the nearest one inside, which changes no maximum; a sum masks it.
+// outside its window reads the nearest one inside, which changes no maximum; a sum masks it. Large
+// windows are folded one axis after another.
 
 namespace braid::ops {
 namespace {
+
+// A second pass over memory costs about as much as a 3x3 window does.
+constexpr int64_t kMostTapsAtOnce = 9;
 
 /// The windows along one spatial axis. The values have one element for each window.
 struct Windows {
@@ -20,6 +24,7 @@ struct Windows {
   Size taps;
   int64_t dilation;
   std::optional<Size> stride;  ///< if the windows are evenly spaced and every tap is inside
+  std::optional<std::pair<Size, int64_t>> stride_and_padding;  ///< if they are evenly spaced
   Value start;
   Value first;  ///< the first and last tap inside the window
   Value last;
@@ -57,6 +62,7 @@ Windows sliding_windows(ir::Graph& graph, const Size& size, const Slide& slide) 
           .taps = taps,
           .dilation = dilation,
           .stride = is_inside ? std::optional(stride) : std::nullopt,
+          .stride_and_padding = std::pair(stride, padding),
           .start = start,
           .first = start + whole_steps(-start),
           .last = start + reach - whole_steps(start + (reach - size + 1)),
@@ -91,7 +97,9 @@ class Pool {
     call.has("output_size") ? place_adaptive(axes) : place_sliding(axes);
   }
 
-  Value maximum() const { return fold(ir::Op::Max, taps()); }
+  Value maximum() const {
+    return is_separated() ? fold_each_axis(ir::Op::Max) : fold(ir::Op::Max, taps());
+  }
 
   /// The flat spatial position of the first maximum, or of the last NaN.
   Value place_of_maximum() const {
@@ -105,7 +113,7 @@ class Pool {
 
   Value average() const {
     const bool counts_padding = call_.flag("count_include_pad");
-    Value values = taps();
+    Value values = is_separated() ? Value() : taps();
     Value divisor = ir::full(call_.graph, int64_t{1}, DType::Int64);
     for (int64_t d = 0; d < axes(); ++d) {
       const Windows& along = windows_[d];
@@ -113,7 +121,7 @@ class Pool {
         divisor = divisor * along.taps;
         continue;
       }
-      values = where(equal(position(d), clamped(d)), values, 0);
+      if (values) values = where(equal(position(d), clamped(d)), values, 0);
       const Value size = counts_padding ? along.padded_size : along.last - along.first + 1;
       divisor = divisor * before_axes(size, axes() - 1 - d);
     }
@@ -121,7 +129,8 @@ class Pool {
       require(guard(given.size() != 0), "the divisor is zero");
       divisor = ir::number_like(divisor, given.size());
     }
-    return fold(ir::Op::Add, values) / ir::cast(divisor, values->dtype);
+    const Value sums = values ? fold(ir::Op::Add, values) : fold_each_axis(ir::Op::Add);
+    return sums / ir::cast(divisor, sums->dtype);
   }
 
   /// A new tensor, which is channels-last if the input is and eager's kernel `keeps_format`.
@@ -192,6 +201,52 @@ class Pool {
       return ir::view(x, view);
     }
     return gather_trailing(x, indices, {view.sizes.begin() + leading_, view.sizes.end()});
+  }
+
+  /// Whether folding each axis apart saves gathers, or the work that overlapping windows share.
+  bool is_separated() const {
+    int64_t all_taps = 1;
+    bool saves = false;
+    for (const Windows& along : windows_) {
+      all_taps *= along.taps.typical();
+      saves |= !along.stride ||
+               (!same(along.count, 1) && along.taps.typical() > along.stride->typical());
+    }
+    return saves && (axes() == 1 || all_taps > kMostTapsAtOnce);
+  }
+
+  /// The last axis comes last, when there is least to pad or gather along it.
+  Value fold_each_axis(ir::Op op) const {
+    Value x = x_.read_widened();
+    for (int64_t d = 0; d < axes(); ++d) {
+      const int64_t tap_axis = leading_ + d + 1;
+      x = ir::select_index(ir::reduce(op, taps_along(x, d, op), {tap_axis}), tap_axis, 0);
+    }
+    return x;
+  }
+
+  /// x with [windows, taps] in place of one axis. Taps outside a window are the op's identity.
+  Value taps_along(Value x, int64_t d, ir::Op op) const {
+    const Windows& along = windows_[d];
+    const int64_t axis = leading_ + d;
+    const ir::Scalar identity = ir::identity_of(op, x->dtype);
+    if (!along.stride && (d + 1 < axes() || !along.stride_and_padding)) {
+      const Value place =
+          before_axes(along.start, 1) + ir::iota(call_.graph, {along.taps}) * along.dilation;
+      const Value inside = clamp(place, before_axes(along.first, 1), before_axes(along.last, 1));
+      return where(before_axes(equal(place, inside), axes() - 1 - d), ir::take(x, axis, inside),
+                   identity);
+    }
+    const auto& [stride, padding] = *along.stride_and_padding;
+    // A window that rounding up lets in overhangs by less than a stride.
+    if (!along.stride) x = ir::pad(x, axis, padding, padding + stride - 1, identity);
+    Geometry view = Geometry::contiguous(x->shape);
+    view.sizes[axis] = along.count;
+    view.sizes.insert(view.sizes.begin() + axis + 1, along.taps);
+    view.strides.insert(view.strides.begin() + axis + 1, view.strides[axis] * along.dilation);
+    view.strides[axis] *= stride;
+    checked_shape(view.sizes);
+    return ir::view(x, view);
   }
 
   Axes tap_axes() const {

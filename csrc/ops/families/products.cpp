@@ -143,6 +143,17 @@ bool expands_the_square(const Call& call, Value a, Value b) {
          (mode == kAlways || (mode == kIfManyPoints && (has_many_points(a) || has_many_points(b))));
 }
 
+/// With few coordinates and many points, a transposed copy saves summing across lanes.
+Value with_points_in_lanes(Value b, Value a) {
+  constexpr int64_t kManyPoints = 16;
+  constexpr int64_t kManyCoordinates = 128;
+  const int64_t last = b->rank() - 1;
+  const bool repays =
+      b->shape[last].typical() < kManyCoordinates &&
+      std::min(a->shape[a->rank() - 2].typical(), b->shape[last - 1].typical()) >= kManyPoints;
+  return repays ? ir::transpose(ir::copy(ir::transpose(b, last - 1, last)), last - 1, last) : b;
+}
+
 Argument cdist(const Call& call) {
   const Value a = call.self().read();
   const Value b = call[1].tensor().read();
@@ -159,7 +170,8 @@ Argument cdist(const Call& call) {
     const Value squares = sum(a * a, {a->rank() - 1}) + sum(columns * columns, {b->rank() - 2});
     return make_tensor(sqrt(relu(fma(product(a, columns), -2, squares))));
   }
-  const Value differences = ir::unsqueeze(a, a->rank() - 1) - ir::unsqueeze(b, b->rank() - 2);
+  const Value differences =
+      ir::unsqueeze(a, a->rank() - 1) - ir::unsqueeze(with_points_in_lanes(b, a), b->rank() - 2);
   const int64_t last = differences->rank() - 1;
   return make_tensor(ir::select_index(vector_norm(differences, {last}, p), last, 0));
 }

@@ -110,7 +110,7 @@ class Packing {
     const Value blank = ir::owned_copy(ir::full(*grid->graph, 0.0, grid->dtype, shape));
     const Value filled = ir::scatter(blank, Geometry::contiguous(shape), grid,
                                      {ir::unsqueeze(row_or(rows_, rows_ + 1), 2)},
-                                     {.indexed = {0}, .walks = {-1, -1, 1}}, /*accumulate=*/false);
+                                     {.indexed = {0}, .walks = {-1, -1, 1}});
     return ir::slice(filled, 0, 0, rows_);
   }
 

@@ -79,10 +79,6 @@ Value index_below(Value coordinate, const Axis& axis) {
                  axis.source_size - 1);
 }
 
-/// Keys's kernel with a = -3/4, at distances up to 1 and from 1 to 2.
-Value cubic_near(Value t) { return fma(fma(t, 1.25, -2.25) * t, t, 1); }
-Value cubic_far(Value t) { return fma(fma(fma(t, -0.75, 3.75), t, -6), t, 3); }
-
 std::vector<Sample> samples_along(const Call& call, const Axis& axis, Method method) {
   const DType type = call.self().dtype() == DType::Float64 ? DType::Float64 : DType::Float32;
   const Value index = ir::iota(call.graph, {axis.size});
@@ -99,10 +95,8 @@ std::vector<Sample> samples_along(const Call& call, const Axis& axis, Method met
   const Value t = clamp(source - ir::cast(below, type), 0, 1);
   const auto at = [&](int64_t offset) { return clamp(below + offset, 0, axis.source_size - 1); };
   if (method == Method::Linear) return {{at(0), 1 - t}, {at(1), t}};
-  return {{at(-1), cubic_far(t + 1)},
-          {at(0), cubic_near(t)},
-          {at(1), cubic_near(1 - t)},
-          {at(2), cubic_far(1 - t + 1)}};
+  const std::array weights = cubic_weights(t);
+  return {{at(-1), weights[0]}, {at(0), weights[1]}, {at(1), weights[2]}, {at(2), weights[3]}};
 }
 
 Value resample(Value x, int64_t axis, const std::vector<Sample>& samples) {
@@ -113,6 +107,60 @@ Value resample(Value x, int64_t axis, const std::vector<Sample>& samples) {
     total = affine(widened(term), before_axes(sample.weight, x->rank() - axis - 1), total);
   }
   return total;
+}
+
+/// Gathers all of a result's samples from x itself, given the `places` along the first axes.
+Value resample_at_once(Value x, std::span<const std::vector<Sample>> samples, const Shape& sizes,
+                       const std::vector<Value>& places = {}) {
+  if (samples.empty()) return gather_trailing(x, places, sizes);
+  const int64_t axes_after = std::ssize(samples) - 1;
+  Value total;
+  for (const Sample& sample : samples.front()) {
+    std::vector<Value> more = places;
+    more.push_back(before_axes(sample.index, axes_after));
+    const Value term = resample_at_once(x, samples.subspan(1), sizes, more);
+    if (!sample.weight) return term;
+    total = affine(widened(term), before_axes(sample.weight, axes_after), total);
+  }
+  return total;
+}
+
+/// If nearest samples only repeat each element, how often. The step must be exact in a float.
+std::optional<int64_t> repeats_along(const Axis& axis) {
+  constexpr int64_t kExactInFloat32 = 1 << 23;
+  for (const int64_t times : {1, 2, 4, 8}) {
+    if ((axis.factor == 0 || axis.factor == static_cast<double>(times)) &&
+        same(axis.size, times * axis.source_size) && can_assume(axis.size < kExactInFloat32))
+      return times;
+  }
+  return std::nullopt;
+}
+
+Value resample(const Call& call, const std::vector<Axis>& axes, Method method) {
+  std::vector<std::vector<Sample>> samples;
+  Shape sizes;
+  double share_read = 1;
+  for (const Axis& axis : axes) {
+    samples.push_back(samples_along(call, axis, method));
+    sizes.push_back(axis.size);
+    share_read *=
+        static_cast<double>(samples.back().size()) * axis.size.mean() / axis.source_size.mean();
+  }
+  Value x = call.self().read();
+  if (share_read <= 1) return resample_at_once(x, samples, sizes);
+
+  // Gathers along the last axis cost the most, so they are done while the image is smallest.
+  Axes order;
+  for (int64_t d = std::ssize(axes) - 1; d >= 0; --d) {
+    const bool shrinks = axes[d].size.mean() < axes[d].source_size.mean();
+    order.insert(shrinks ? order.begin() : order.end(), d);
+  }
+  for (const int64_t d : order) {
+    const auto times = method < Method::Linear ? repeats_along(axes[d]) : std::nullopt;
+    x = times ? repeat_along(x, 2 + d, *times, Repeated::EachElement)
+              : resample(x, 2 + d, samples[d]);
+  }
+  return x;
 }
 
 /// Eager has a second kernel for small or channels-last images (`_use_vectorized_kernel_cond_2d`).
@@ -140,16 +188,12 @@ Lowering resize(int64_t count, Method method) {
   return [=](const Call& call) {
     const Tensor& x = call.self();
     if (method >= Method::Linear || x.dtype() != DType::UInt8) require_float(x.dtype());
-    const std::vector<Axis> axes = resized_axes(call, count);
-    // Gathers along the last axis cost the most, so they come first, while the image is small.
-    Value value = x.read();
-    for (int64_t d = count - 1; d >= 0; --d) {
-      Axis axis = axes[d];
+    std::vector<Axis> axes = resized_axes(call, count);
+    for (Axis& axis : axes) {
       if (method == Method::Nearest && has_inexact_factor(axis) && ignores_inexact_factors(x, axes))
         axis.factor = 0;
-      value = resample(value, 2 + d, samples_along(call, axis, method));
     }
-    return make_tensor(ir::cast(value, x.dtype()), suggest_memory_format(x));
+    return make_tensor(ir::cast(resample(call, axes, method), x.dtype()), suggest_memory_format(x));
   };
 }
 

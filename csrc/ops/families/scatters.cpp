@@ -1,9 +1,12 @@
+#include <map>
+
 #include <fmt/ranges.h>
 
 #include "ops/families.h"
 #include "ops/formulas.h"
 #include "ops/indices.h"
 #include "ops/reduction.h"
+#include "ops/selection.h"
 #include "ops/views.h"
 
 namespace braid::ops {
@@ -40,46 +43,88 @@ Value read_source(const Argument& source, const Tensor& target) {
 }
 
 /// What becomes of an element that is written to.
-enum class Combine : uint8_t {
-  Replace,
-  Add,         ///< a half is rounded after each term
-  AddWidened,  ///< the terms of a half are summed in float32, and rounded once
+struct Combine {
+  ir::Fold fold;
+  bool widens = false;  ///< a half's terms are folded in float32 and rounded once, not after each
 };
 
 void scatter(const Tensor& table, Value values, Value places, int64_t axis, Combine combine) {
   const ir::Indexing indexing = along_axis(axis, table.rank());
-  if (combine != Combine::AddWidened || !ir::is_half(table.dtype()))
-    return table.scatter(values, {places}, indexing, /*accumulate=*/combine != Combine::Replace);
-  const Tensor sums = make_tensor(table.read_widened());
-  sums.scatter(widened(values), {places}, indexing, /*accumulate=*/true);
-  table.write(sums.read());
+  if (!combine.widens || !ir::is_half(table.dtype()))
+    return table.scatter(values, {places}, indexing, combine.fold);
+  const Tensor wide = make_tensor(table.read_widened());
+  wide.scatter(widened(values), {places}, indexing, combine.fold);
+  table.write(wide.read());
+}
+
+/// How often each element of the table is written to. It has size 1 where all slices fare alike.
+Value count_writes(const Tensor& table, const Shape& written, Value places, int64_t axis) {
+  Shape shape = table.sizes();
+  Shape walked = written;
+  for (int64_t d = 0; d < table.rank(); ++d) {
+    if (d != axis && same(places->shape[d], 1) && same(written[d], shape[d]))
+      shape[d] = walked[d] = 1;
+  }
+  ir::Graph& graph = *places->graph;
+  const Tensor counts = make_tensor(ir::full(graph, int64_t{0}, DType::Int64, shape));
+  scatter(counts, ir::full(graph, int64_t{1}, DType::Int64, walked), places, axis, {ir::Op::Add});
+  return counts.read();
+}
+
+/// As "reduce" and "include_self" say.
+void scatter_reduce(const Call& call, const Tensor& table, Value values, Value places,
+                    int64_t axis) {
+  using enum ir::Op;
+  static const std::map<std::string, ir::Op> kFolds = {
+      {"sum", Add}, {"mean", Add}, {"prod", Mul}, {"amin", Min}, {"amax", Max}};
+  const std::string& name = call["reduce"].string();
+  const DType type = table.dtype();
+  require(kFolds.contains(name) && type != DType::Bool, "cannot reduce {} by '{}'",
+          ir::name_of(type), name);
+  const ir::Op op = kFolds.at(name);
+  const bool includes_self = call["include_self"].boolean();
+  const Value counts = count_writes(table, values->shape, places, axis);
+  if (!includes_self)
+    table.write(
+        where(counts > 0, ir::identity_of(op, ir::compute_type(type)), table.read_widened()));
+  scatter(table, values, places, axis, {op, /*widens=*/true});
+  if (name != "mean") return;
+
+  const Value terms = ir::cast(includes_self ? counts + 1 : maximum(counts, 1), type);
+  table.write(run(call, "aten::div.Tensor_mode",
+                  {{"self", table},
+                   {"other", make_tensor(terms)},
+                   {"rounding_mode", ir::is_float(type) ? Argument() : std::string("floor")}})
+                  .tensor()
+                  .read());
 }
 
 /// `x[mask] = number`, the one use of a mask whose shapes do not depend on the data.
-void fill_where(const Tensor& target, const std::vector<Tensor>& indices, Value number) {
+bool fills_where(const Tensor& target, const std::vector<Tensor>& indices, Value number) {
   const auto first = std::ranges::find_if(indices, [](const Tensor& index) { return bool(index); });
+  if (first == indices.end() || !is_mask(*first)) return false;
   const Tensor& mask = *first;
   const int64_t axis = first - indices.begin();
   const auto masked = target.sizes().begin() + std::min(axis, target.rank());
-  require(std::next(first) == indices.end() && same(number->numel(), 1) && number->rank() <= 1 &&
-              axis + mask.rank() <= target.rank() &&
-              guard_equal(mask.sizes(), {masked, masked + mask.rank()}),
-          "what a mask selects depends on the data");
+  const bool fits = std::next(first) == indices.end() && same(number->numel(), 1) &&
+                    number->rank() <= 1 && axis + mask.rank() <= target.rank() &&
+                    guard_equal(mask.sizes(), {masked, masked + mask.rank()});
+  if (!fits) return false;
   Shape shape = mask.sizes();
   shape.resize(target.rank() - axis, 1);
   target.write(where(ir::reshape(mask.read(), shape), ir::reshape(number, {}), target.read()));
+  return true;
 }
 
 void index_put(const Call& call, const Tensor& target) {
-  const std::vector<Tensor> indices = call["indices"].tensors();
+  const std::vector<Tensor> given = call["indices"].tensors();
   const bool accumulates = call["accumulate"].boolean();
-  Value values = read_source(call["values"], target);
-  const auto is_mask = [](const Tensor& index) { return index && index.dtype() == DType::Bool; };
-  if (!accumulates && std::ranges::any_of(indices, is_mask)) {
-    return fill_where(target, indices, values);
-  }
-  const AdvancedIndex at(target, indices);
-  target.scatter(ir::expand(values, at.shape), at.indices, at.indexing, accumulates);
+  const Value values = read_source(call["values"], target);
+  if (!accumulates && fills_where(target, given, values)) return;
+  const auto [table, indices] = WithoutMasks(call, target, given);
+  const AdvancedIndex at(table, indices);
+  table.scatter(ir::expand(values, at.shape), at.indices, at.indexing,
+                accumulates ? ir::Fold(ir::Op::Add) : std::nullopt);
 }
 
 enum class NegativeIndex : uint8_t { Faults, Wraps };
@@ -91,7 +136,7 @@ void write_slices(const Call& call, const Tensor& target, Value values, Combine 
   const Tensor& index = call["index"].tensor();
   const int64_t axis = wrap_axis(call["dim"].integer(), table.rank());
   require(index.rank() <= 1, "the index is not a vector");
-  require(combine != Combine::Replace || index.dtype() == DType::Int64, "the index is not int64");
+  require(combine.fold || index.dtype() == DType::Int64, "the index is not int64");
   Shape shape = table.sizes();
   shape[axis] = index.numel();
   require(!call.has("source") || guard_equal(as_row(values)->shape, shape),
@@ -101,7 +146,10 @@ void write_slices(const Call& call, const Tensor& target, Value values, Combine 
   index_shape[axis] = index.numel();
   const Value places = negative == NegativeIndex::Wraps ? wrapped_index(index, table.size(axis))
                                                         : checked_index(index, table.size(axis));
-  scatter(table, ir::expand(values, shape), ir::reshape(places, index_shape), axis, combine);
+  values = ir::expand(values, shape);
+  if (call.has("reduce"))
+    return scatter_reduce(call, table, values, ir::reshape(places, index_shape), axis);
+  scatter(table, values, ir::reshape(places, index_shape), axis, combine);
 }
 
 /// Eager's `index_add` hands some calls to `scatter_add`, which sums halves in float32.
@@ -111,7 +159,7 @@ Combine how_index_add_sums(const Call& call) {
   const bool is_widened =
       ir::is_half(x.dtype()) && x.rank() > 1 && (axis == 0 || axis == x.rank() - 1) &&
       call["index"].tensor().dtype() == DType::Int64 && call["alpha"].real() == 1;
-  return is_widened ? Combine::AddWidened : Combine::Add;
+  return {ir::Op::Add, is_widened};
 }
 
 void index_add(const Call& call, const Tensor& target) {
@@ -122,30 +170,48 @@ void index_add(const Call& call, const Tensor& target) {
   write_slices(call, target, scaled, how_index_add_sums(call), NegativeIndex::Faults);
 }
 
+void index_reduce(const Call& call, const Tensor& target) {
+  const Value source = read_source(call["source"], target);
+  const std::string& name = call["reduce"].string();
+  require(source->rank() == target.rank() && name != "sum", "the rank or the reduction is wrong");
+  require(!ir::is_half(target.dtype()) || name == "amin" || name == "amax",
+          "eager rounds a half after each term");
+  write_slices(call, target, source, {ir::Op::Add}, NegativeIndex::Faults);
+}
+
 void index_copy(const Call& call, const Tensor& target) {
-  write_slices(call, target, read_source(call["source"], target), Combine::Replace,
-               NegativeIndex::Faults);
+  write_slices(call, target, read_source(call["source"], target), {}, NegativeIndex::Faults);
 }
 
 void index_fill(const Call& call, const Tensor& target) {
-  write_slices(call, target, call["value"].value(call.graph, target.dtype()), Combine::Replace,
+  write_slices(call, target, call["value"].value(call.graph, target.dtype()), {},
                NegativeIndex::Wraps);
+}
+
+/// With size 1 along the axes that only repeat its elements.
+Tensor without_repeats(Tensor x) {
+  for (int64_t axis = 0; axis < x.rank(); ++axis)
+    if (same(x.strides()[axis], 0) && !x.is_empty()) x = narrow(x, axis, 0, 1);
+  return x;
 }
 
 Writer scattering(Combine combine) {
   return [combine](const Call& call, const Tensor& target) {
     const Tensor table = at_least_1d(target);
     const int64_t axis = wrap_axis(call["dim"].integer(), table.rank());
-    const Value places = as_row(checked_index(call["index"].tensor(), table.size(axis)));
-    require_fits(places->shape, table.sizes(), axis);
+    const Tensor index = at_least_1d(call["index"].tensor());
+    const Shape& shape = index.sizes();
+    require_fits(shape, table.sizes(), axis);
+    const Value places = checked_index(without_repeats(index), table.size(axis));
     Value values;
     if (call.has("src")) {
       values = as_row(read_source(call["src"], target));
-      require_fits(places->shape, values->shape);
-      values = ir::view(values, {places->shape, ir::contiguous_strides(values->shape)});
+      require_fits(shape, values->shape);
+      values = ir::view(values, {shape, ir::contiguous_strides(values->shape)});
     } else {
-      values = ir::expand(call["value"].value(call.graph, target.dtype()), places->shape);
+      values = ir::expand(call["value"].value(call.graph, target.dtype()), shape);
     }
+    if (call.has("reduce")) return scatter_reduce(call, table, values, places, axis);
     scatter(table, values, places, axis, combine);
   };
 }
@@ -163,13 +229,16 @@ void define_scatters(Table& table) {
   define("index_put index_put.hacked_twin _unsafe_index_put _unsafe_index_put.hacked_twin",
          "index_put_ index_put_.hacked_twin _index_put_impl_ _index_put_impl_.hacked_twin",
          index_put, Preserve);
+  table.describe("index_put index_put.hacked_twin index_put_ index_put_.hacked_twin")
+      .measured_by({"indices", Measure::Kind::Selected});
+  define("index_reduce", "index_reduce_", index_reduce, Contiguous);
   define("index_add", "index_add_", index_add, Contiguous);
   define("index_copy", "index_copy_", index_copy, Contiguous).autocast(Autocast::ToWidest);
   define("index_fill.int_Scalar index_fill.int_Tensor",
          "index_fill_.int_Scalar index_fill_.int_Tensor", index_fill, Preserve);
-  define("scatter.src scatter.value", "scatter_.src scatter_.value", scattering(Combine::Replace),
-         Contiguous);
-  define("scatter_add", "scatter_add_", scattering(Combine::AddWidened), Contiguous);
+  define("scatter.src scatter.value", "scatter_.src scatter_.value", scattering({}), Contiguous);
+  define("scatter_add", "scatter_add_", scattering({ir::Op::Add, /*widens=*/true}), Contiguous);
+  define("scatter_reduce.two", "scatter_reduce_.two", scattering({}), Contiguous);
 }
 
 }  // namespace braid::ops

@@ -22,7 +22,8 @@ class PlanMaker {
 
   Plan make() {
     attempt({options_.rounding, /*rolls_loops=*/subgraph_.has_loops});
-    if (plan_->refusal && subgraph_.has_loops) attempt({options_.rounding, /*rolls_loops=*/false});
+    if (plan_->refusal && !plan_->refusal->needs_extent && subgraph_.has_loops)
+      attempt({options_.rounding, /*rolls_loops=*/false});
     guards_.symbols->seal();
     if (plan_->refusal) return {std::move(guards_), *std::move(plan_->refusal)};
     return {std::move(guards_), std::move(plan_->computation)};

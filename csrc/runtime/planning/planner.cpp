@@ -2,6 +2,7 @@
 
 #include <torch/csrc/jit/ir/constants.h>
 
+#include "ops/selection.h"
 #include "runtime/autocast.h"
 #include "runtime/judge.h"
 #include "runtime/nodes.h"
@@ -37,7 +38,7 @@ c10::Warning warning_from(const Node* node, const std::string& message) {
 /// Whether the op counts as a new version of its argument at `index`.
 bool bumps_version(const Node* node, const ops::Call& call, int index) {
   const auto& [arguments, unless, bumps_versions] = entry_of(node).writes;
-  if (!bumps_versions) return index == 0 && writes_first_argument(node);
+  if (!bumps_versions) return writes_argument(node, index);
   return std::ranges::count(arguments, call.names[index]) > 0 &&
          !(unless && unless->holds(call[unless->argument]));
 }
@@ -199,7 +200,8 @@ class Planner {
 
   /// The node's operands, if it works on 0-dim tensors whose numbers the host knows.
   std::optional<std::vector<IValue>> operands_on_host(const Node* node, Inputs inputs) const {
-    if (inputs.empty() || (!inputs[0].isTensor() && node->kind() != prim::NumToTensor))
+    if (inputs.empty() || (!inputs[0].isTensor() && node->kind() != prim::NumToTensor) ||
+        has_outs(node))
       return std::nullopt;
     std::vector<IValue> operands;
     for (const IValue& input : inputs) {
@@ -279,10 +281,12 @@ void walk_subgraph(const Subgraph& subgraph, const Signature& signature, const W
     planner.walk(weights);
   } catch (const Unsupported& refusal) {
     const Node* node = planner.current();
+    const bool needs_extent = dynamic_cast<const ops::UnknownExtent*>(&refusal) != nullptr &&
+                              overload_of(node)->measure.has_value();
     variables.plan().refusal = {
         node != nullptr ? fmt::format("{}: {}", node->kind().toUnqualString(), refusal.what())
                         : refusal.what(),
-        node};
+        node, needs_extent};
   }
 }
 

@@ -170,10 +170,10 @@ Access Draft::access_to(const Place& place) const {
   return Place{place.buffer, refined(place.geometry.expanded(shape_))}.access();
 }
 
-void Draft::scatter(const Place& table, const ir::Indexing& indexing, bool accumulate) {
+void Draft::scatter(const Place& table, const ir::Indexing& indexing, ir::Fold fold) {
   const ExprId shift = table_shift(table, indexing, std::span(roots_).subspan(1));
   const Access access = access_to({table.buffer, walk(table.geometry, indexing, shape_)});
-  nest_.stores.push_back({nest_.add(access), {root(0)}, shift, accumulate});
+  nest_.stores.push_back({nest_.add(access), {root(0)}, shift, fold});
 }
 
 Step Draft::finish() && {

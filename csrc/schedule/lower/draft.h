@@ -39,7 +39,7 @@ class Draft {
     nest_.stores.push_back({nest_.add(access_to(place)), {value}});
   }
   /// Stores `values[0]` in a table, at the indices `values[1...]`.
-  void scatter(const Place& table, const ir::Indexing& indexing, bool accumulate);
+  void scatter(const Place& table, const ir::Indexing& indexing, ir::Fold fold);
 
   const Nest& nest() const { return nest_; }
   Step finish() &&;

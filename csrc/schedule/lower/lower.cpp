@@ -193,15 +193,32 @@ class Lowering final : public Memory {
     return *place;
   }
 
-  /// The buffer that a write turns its base into. Later readers of the base get a snapshot.
-  Place overwrite(Value write) {
+  /// What must be saved for those who read a write's base after it: the views that they look
+  /// through, unless the whole base is less.
+  std::vector<Value> read_after(Value write) const {
     const Value base = write->operands[0];
-    const Place old = strided(base);
-    if (stages_.last_reader[base->id] > write->id) {
-      const Place snapshot = allocate(base, ir::all_axes(base->rank()));
-      compute_into(snapshot, base, write->origins);
-      places_[base->id] = snapshot;
+    std::vector<Value> views;
+    int64_t elements = 0;
+    for (const Value user : uses_.users(base)) {
+      const int32_t reader = stages_.is_stage[user->id] ? user->id : stages_.last_reader[user->id];
+      if (reader <= write->id) continue;
+      elements += user->numel().typical();
+      if (!user->is<ir::View>() || elements >= base->numel().typical()) return {base};
+      views.push_back(user);
     }
+    return views;
+  }
+
+  void set_aside(Value value, const ir::Origins& origins) {
+    const Place place = allocate(value, ir::all_axes(value->rank()));
+    compute_into(place, value, origins);
+    places_[value->id] = place;
+  }
+
+  /// The buffer that a write turns its base into.
+  Place overwrite(Value write) {
+    const Place old = strided(write->operands[0]);
+    for (const Value value : read_after(write)) set_aside(value, write->origins);
     Buffer next = schedule_.buffers[old.buffer];
     next.previous = old.buffer;
     return {schedule_.add_buffer(next), old.geometry};
@@ -223,11 +240,7 @@ class Lowering final : public Memory {
     };
     if (std::ranges::none_of(nest.exprs, conflicts)) return draft;
 
-    for (const Value value : values) {
-      const Place safe = allocate(value, ir::all_axes(value->rank()));
-      compute_into(safe, value, write->origins);
-      places_[value->id] = safe;
-    }
+    for (const Value value : values) set_aside(value, write->origins);
     return {*this, values};
   }
 
@@ -244,7 +257,7 @@ class Lowering final : public Memory {
     Place whole = overwrite(value);
     const Place table{whole.buffer, kind.window};
     Draft draft = draft_write(value, table);
-    draft.scatter(table, kind.indexing, kind.accumulate);
+    draft.scatter(table, kind.indexing, kind.fold);
     emit(std::move(draft), value->origins);
     return whole;
   }

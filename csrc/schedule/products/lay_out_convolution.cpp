@@ -21,6 +21,8 @@ using Form = ir::ProductLayout::Form;
 // A 3x3 filter on three channels has 81 weights, and an 11x11 one on a single channel 121. Beyond
 // such image filters, the reduction is long enough to repay a product's idle lanes.
 constexpr int64_t kMaxThinWeights = 128;
+// A depthwise filter of up to 5x5 takes less time than transposing its image there and back.
+constexpr int64_t kMostLightTaps = 25;
 
 ir::Axes channels_last(int64_t rank) {
   ir::Axes order = ir::all_axes(rank);
@@ -198,6 +200,53 @@ Value convolve_directly(const ProductBuilder& builder, Convolving c) {
                    packed(filter_panels(factors.b, groups, layout.width), *factors.way), c.bias});
 }
 
+/// A 1x1 convolution of a channels-first image is the filters' product with it, as it lies.
+Value convolve_pointwise(const ProductBuilder& builder, const Convolving& c) {
+  const Size& batch = c.result[0];
+  const Size& in = c.x->shape[1];
+  const Size& out = c.result[1];
+  const Value w = ir::expand(ir::reshape(ir::cast(c.w, c.x->dtype), {out, in}), {batch, out, in});
+  const Value x = ir::reshape(c.x, {batch, in, ir::numel(std::span(c.result).subspan(2))});
+  const Value product = lay_out_matmul(builder, w, x);
+  return builder.as_the_op(
+      [&] { return ir::reshape(c.bias ? product + ir::unsqueeze(c.bias, 1) : product, c.result); });
+}
+
+/// Whether the last axis is known to be the contiguous one, as an argument's usually is.
+bool lies_channels_first(Value x) {
+  while (x->is<ir::Elementwise, ir::View>()) {
+    if (!same(window_of(x).strides.back(), 1)) return false;
+    const auto is_whole = [](Value operand) {
+      return operand->rank() > 0 && !is_broadcast_along(operand, operand->rank() - 1);
+    };
+    const auto source = std::ranges::find_if(x->operands, is_whole);
+    if (source == x->operands.end()) return false;
+    x = *source;
+  }
+  return x->is<ir::Input>();
+}
+
+bool is_pointwise(const Convolving& c) {
+  const auto is_one = [](int64_t stride) { return stride == 1; };
+  const auto is_zero = [](int64_t padding) { return padding == 0; };
+  return c.window.groups == 1 && same(c.w->numel(), c.w->shape[0] * c.w->shape[1]) &&
+         std::ranges::all_of(c.window.stride, is_one) &&
+         std::ranges::all_of(c.window.padding, is_zero) &&
+         same(Shape(c.x->shape.begin() + 2, c.x->shape.end()),
+              Shape(c.result.begin() + 2, c.result.end()));
+}
+
+/// Whether lanes along the rows beat lanes along the channels, which would be mostly idle, or would
+/// need the image transposed for little work.
+bool prefers_rows(const Convolving& c, int64_t lanes) {
+  if (ir::is_byte(c.x->dtype) || c.window.stride.back() != 1 ||
+      c.result.back().typical() < 2 * lanes)
+    return false;
+  const int64_t terms = (c.w->numel() / c.w->shape[0]).fixed();
+  const bool is_light = same(c.w->shape[1], 1) && c.window.groups > 1 && terms <= kMostLightTaps;
+  return surely(c.result[1] <= lanes / 4) || (is_light && lies_channels_first(c.x));
+}
+
 bool suits_winograd(const Convolving& c, int64_t lanes) {
   const std::vector<int64_t> ones{1, 1};
   const Shape& filter = c.w->shape;
@@ -222,7 +271,10 @@ bool is_depthwise(const Convolving& c, int64_t lanes) {
 Value lay_out_convolution(const ProductBuilder& builder, const Convolving& c,
                           const std::function<bool()>& is_averaged) {
   const int64_t lanes = builder.lanes();
-  if (is_thin(c, lanes)) return convolve_thin(builder, c);
+  if (is_thin(c, lanes) || prefers_rows(c, lanes)) return convolve_thin(builder, c);
+  if (!ir::is_byte(c.x->dtype) && is_pointwise(c) && c.result.back().typical() >= 2 * lanes &&
+      lies_channels_first(c.x))
+    return convolve_pointwise(builder, c);
   if (is_depthwise(c, lanes)) return convolve_depthwise(builder, c);
   if (is_averaged && builder.config().options.winograd && suits_winograd(c, lanes)) {
     const auto fastest_tile = [&](int64_t largest) {

@@ -1,5 +1,6 @@
 #include "schedule/products/lay_out_matmul.h"
 
+#include "ir/formula.h"
 #include "schedule/products/operands.h"
 
 namespace braid::schedule {
@@ -13,8 +14,10 @@ using Form = ir::ProductLayout::Form;
 // Packing reads and writes all of b, which takes about as long as one strip does, and then saves
 // each strip about a sixth of its time. So it repays from six strips of six rows on.
 constexpr int64_t kRowsToRepayPacking = 36;
-// A whole number of panels, of one to four vectors each.
-constexpr int64_t kVectorsInAnyPanels = 12;
+// So many elements span a few cache lines. Operands this narrow are as good as packed.
+constexpr int64_t kFewRowsOrColumns = 64;
+constexpr int64_t kDepthOfAPart = 1024;
+constexpr int64_t kFewestParts = 16;
 
 /// The columns of a Dot kernel: with fewer rows, it has registers for more.
 int64_t dot_width(const Size& rows, const Size& columns) {
@@ -41,10 +44,28 @@ struct Multiplying {
   const Size& columns() const { return b->shape.back(); }
   bool has_contiguous_rows() const { return same(window_of(b).strides.back(), 1); }
   bool has_contiguous_columns() const { return same(window_of(b).strides[batch_rank()], 1); }
-  bool repays_packing() const {
-    const bool is_packed_once =
-        (b->is_constant && !a->is_constant) || (b->loop == ir::kNoLoop && a->loop != ir::kNoLoop);
-    return is_packed_once || rows.typical() > kRowsToRepayPacking;
+  bool has_contiguous_depth() const {
+    return same(depth(), 1) || same(window_of(a).strides.back(), 1);
+  }
+  /// A narrow a that lies transposed is not worth a copy, unless many panels would read it.
+  bool reads_a_by_terms() const {
+    return !has_contiguous_depth() && ir::is_float(a->dtype) && has_contiguous_rows() &&
+           std::max(window_of(a).strides.back().typical(), columns().typical()) <=
+               kFewRowsOrColumns;
+  }
+  bool is_packed_once() const {
+    return (b->is_constant && !a->is_constant) ||
+           (b->loop == ir::kNoLoop && a->loop != ir::kNoLoop);
+  }
+  bool repays_packing() const { return is_packed_once() || rows.typical() > kRowsToRepayPacking; }
+
+  /// On each call.
+  double elements_copied() const {
+    const bool copies_a = !has_contiguous_depth() && !reads_a_by_terms();
+    const bool copies_b =
+        !is_packed_once() &&
+        (repays_packing() || (!has_contiguous_rows() && !has_contiguous_columns()));
+    return (copies_a ? a->numel().mean() : 0) + (copies_b ? b->numel().mean() : 0);
   }
 
   Value a;
@@ -54,36 +75,82 @@ struct Multiplying {
   Size rows;
 };
 
-Value build(const ProductBuilder& builder, const Multiplying& m, Form form, int64_t width,
+/// With the axes of `factors.b` after those of the batch and the group.
+Value build(const ProductBuilder& builder, const Multiplying& m, const ir::ProductLayout& layout,
             const Factors& factors) {
-  const ir::ProductLayout layout{form, factors.way, m.batch_rank(), m.row_rank(), width};
+  const int64_t last = m.a->rank() - 1;
+  Value a = ir::unsqueeze(factors.a, last);
+  // Each term is then a tap of its own, which may lie anywhere.
+  if (m.reads_a_by_terms()) a = ir::unsqueeze(a, a->rank());
   Value b = ir::unsqueeze(factors.b, m.batch_rank());
   b = ir::expand(b, joined(m.batch, {b->shape.begin() + m.batch_rank(), b->shape.end()}));
-  const int64_t last = m.a->rank() - 1;
-  return builder.product(layout, joined(first_axes(m.a, last), {m.columns()}),
-                         {ir::unsqueeze(factors.a, last), b, m.bias});
+  return builder.product(layout, joined(first_axes(m.a, last), {m.columns()}), {a, b, m.bias});
 }
 
 Value as_one_product(const ProductBuilder& builder, const Multiplying& m) {
   const int64_t lanes = builder.lanes();
   Factors factors = builder.choose_factors(m.a, {m.b}, 1);
+  ir::ProductLayout layout{Form::Outer, factors.way, m.batch_rank(), m.row_rank(),
+                           builder.panel_width(m.columns())};
   // Summing the lanes repays from two vectors of depth on.
-  if (m.depth().typical() >= 2 * lanes &&
+  if (m.depth().typical() >= 2 * lanes && !m.reads_a_by_terms() &&
       (m.columns().typical() <= lanes / 2 || (!m.repays_packing() && m.has_contiguous_columns()))) {
     factors.b = ir::transpose(m.b, m.batch_rank(), m.batch_rank() + 1);
     if (m.b->is_constant) factors.b = ir::copy(factors.b);
-    return build(builder, m, Form::Dot, dot_width(m.rows, m.columns()), factors);
+    layout.form = Form::Dot;
+    layout.sliver = layout.width = dot_width(m.rows, m.columns());
+    return build(builder, m, layout, factors);
   }
 
-  const int64_t width = builder.panel_width(m.columns());
-  const Value panels = panels_of(m.b, width);
-  if (m.repays_packing() || !m.has_contiguous_rows() || !surely(m.columns() % width == 0)) {
-    factors = builder.choose_factors(m.a, {panels}, m.depth());
-    factors.b = packed(panels, *factors.way);
+  // Only AVX-512 can mask the loads of a narrower type.
+  const bool can_mask = ir::size_of(m.b->dtype) >= 4 || surely(m.columns() % layout.width == 0);
+  layout.reads_b_in_place = !m.repays_packing() && m.has_contiguous_rows() && can_mask;
+  if (layout.reads_b_in_place) {
+    factors.b = ir::unsqueeze(m.b, m.batch_rank());
   } else {
-    factors.b = panels;
+    const Value panels = panels_of(m.b, layout.width);
+    factors = builder.choose_factors(m.a, {panels}, m.reads_a_by_terms() ? 1 : m.depth());
+    factors.b = packed(panels, *(layout.multiply_add = factors.way));
   }
-  return build(builder, m, Form::Outer, width, factors);
+  return build(builder, m, layout, factors);
+}
+
+Value transposed(Value matrix) {
+  return ir::transpose(matrix, matrix->rank() - 2, matrix->rank() - 1);
+}
+
+Value with_bias(const ProductBuilder& builder, Value product, Value bias) {
+  return bias ? builder.as_the_op([&] { return product + bias; }) : product;
+}
+
+/// Whether b' a' copies less than a b does, though its result may have to be transposed.
+bool is_better_turned(const Multiplying& m, Value a, Value b) {
+  // The scores of an attention must keep their rows, to be chained with their softmax.
+  if (a->dtype != b->dtype || !ir::is_float(a->dtype) ||
+      (m.batch_rank() > 0 && m.has_contiguous_depth()))
+    return false;
+  const bool is_vector = same(m.rows, 1) || same(m.columns(), 1);
+  const double result = is_vector ? 0 : (ir::numel(m.batch) * m.rows * m.columns()).mean();
+  return Multiplying(transposed(b), transposed(a), {}).elements_copied() + result <
+         m.elements_copied();
+}
+
+/// A small result with a long depth has too few blocks for the threads. So parts of the depth
+/// become a batch, whose results are summed.
+Value in_parts_of_depth(const ProductBuilder& builder, const Multiplying& m) {
+  const Size parts = (m.depth() - 1) / kDepthOfAPart;
+  const Size most = parts * kDepthOfAPart;
+  const Value a = ir::reshape(m.a, {m.rows, m.depth()});
+  const Value a_parts = ir::reshape(ir::slice(a, 1, 0, most), {m.rows, parts, kDepthOfAPart});
+  const Value b_parts =
+      ir::reshape(ir::slice(m.b, 0, 0, most), {parts, kDepthOfAPart, m.columns()});
+  const Value each = as_one_product(builder, {ir::transpose(a_parts, 0, 1), b_parts, {}});
+  const Value rest = as_one_product(builder, {ir::slice(a, 1, most, m.depth() - most),
+                                              ir::slice(m.b, 0, most, m.depth() - most), m.bias});
+  return builder.as_the_op([&] {
+    return ir::reshape(ir::reduce(ir::Op::Add, each, {0}) + rest,
+                       joined(first_axes(m.a, m.a->rank() - 1), {m.columns()}));
+  });
 }
 
 bool is_argument(Value value) {
@@ -92,8 +159,8 @@ bool is_argument(Value value) {
 }
 
 /// The contiguous axis of an argument most often holds features, whose number does not change from
-/// call to call and is a round one. Knowing that saves the padding, at the price of one more plan
-/// at worst.
+/// call to call and is a round one. Knowing that saves masks or padding, at the price of one more
+/// plan at worst.
 void guard_round_columns(const ProductBuilder& builder, const Size& columns) {
   for (int64_t width = builder.fastest_width(); width >= 2 * builder.lanes(); width /= 2) {
     if (guard(columns % width == 0)) return;
@@ -104,25 +171,16 @@ void guard_round_columns(const ProductBuilder& builder, const Size& columns) {
 
 Value lay_out_matmul(const ProductBuilder& builder, Value a, Value b, Value bias) {
   const Multiplying m(a, b, bias);
-  const Size& columns = m.columns();
-  if (!m.has_contiguous_rows()) return as_one_product(builder, m);
-  if (is_argument(m.b)) guard_round_columns(builder, columns);
-
-  const int64_t unit = kVectorsInAnyPanels * builder.lanes();
-  const bool is_read_once = !m.b->is_constant && !m.repays_packing() &&
-                            (m.rows * ir::numel(m.batch)).typical() <= kRowsToRepayPacking;
-  if (!is_read_once || surely(columns % builder.panel_width(columns) == 0) ||
-      !can_assume(columns > unit)) {
-    return as_one_product(builder, m);
+  if (m.batch_rank() == 0 && ir::is_float(a->dtype) && !m.b->is_constant &&
+      std::max(m.rows.typical(), m.columns().typical()) <= kFewRowsOrColumns &&
+      can_assume(m.depth() > kFewestParts * kDepthOfAPart))
+    return in_parts_of_depth(builder, m);
+  if (is_better_turned(m, a, b)) {
+    const Value turned = as_one_product(builder, {transposed(b), transposed(a), {}});
+    return with_bias(builder, transposed(turned), bias);
   }
-  // Most of it can be read where it lies, and only its ragged end is packed.
-  const int64_t last = b->rank() - 1;
-  const Size whole = round_down(columns - 1, unit);
-  const auto part = [&](const Size& start, const Size& count) {
-    return as_one_product(builder, {a, ir::slice(b, last, start, count),
-                                    bias ? ir::slice(bias, 0, start, count) : Value()});
-  };
-  return ir::concat({part(0, whole), part(whole, columns - whole)}, last);
+  if (m.has_contiguous_rows() && is_argument(m.b)) guard_round_columns(builder, m.columns());
+  return as_one_product(builder, m);
 }
 
 }  // namespace braid::schedule

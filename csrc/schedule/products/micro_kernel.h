@@ -34,6 +34,7 @@ struct MicroKernel {
   int64_t stretch = 0;  ///< unless it is 0, each tap has this depth and factors of its own
   std::optional<ir::DType> b_terms;
   std::optional<ir::DType> b_scales;  ///< unless all are 1
+  bool is_ragged = false;             ///< b may end within a panel, so its loads are masked
 
   ir::DType result_type() const { return stretch != 0 ? ir::DType::Float32 : multiply_add->sum; }
 };

@@ -125,8 +125,12 @@ class Planner {
           walk(layout, product.depth_axes(), column_stride, layout.width * column_stride);
     } else {
       const ir::Size row_stride = same(product.depth, 1) ? layout.width : strides[after_groups + 1];
-      product.multiplication = walk(layout, product.depth_axes(), row_stride,
-                                    strides[after_groups] * (layout.width / layout.sliver));
+      const ir::Size panel_stride = layout.reads_b_in_place
+                                        ? layout.width
+                                        : strides[after_groups] * (layout.width / layout.sliver);
+      product.multiplication = walk(layout, product.depth_axes(), row_stride, panel_stride);
+      MicroKernel& kernel = product.multiplication.general;
+      kernel.is_ragged = layout.reads_b_in_place && !surely(product.columns % layout.width == 0);
     }
     if (const auto& factors = product.factors) {
       MicroKernel& kernel = product.multiplication.general;

@@ -218,7 +218,7 @@ class Generator {
     const Geometry whole = Geometry::contiguous(memory.shape);
     memory.contents = ir::scatter(memory.contents, whole, ir::expand(partner(shape), shape),
                                   {random_indices(index_shape, memory.shape[axis])}, indexing,
-                                  h_.draw(0, 1) == 0);
+                                  h_.draw(0, 1) == 0 ? ir::Fold(ir::Op::Add) : std::nullopt);
     add(ir::view(memory.contents, whole), 1000);
     memory.contents = ir::update(memory.contents, whole, small(ir::view(memory.contents, whole)));
   }
