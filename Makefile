@@ -22,7 +22,7 @@ SANITIZER_RUNTIME = $(shell clang-19 -print-file-name=libclang_rt.asan-$(shell u
 export PYTHON
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build demo test soak bench lint format wheel sanitize clean system-packages \
+.PHONY: build demo test soak bench cliffs lint format wheel sanitize clean system-packages \
         sanitizer-runtime
 
 build: build/build.ninja
@@ -47,6 +47,10 @@ soak: build
 
 bench: build .venv/llama-cpp
 	$(BIN)/python -m benchmarks $(ARGS)
+	$(if $(ARGS),,$(BIN)/python -m benchmarks.memory)
+
+cliffs: build
+	$(BIN)/python -m benchmarks.cliffs $(ARGS)
 
 lint: build/build.ninja
 	@scripts/install_system_packages.sh lint

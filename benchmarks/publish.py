@@ -11,12 +11,18 @@ from benchmarks import tables
 from benchmarks.chart import draw_chart
 from benchmarks.endurance import endurance_rows
 from benchmarks.libraries import library_rows
+from benchmarks.memory import memory_rows
 from benchmarks.results import Results, SuiteResult
 from benchmarks.startup import startup_rows
 
 ROOT = Path(__file__).resolve().parent.parent
 _HEADLINE_SUITES = ("kernels", "transformers", "vision", "sequence", "traffic", "generation")
-_OTHER_TABLES = {"startup": startup_rows, "endurance": endurance_rows, "libraries": library_rows}
+_OTHER_TABLES = {
+    "startup": startup_rows,
+    "endurance": endurance_rows,
+    "libraries": library_rows,
+    "memory": memory_rows,
+}
 
 
 def load_runs(paths: Sequence[Path]) -> list[Results]:

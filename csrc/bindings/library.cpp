@@ -12,6 +12,7 @@
 #include "fuser/glow/glow.h"
 #include "fuser/group_node.h"
 #include "fuser/modules/compile.h"
+#include "fuser/modules/panels.h"
 #include "fuser/modules/private_copy.h"
 #include "fuser/option_fields.h"
 #include "fuser/precision/quantization_ops.h"
@@ -144,6 +145,7 @@ TORCH_LIBRARY(braid, library) {
   define("fail(str message) -> ()", &fail_op);
 
   fuser::define_quantization_ops(library);
+  fuser::define_panel_ops(library);
   fuser::register_group_kind(fuser::GroupPolicy().kind);
   fuser::register_group_kind(fuser::kGlowGroupKind);
   if (is_enabled_by_environment()) enable();

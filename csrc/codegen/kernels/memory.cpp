@@ -93,6 +93,25 @@ void store_whole(Builder& b, const Stream& to, llvm::Value* vector, unsigned lan
   }
 }
 
+/// Before AVX-512, a gather is no faster than a load for each lane.
+bool has_gathers(const Stream& stream) {
+  return stream.shifts != nullptr && ir::size_of(stream.dtype) >= 4 &&
+         instruction_set().masks_narrow_lanes;
+}
+
+Vec gather(Builder& b, const Stream& from, Lanes lanes) {
+  llvm::Value* steps = b.lane_numbers(b.getInt64Ty(), lanes.count);
+  if (from.stride != nullptr)
+    steps = b.CreateMul(steps, b.CreateVectorSplat(lanes.count, from.stride));
+  llvm::Value* addresses =
+      b.CreateGEP(b.memory_type(from.dtype), from.address, b.CreateAdd(steps, from.shifts));
+  llvm::VectorType* type = vector_type(b, from.dtype, lanes.count);
+  return {b.CreateMaskedGather(type, addresses, alignment(from.dtype),
+                               lanes.active != nullptr ? lane_mask(b, lanes) : nullptr,
+                               llvm::Constant::getNullValue(type)),
+          from.dtype};
+}
+
 llvm::Value* is_whole(Builder& b, Lanes lanes) {
   return b.CreateICmpEQ(lanes.active, b.index(lanes.count));
 }
@@ -138,6 +157,7 @@ llvm::Value* lane_mask(Builder& b, Lanes lanes) {
 }
 
 Vec load(Builder& b, const Stream& from, Lanes lanes) {
+  if (has_gathers(from) && lanes.count > 1) return gather(b, from, lanes);
   if (lanes.active == nullptr) return from_memory(b, load_whole(b, from, lanes.count), from.dtype);
 
   llvm::VectorType* type = vector_type(b, from.dtype, lanes.count);
@@ -177,7 +197,12 @@ void store(Builder& b, const Stream& to, Vec value, Lanes lanes, ir::Fold fold) 
   };
   const auto whole = [&] { store_whole(b, to, vector, lanes.count); };
 
-  if (fold) {
+  if (fold && lanes.active == nullptr) {
+    for (unsigned lane = 0; lane < lanes.count; ++lane) {
+      store(b, {to.dtype, fixed_lane_address(b, to, lane)},
+            {b.pick(value.value, lane, 1), value.dtype}, {}, fold);
+    }
+  } else if (fold) {
     lane_by_lane();
   } else if (lanes.active == nullptr) {
     whole();

@@ -28,7 +28,9 @@ class OuterEmitter : public StripEmitter {
     llvm::Value* step_stride = b_.CreateMul(panel_row_stride(), b_.index(way_.stored(way_.depth)));
     const Variable b_row(b_, panel(0));
     const int64_t parts = way_.depth / way_.terms;
-    if (kernel_.is_ragged) count_columns();
+    columns_in_.clear();
+    for (int64_t j = 0; kernel_.ragged.b && j < totals_in_row(); ++j)
+      columns_in_.push_back(columns_in(j, kernel_.lanes));
     const auto step = [&](llvm::Value* k) {
       llvm::Value* stored = b_row.get();
       b_row.set(b_.advance(way_.stored_b, stored, step_stride));
@@ -76,16 +78,6 @@ class OuterEmitter : public StripEmitter {
   virtual void end_tap(const std::vector<Row>& /*rows*/, llvm::Value* /*tap*/) {}
 
  private:
-  void count_columns() {
-    llvm::Value* left = b_.CreateSub(integer(offsetof(Arguments, last_column)), first_column());
-    columns_in_.clear();
-    for (int64_t j = 0; j < kernel_.panels * kernel_.width; j += kernel_.lanes) {
-      llvm::Value* count = b_.CreateBinaryIntrinsic(
-          llvm::Intrinsic::smax, b_.CreateAdd(left, b_.index(1 - j)), b_.index(0));
-      columns_in_.push_back(b_.min(count, b_.index(kernel_.lanes)));
-    }
-  }
-
   std::vector<Vec> load_panel_rows(llvm::Value* first, int64_t part) {
     std::vector<Vec> vectors;
     for (int64_t s = 0; s < kernel_.panels * kernel_.width / kernel_.sliver; ++s) {
@@ -93,8 +85,8 @@ class OuterEmitter : public StripEmitter {
           b_.advance(way_.stored_b, first, b_.CreateMul(sliver_stride_, b_.index(s)));
       for (int64_t j = 0; j < kernel_.sliver; j += kernel_.lanes) {
         llvm::Value* address = b_.advance(way_.stored_b, row, way_.stored(j * way_.depth));
-        vectors.push_back(kernel_.is_ragged ? adder_.load_b(address, columns_in_[vectors.size()])
-                                            : adder_.load_part_of_b(address, part));
+        vectors.push_back(kernel_.ragged.b ? adder_.load_b(address, columns_in_[vectors.size()])
+                                           : adder_.load_part_of_b(address, part));
       }
       if (kernel_.lookahead != 0 && part == 0) look_ahead(row);
     }
@@ -286,6 +278,9 @@ class DotEmitter final : public StripEmitter {
 std::string key_part(const ir::MultiplyAdd* way) { return std::string(way->name); }
 std::string key_part(std::optional<ir::DType> type) {
   return std::string(type ? ir::name_of(*type) : "none");
+}
+std::string key_part(MicroKernel::Ragged ragged) {
+  return fmt::format("{:d}{:d}", ragged.b, ragged.c);
 }
 std::string key_part(auto number) { return std::to_string(static_cast<int64_t>(number)); }
 

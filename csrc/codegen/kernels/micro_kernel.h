@@ -27,7 +27,7 @@ struct Factors {
 ///           a[row_offsets[i] + tap_offsets[t] + k] * b[t * run + k, j]
 ///
 /// A matrix has one tap; a convolution has one for each contiguous part of its window. Offsets and
-/// strides count elements. The columns are whole panels: c and the addend must have room.
+/// strides count elements. Unless c is ragged, it and the addend must have room for whole panels.
 struct MicroKernelArguments {
   const void* a;
   const int64_t* row_offsets;

@@ -45,6 +45,17 @@ llvm::Value* StripEmitter::panel_row_stride() {
   return kernel_.packed ? b_.index(kernel_.sliver) : integer(offsetof(Arguments, b_stride));
 }
 
+llvm::Value* StripEmitter::columns_in(int64_t vector, int64_t lanes) {
+  llvm::Value* left = b_.CreateSub(integer(offsetof(Arguments, last_column)), first_column());
+  left = b_.CreateAdd(left, b_.index(1 - vector * lanes));
+  return b_.min(b_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, left, b_.index(0)),
+                b_.index(lanes));
+}
+
+Lanes StripEmitter::lanes_of_c(int64_t vector, unsigned lanes) {
+  return {lanes, kernel_.ragged.c ? columns_in(vector, lanes) : nullptr};
+}
+
 void StripEmitter::for_each_panel_group(llvm::function_ref<void()> body) {
   llvm::Value* groups = integer(offsetof(Arguments, panel_groups));
   b_.repeat(groups, [&](llvm::Value* group) {
@@ -106,7 +117,7 @@ void StripEmitter::add_to(Strip& strip, size_t matrix, size_t row_stride, llvm::
   for (std::vector<Vec>& row : strip) {
     for (int64_t j = 0; j < std::ssize(row); ++j) {
       const Stream term{result_, b_.advance(result_, start, j * kernel_.lanes)};
-      row[j] = b_.apply(ir::Op::Add, {row[j], load(b_, term, {row[j].lanes()})});
+      row[j] = b_.apply(ir::Op::Add, {row[j], load(b_, term, lanes_of_c(j, row[j].lanes()))});
     }
     start = b_.advance(result_, start, stride);
   }
@@ -151,7 +162,7 @@ void StripEmitter::finish(Strip strip, llvm::Value* first_row) {
     llvm::Value* start = b_.advance(result_, c, offset);
     for (int64_t j = 0; j < std::ssize(strip[i]); ++j) {
       store(b_, {result_, b_.advance(result_, start, j * kernel_.lanes)}, strip[i][j],
-            {strip[i][j].lanes()});
+            lanes_of_c(j, strip[i][j].lanes()));
     }
   }
 }

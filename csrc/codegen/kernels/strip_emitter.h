@@ -50,6 +50,9 @@ class StripEmitter {
   llvm::Value* panel(int64_t number);
   /// The elements from one row of a panel to the next.
   llvm::Value* panel_row_stride();
+  /// How many lanes of one of the panels' vectors lie before the end of b.
+  llvm::Value* columns_in(int64_t vector, int64_t lanes);
+  Lanes lanes_of_c(int64_t vector, unsigned lanes);
 
   Builder b_;
   const schedule::MicroKernel& kernel_;

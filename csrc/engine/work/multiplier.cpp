@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "support/arithmetic.h"
 #include "support/error.h"
@@ -34,6 +35,30 @@ void Multiplier::bind(const CallLayout& call, schedule::DepthCut cut) {
   run_ = call[plan_->run];
   b_stride_ = call[plan_->b_stride];
   panel_stride_ = call[plan_->panel_stride];
+}
+
+codegen::MicroKernelArguments Multiplier::pack_b(codegen::MicroKernelArguments pass,
+                                                 std::byte* panels) const {
+  constexpr int64_t kRowsAhead = 4;
+  constexpr int64_t kPiece = 16;  // bytes, of which a panel's row is a multiple
+  const int64_t width = plan_->general.width;
+  const int64_t piece_bytes = width * b_bytes_;
+  const int64_t row_bytes = (pass.last_column + 1) * b_bytes_;
+  for (int64_t k = 0; k < pass.run; ++k) {
+    const std::byte* row = static_cast<const std::byte*>(pass.b) + k * b_stride_ * b_bytes_;
+    for (int64_t at = 0; at < row_bytes; at += schedule::kCacheLine)
+      __builtin_prefetch(row + kRowsAhead * b_stride_ * b_bytes_ + at, /*write=*/0, /*into L2=*/2);
+    std::byte* to = panels + k * piece_bytes;
+    int64_t at = 0;
+    for (; at + piece_bytes <= row_bytes; at += piece_bytes, to += pass.run * piece_bytes) {
+      for (int64_t i = 0; i < piece_bytes; i += kPiece) std::memcpy(to + i, row + at + i, kPiece);
+    }
+    if (at < row_bytes)
+      std::fill(std::copy(row + at, row + row_bytes, to), to + piece_bytes, std::byte{0});
+  }
+  pass.b = pass.next_b = panels;
+  pass.panel_stride = pass.run * width;
+  return pass;
 }
 
 void Multiplier::run_panels(const Block& block, codegen::MicroKernelFunction kernel,
@@ -79,7 +104,12 @@ void Multiplier::run_panels(const Block& block, codegen::MicroKernelFunction ker
       arguments.c = block.destination;
       kernel = finishing_;
     }
-    kernel(&arguments);
+    if (plan_->packs_b) {
+      codegen::MicroKernelArguments on_panels = pack_b(arguments, block.panels);
+      kernel(&on_panels);
+    } else {
+      kernel(&arguments);
+    }
     if (is_last) return;
 
     arguments.b = arguments.next_b;

@@ -20,8 +20,9 @@ struct Block {
   const std::byte* next_b = nullptr;
   std::byte* destination = nullptr;  ///< with this, c holds only partial sums, and `finish` applies
   codegen::Finish finish{};
-  codegen::Factors factors{};  ///< at the block's first row and column
-  int64_t depth = 0;           ///< if nonzero, the one tap stops here
+  std::byte* panels = nullptr;  ///< room for one pass's part of b, if that is packed
+  codegen::Factors factors{};   ///< at the block's first row and column
+  int64_t depth = 0;            ///< if nonzero, the one tap stops here
 };
 
 /// The loops around the micro-kernel: one pass over the block for each cut of the depth.
@@ -34,6 +35,8 @@ class Multiplier {
   int64_t panel_stride() const { return panel_stride_; }
 
  private:
+  /// The same pass, on a copy of its part of b.
+  codegen::MicroKernelArguments pack_b(codegen::MicroKernelArguments pass, std::byte* panels) const;
   void run_panels(const Block& block, codegen::MicroKernelFunction kernel, int64_t first_panel,
                   int64_t groups) const;
 

@@ -69,6 +69,7 @@ void ProductCall::bind(const CallLayout& call, int64_t most_rows, schedule::Dept
   result_stride_ = call[product.groups] * columns_;
   tile_stride_ = call[product.tile_stride];
   row_offsets_ = scratch.reserve(most_rows * kOffsetBytes);
+  if (product.multiplication.packs_b) panels_ = scratch.reserve(cut.run * tile_stride_ * b_bytes_);
 
   const std::optional<schedule::RegisterEpilogue>& finish = product.in_registers;
   result_ = finish ? call.address(finish->destination) : call.address(product.result);
@@ -145,6 +146,7 @@ void ProductCall::multiply(const Frame& frame, const Part& part, Left a, std::by
               .c = c,
               .c_stride = c_stride,
               .depth = part.depth};
+  block.panels = frame.scratch + panels_;
   if (product_->factors) block.factors = factors(frame, part);
   if (product_->in_registers) aim_finish(frame, part, block);
   multiplier_(block);
@@ -169,7 +171,9 @@ uint32_t ProductCall::finish(const Frame& frame, const Part& part, const std::by
 }
 
 uint32_t ProductCall::run(const Frame& frame, const Part& part, Left a, std::byte* tile) const {
-  if (!product_->epilogue && part.columns.size() % product_->layout.width == 0) {
+  const bool fits = product_->multiplication.general.ragged.c ||
+                    part.columns.size() % product_->layout.width == 0;
+  if (!product_->epilogue && fits) {
     multiply(frame, part, a, result(frame, part), result_stride_);
     return 0;
   }

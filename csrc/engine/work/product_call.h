@@ -107,6 +107,7 @@ class ProductCall {
   int64_t tile_stride_ = 0;
   int64_t row_offsets_ = 0;  ///< in scratch
   int64_t destination_offsets_ = 0;
+  int64_t panels_ = 0;
 };
 
 // One for each variant of schedule::ProductPlan.

@@ -1,15 +1,30 @@
 #include "fuser/modules/compile.h"
 
 #include "fuser/modules/freeze.h"
+#include "fuser/modules/panels.h"
 #include "fuser/modules/private_copy.h"
 #include "fuser/precision/quantizer.h"
 
 namespace braid::fuser {
+namespace {
+
+bool leaves_no_op_out(const Settings& settings) {
+  return !settings.only && !settings.judge && settings.block.empty() && !settings.max_group_size &&
+         settings.min_group_size <= 1;
+}
+
+}  // namespace
 
 Module compile_module(const Module& module, Settings settings, const Calibrate& calibrate) {
   if (calibrate && settings.precision.value_or("bfloat16") == "bfloat16")
     throw std::invalid_argument("calibration needs a precision of 'int8' or 'int4'");
-  if (!settings.precision) return freeze_and_fuse(module, settings);
+  if (!settings.precision) {
+    PanelPacker packer(module);
+    // If the options left a layer outside the groups, it would unpack its weight on each call.
+    if (leaves_no_op_out(settings) && !settings.hooks.rewrite)
+      settings.hooks.rewrite = [&](Graph& graph, const Settings&) { packer.pack(graph); };
+    return freeze_and_fuse(module, settings);
+  }
 
   if (!settings.quantizer) settings.quantizer = std::make_shared<Quantizer>();
   Quantizer& quantizer = *settings.quantizer;

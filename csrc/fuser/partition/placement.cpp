@@ -4,6 +4,7 @@
 #include <torch/csrc/jit/ir/constants.h>
 
 #include "fuser/group_node.h"
+#include "fuser/modules/panels.h"
 #include "fuser/partition/cold_sides.h"
 #include "fuser/partition/loops.h"
 #include "fuser/precision/quantization_ops.h"
@@ -180,10 +181,8 @@ bool Placements::is_decided_by_loop_step(const Node* node) const {
   return false;
 }
 
-// The tracer does arithmetic on sizes in 0-dim tensors. Each group that needs one computes it
-// afresh from the sizes, so that its plan can fold it.
-/// A quantised weight must reach its product in the same group, or all of it is converted on each
-/// call.
+// A quantised or packed weight must reach its product in the same group, or all of it is converted
+// on each call.
 bool Placements::expands_weight(const Node* node) {
   const auto is_copied = [&](const Value* x) {
     return x->node()->kind() == prim::Constant || expanded_weights_.contains(x->node());
@@ -191,14 +190,16 @@ bool Placements::expands_weight(const Node* node) {
   const bool goes_on = !node->inputs().empty() &&
                        expanded_weights_.contains(node->input(0)->node()) &&
                        (is_view(node) || node->kind() == aten::to);
-  const bool expands = (goes_on || is_dequantize(node)) && node->outputs().size() == 1 &&
-                       std::ranges::all_of(node->inputs(), is_copied) &&
-                       !aliases_.is_written(node->input(0)) &&
-                       !aliases_.is_written(node->output()) && !aliases_.escapes(node->output());
+  const bool expands =
+      (goes_on || is_dequantize(node) || unpacks_panels(node)) && node->outputs().size() == 1 &&
+      std::ranges::all_of(node->inputs(), is_copied) && !aliases_.is_written(node->input(0)) &&
+      !aliases_.is_written(node->output()) && !aliases_.escapes(node->output());
   if (expands) expanded_weights_.insert(node);
   return expands;
 }
 
+// The tracer does arithmetic on sizes in 0-dim tensors. Each group that needs one computes it
+// afresh from the sizes, so that its plan can fold it.
 bool Placements::makes_size_tensor(Node* node) {
   if (settings_.max_group_size || node->outputs().size() != 1) return false;
   const Value* output = node->output();

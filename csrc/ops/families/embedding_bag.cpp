@@ -8,19 +8,21 @@ namespace {
 
 enum class Mode : uint8_t { Sum, Mean, Max };
 
-/// The sums of the rows that share a place, for places in [0, count). Place `count` is dropped.
-Value sum_by_place(Value rows, Value places, const Size& count) {
+/// The folds of the rows that share a place, for places in [0, count). Place `count` is dropped.
+Value fold_by_place(ir::Op op, Value rows, Value places, const Size& count) {
   Shape shape = rows->shape;
   shape[0] = count + 1;
-  const Tensor sums = make_tensor(ir::full(*rows->graph, int64_t{0}, rows->dtype, shape));
+  const Tensor folds =
+      make_tensor(ir::full(*rows->graph, ir::identity_of(op, rows->dtype), rows->dtype, shape));
   if (rows->rank() == 2) places = ir::unsqueeze(places, 1);
-  sums.scatter(rows, {places}, along_axis(0, rows->rank()), ir::Op::Add);
-  return ir::slice(sums.read(), 0, 0, count);
+  folds.scatter(rows, {places}, along_axis(0, rows->rank()), op);
+  return ir::slice(folds.read(), 0, 0, count);
 }
 
 Value count_by_place(Value places, const Size& count) {
-  return sum_by_place(ir::full(*places->graph, int64_t{1}, DType::Int64, places->shape), places,
-                      count);
+  return fold_by_place(ir::Op::Add,
+                       ir::full(*places->graph, int64_t{1}, DType::Int64, places->shape), places,
+                       count);
 }
 
 /// The vector `x`, and `last` after it.
@@ -42,28 +44,22 @@ Bounds checked_bounds(Value offsets, const Size& count) {
   return {ends - check_index(ends - offsets, count + 1), ends};
 }
 
-/// For each row, the greatest so far in its bag and the index that it came from. Each step doubles
-/// how far back a row has looked. As in eager, a later row must be greater to win.
-Extreme running_maximum(Extreme best, Value bags, Value is_counted) {
-  for (int64_t reach = 1; guard(reach < bags->numel()); reach *= 2) {
-    const auto earlier = [&](Value x) { return ir::pad(x, 0, reach, -reach, int64_t{0}); };
-    const Value competes = equal(earlier(bags), bags) & earlier(is_counted);
-    const Value loses = competes & ~(is_counted & (best.value > earlier(best.value)));
-    best = {ir::copy(where(loses, earlier(best.value), best.value)),
-            ir::copy(where(loses, earlier(best.index), best.index))};
-    is_counted = ir::copy(is_counted | competes);
-  }
-  return best;
-}
-
-/// The maximum of each bag, and zeros for an empty one.
-Extreme bag_maxima(Extreme rows, Value bags, Value is_counted, Value ends, Value sizes) {
-  const Extreme running =
-      running_maximum(rows, ir::unsqueeze(bags, 1), ir::unsqueeze(is_counted, 1));
-  const auto at_end = [&](Value x) {
-    return where(ir::unsqueeze(sizes, 1) > 0, ir::take(x, 0, maximum(ends - 1, 0)), 0);
-  };
-  return {at_end(running.value), at_end(running.index)};
+/// The maximum of each bag and its index, and zeros for an empty one. As in eager, a later row must
+/// be greater to win, so NaN does only in the first. Rows that do not count are in bag `count`.
+Extreme bag_maxima(Value rows, Value indices, Value bags, const Size& count) {
+  using enum ir::Op;
+  const Size length = indices->numel();
+  const Value turns = ir::iota(*rows->graph, {length});
+  const Value first = fold_by_place(Min, turns, bags, count);
+  const Value first_row = ir::take(rows, 0, minimum(first, length - 1));
+  const Value greatest = fold_by_place(Max, where(is_nan(rows), -kInfinity, rows), bags, count);
+  const Value wins = equal(rows, ir::take(greatest, 0, minimum(bags, count - 1)));
+  const Value winner =
+      where(is_nan(first_row), ir::unsqueeze(first, 1),
+            fold_by_place(Min, where(wins, ir::unsqueeze(turns, 1), length), bags, count));
+  const Value has_rows = ir::unsqueeze(first < length, 1);
+  return {where(has_rows, where(is_nan(first_row), first_row, greatest), 0),
+          where(has_rows, ir::take(indices, 0, minimum(winner, length - 1)), 0)};
 }
 
 Value weighted_rows(const Call& call, Value indices, Mode mode) {
@@ -94,22 +90,26 @@ Argument::List embedding_bag(const Call& call, const Size& padding) {
   const auto [starts, ends] = checked_bounds(read_index(offsets), length);
   const Value bag_or_beyond = ir::scan(ir::Op::Add, count_by_place(starts, length), 0) - 1;
   const Value bags = clamp(bag_or_beyond, 0, count - 1);
-  const Value is_counted = not_equal(indices, padding);
   const bool counts_all = guard(padding < 0);
-  const Value counted_bags = counts_all ? bags : where(is_counted, bags, count);
-  Value sizes = count_by_place(counted_bags, count);
+  const Value counted_bags = counts_all ? bags : where(not_equal(indices, padding), bags, count);
+  const Value bag_ends = ending_with(ir::slice(ends, 0, 0, count - 1), length);
+  Value sizes =
+      counts_all ? bag_ends - ir::slice(starts, 0, 0, count) : count_by_place(counted_bags, count);
 
   const Value rows = weighted_rows(call, indices, mode);
   // Indices past a final offset join the last bag, except in the sums of eager's fast kernel.
   const bool is_fast =
       weight.dtype() != DType::Float64 && counts_all && guard(weight.strides()[1] == 1);
-  Extreme result{sum_by_place(rows, is_fast ? relu(bag_or_beyond) : counted_bags, count), sizes};
+  Extreme result{
+      fold_by_place(ir::Op::Add, rows, is_fast ? relu(bag_or_beyond) : counted_bags, count), sizes};
   if (mode == Mode::Mean) {
     result.value = result.value / ir::cast(ir::unsqueeze(maximum(sizes, 1), 1), rows->dtype);
   } else if (mode == Mode::Max) {
-    const Value bag_ends = ending_with(ir::slice(ends, 0, 0, count - 1), length);
-    const Value sources = ir::expand(ir::unsqueeze(indices, 1), rows->shape);
-    result = bag_maxima({rows, sources}, bags, is_counted, bag_ends, sizes);
+    const auto zeros = [&](DType type) {
+      return ir::full(call.graph, int64_t{0}, type, result.value->shape);
+    };
+    result = same(length, 0) ? Extreme{zeros(rows->dtype), zeros(DType::Int64)}
+                             : bag_maxima(rows, indices, counted_bags, count);
   } else {
     sizes = result.index = ir::full(call.graph, int64_t{0}, DType::Int64, offsets.sizes());
   }

@@ -17,7 +17,7 @@ enum class Method : uint8_t { Linear, Nearest, Cubic };
 enum class Padding : uint8_t { Zeros, Border, Reflection };
 
 // From so many on, it pays to transpose the input so that a pixel's channels are whole vectors.
-constexpr int64_t kManyChannels = 12;
+constexpr int64_t kManyChannels = 16;
 
 /// An element near each point. The values have shape [batch, points, 1].
 struct Neighbour {
@@ -50,7 +50,8 @@ class Sampler {
     const Size channels = x_.size(1);
     const Size pixels = ir::numel(std::span(x_.sizes()).subspan(2));
     Value table = ir::transpose(ir::reshape(x_.read(), {batch, channels, pixels}), 1, 2);
-    if (channels.typical() >= kManyChannels && 4 * points().typical() >= pixels.typical())
+    if (method_ != Method::Nearest && channels.typical() >= kManyChannels &&
+        4 * points().typical() >= pixels.typical())
       table = ir::copy(table);
 
     Value total;

@@ -129,6 +129,18 @@ Argument bilinear(const Call& call) {
   return rounded_like(bias ? result + bias.read_widened() : result, x);
 }
 
+Argument unpack_panels(const Call& call) {
+  const Tensor& panels = call.self();
+  const int64_t last = panels.rank() - 1;
+  require(last >= 2, "the panels are not a weight's");
+  Axes order = ir::all_axes(last - 1);
+  order.insert(order.begin() + 1, {last, last - 1});
+  const Value weight = ir::permute(panels.read(), order);
+  Shape shape(weight->shape.begin() + 1, weight->shape.end());
+  shape[0] *= panels.size(0);
+  return make_tensor(ir::reshape(weight, shape));
+}
+
 /// Whether to measure Euclidean distances as |a|^2 + |b|^2 - 2ab. That is a matrix product, but it
 /// cancels for near points, so it is used only where eager uses it too.
 bool expands_the_square(const Call& call, Value a, Value b) {
@@ -192,6 +204,7 @@ void define_products(Table& table) {
   table.define("addmm", accumulating({2, 2})).autocast(ToHalf).in_place();
   table.define("baddbmm", accumulating({3, 3})).autocast(ToHalf).in_place();
   table.define("addbmm", addbmm).autocast(ToHalf).in_place();
+  table.define("braid::unpack_panels", unpack_panels);
   table.define("outer ger", outer);
   table.define("inner", inner).autocast(InnerSteps);
   table.define("tensordot", tensordot).autocast(InnerSteps);

@@ -14,7 +14,6 @@ constexpr int64_t kTaskCycles = 16'000;
 // Each column of a transposed access is a cache line of its own, and so many stay in L1 even when
 // their stride maps them to a few sets.
 constexpr int64_t kTransposedColumns = 32;
-constexpr int64_t kScatteredColumns = 32;
 constexpr int64_t kInstructionsPerCycle = 2;
 constexpr int64_t kInstructionsPerRun = 8;  // entering and leaving the vector loop
 
@@ -30,15 +29,10 @@ TaskSize scatter_task_size(const Nest& nest, const ir::Binding& sizes, int64_t t
   const int64_t rows = extent_of(nest, Loop::Kind::Row, sizes);
   const int64_t columns = extent_of(nest, Loop::Kind::Column, sizes);
   const Access& table = nest.accesses[nest.stores.front().access];
-  if (!is_large(iterations(nest, sizes)) || nest.rank() < 2) return {rows, columns};
-  if (sizes[table.strides.front()] != 0) {
-    const int64_t slices = sizes[nest.loops.front().extent];
-    return {ceil_div(slices, threads) * (rows / slices), columns};
-  }
-  // Threads must not write to one cache line, nor to a pair that is fetched together.
-  const bool shares_columns =
-      sizes[table.strides[nest.vector.loop]] == 1 && columns % kScatteredColumns == 0;
-  return {rows, shares_columns ? round_up(ceil_div(columns, threads), kScatteredColumns) : columns};
+  if (!is_large(iterations(nest, sizes)) || nest.rank() < 2 || sizes[table.strides.front()] == 0)
+    return {rows, columns};
+  const int64_t slices = sizes[nest.loops.front().extent];
+  return {ceil_div(slices, threads) * (rows / slices), columns};
 }
 
 }  // namespace

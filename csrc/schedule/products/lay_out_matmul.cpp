@@ -1,6 +1,7 @@
 #include "schedule/products/lay_out_matmul.h"
 
 #include "ir/formula.h"
+#include "schedule/products/micro_kernel.h"
 #include "schedule/products/operands.h"
 
 namespace braid::schedule {
@@ -11,9 +12,8 @@ using ir::Size;
 using ir::Value;
 using Form = ir::ProductLayout::Form;
 
-// Packing reads and writes all of b, which takes about as long as one strip does, and then saves
-// each strip about a sixth of its time. So it repays from six strips of six rows on.
-constexpr int64_t kRowsToRepayPacking = 36;
+// Each block of rows packs b anew, which beats a trip through memory for a few blocks.
+constexpr int64_t kMostRowsPackingInTasks = 400;
 // So many elements span a few cache lines. Operands this narrow are as good as packed.
 constexpr int64_t kFewRowsOrColumns = 64;
 constexpr int64_t kDepthOfAPart = 1024;
@@ -57,7 +57,12 @@ struct Multiplying {
     return (b->is_constant && !a->is_constant) ||
            (b->loop == ir::kNoLoop && a->loop != ir::kNoLoop);
   }
-  bool repays_packing() const { return is_packed_once() || rows.typical() > kRowsToRepayPacking; }
+  bool repays_packing() const {
+    if (is_packed_once()) return true;
+    if (!has_contiguous_rows()) return rows.typical() > kRowsToRepayPacking;
+    if (window_of(b).strides[batch_rank()].typical() <= kFewRowsOrColumns) return false;
+    return rows.typical() > (batch_rank() == 0 ? kMostRowsPackingInTasks : kRowsToRepayPacking);
+  }
 
   /// On each call.
   double elements_copied() const {
@@ -87,14 +92,23 @@ Value build(const ProductBuilder& builder, const Multiplying& m, const ir::Produ
   return builder.product(layout, joined(first_axes(m.a, last), {m.columns()}), {a, b, m.bias});
 }
 
+/// Summing the lanes repays from two vectors of depth on, or if it spares a few rows a
+/// transposition.
+bool prefers_dots(const Multiplying& m, int64_t lanes) {
+  constexpr int64_t kTermsAsLongAsALaneSum = 4;
+  const int64_t depth = m.depth().typical();
+  const bool spares_packing = !m.repays_packing() && m.has_contiguous_columns();
+  if (m.reads_a_by_terms()) return false;
+  if (depth < 2 * lanes)
+    return spares_packing && kTermsAsLongAsALaneSum * m.rows.typical() <= depth;
+  return spares_packing || m.columns().typical() <= lanes / 2;
+}
+
 Value as_one_product(const ProductBuilder& builder, const Multiplying& m) {
-  const int64_t lanes = builder.lanes();
   Factors factors = builder.choose_factors(m.a, {m.b}, 1);
   ir::ProductLayout layout{Form::Outer, factors.way, m.batch_rank(), m.row_rank(),
                            builder.panel_width(m.columns())};
-  // Summing the lanes repays from two vectors of depth on.
-  if (m.depth().typical() >= 2 * lanes && !m.reads_a_by_terms() &&
-      (m.columns().typical() <= lanes / 2 || (!m.repays_packing() && m.has_contiguous_columns()))) {
+  if (prefers_dots(m, builder.lanes())) {
     factors.b = ir::transpose(m.b, m.batch_rank(), m.batch_rank() + 1);
     if (m.b->is_constant) factors.b = ir::copy(factors.b);
     layout.form = Form::Dot;
@@ -104,7 +118,10 @@ Value as_one_product(const ProductBuilder& builder, const Multiplying& m) {
 
   // Only AVX-512 can mask the loads of a narrower type.
   const bool can_mask = ir::size_of(m.b->dtype) >= 4 || surely(m.columns() % layout.width == 0);
-  layout.reads_b_in_place = !m.repays_packing() && m.has_contiguous_rows() && can_mask;
+  // Other ways to multiply are faster, but need b to be packed.
+  const bool is_plain = m.b->dtype == m.a->dtype && ir::is_float(m.a->dtype);
+  layout.reads_b_in_place = !m.repays_packing() && m.has_contiguous_rows() && can_mask &&
+                            (is_plain || m.rows.typical() <= kRowsToRepayPacking);
   if (layout.reads_b_in_place) {
     factors.b = ir::unsqueeze(m.b, m.batch_rank());
   } else {

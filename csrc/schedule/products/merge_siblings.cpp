@@ -26,9 +26,10 @@ bool is_plain_weight(Value value, int depth = kMaxWeightDepth) {
 bool is_repeated_weight(Value matrix) {
   const ir::Geometry window = window_of(matrix);
   const ir::Geometry one = window.axes(window.rank() - 2, window.rank());
-  return varying_batch_rank(matrix) == 0 && ir::is_constant(one.sizes) &&
-         ir::is_constant(one.strides) && window.offset.is_constant() &&
-         is_plain_weight(matrix->is<ir::View>() ? matrix->operands[0] : matrix);
+  const Value source = matrix->is<ir::View>() ? matrix->operands[0] : matrix;
+  // A view of a view lies in panels already, and merging would make a copy of them.
+  return !source->is<ir::View>() && varying_batch_rank(matrix) == 0 && ir::is_constant(one.sizes) &&
+         ir::is_constant(one.strides) && window.offset.is_constant() && is_plain_weight(source);
 }
 
 bool is_frozen_layer(Value value) {

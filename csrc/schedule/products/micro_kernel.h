@@ -34,7 +34,11 @@ struct MicroKernel {
   int64_t stretch = 0;  ///< unless it is 0, each tap has this depth and factors of its own
   std::optional<ir::DType> b_terms;
   std::optional<ir::DType> b_scales;  ///< unless all are 1
-  bool is_ragged = false;             ///< b may end within a panel, so its loads are masked
+  /// Which operands may end within a panel, so that their moves are masked.
+  struct Ragged {
+    bool b = false;
+    bool c = false;
+  } ragged;
 
   ir::DType result_type() const { return stretch != 0 ? ir::DType::Float32 : multiply_add->sum; }
 };
@@ -46,6 +50,10 @@ inline constexpr int64_t kDepthUnroll = 4;
 /// The most panels that the FewRows variant takes at once. With one row and two vectors a panel,
 /// that is the eight sums that two ports with a latency of four keep in flight.
 inline constexpr int64_t kMostPanels = 4;
+
+/// Packing reads and writes all of b, which takes about as long as one strip does, and then saves
+/// each strip about a sixth of its time. So it repays from six strips of six rows on.
+inline constexpr int64_t kRowsToRepayPacking = 36;
 
 /// The depth is cut at multiples of this, which keeps each multiply-add's terms together.
 int64_t depth_unit(const ir::MultiplyAdd& way);

@@ -4,6 +4,7 @@
 
 #include "schedule/products/blocking.h"
 #include "schedule/products/register_epilogue.h"
+#include "support/arithmetic.h"
 #include "support/error.h"
 
 namespace braid::schedule {
@@ -17,6 +18,9 @@ constexpr int64_t kMostFewRows = 2;
 // Winograd's products for so many columns, at every point, stay in cache until they are transformed
 // back. They are two cache lines of each pixel.
 constexpr int64_t kWinogradColumns = 32;
+constexpr int64_t kShortDepth = 256;
+// So many columns of one pass take 256 KB, which leaves L2 room for a and the result.
+constexpr int64_t kPackedColumns = 256;
 
 /// Rows a large power of two apart would share cache sets, so they get a further line of floats.
 ir::Size staggered(const ir::Size& columns) {
@@ -43,6 +47,15 @@ std::optional<int64_t> few_rows_of(const ir::Size& rows) {
   return least <= kMostFewRows && rows.typical() <= 2 * least ? std::optional(least) : std::nullopt;
 }
 
+bool should_pack_in_tasks(const Product& product) {
+  const Multiplication& multiplication = product.multiplication;
+  const bool stays_in_l1 = (multiplication.b_stride * product.depth).typical() <= product.caches.l1;
+  return product.layout.reads_b_in_place && product.rows.typical() > kRowsToRepayPacking &&
+         multiplication.taps.rank() == 0 &&
+         multiplication.b_stride.typical() > product.layout.width && !stays_in_l1 &&
+         !few_rows_of(product.rows);
+}
+
 class Planner {
  public:
   Planner(const Schedule& schedule, const Config& config)
@@ -51,7 +64,19 @@ class Planner {
   void operator()(PlainProduct& plan) const {
     Product& product = plan.product;
     prepare(product);
+    // Copying a row out of its tile costs more than a short sum does.
+    product.multiplication.general.ragged.c = !product.epilogue &&
+                                              product.layout.form != Form::Depthwise &&
+                                              product.depth.typical() <= kShortDepth &&
+                                              !surely(product.columns % product.layout.width == 0);
     plan.most_columns = widest_block(product);
+    if (should_pack_in_tasks(product)) {
+      Multiplication& multiplication = product.multiplication;
+      multiplication.packs_b = multiplication.general.packed = true;
+      multiplication.general.ragged.b = false;
+      plan.most_columns =
+          std::min(plan.most_columns, round_up(kPackedColumns, product.layout.width));
+    }
     lay_out_tiles(product, staggered(plan.most_columns));
     choose_kernels(product, blocks_of(plan, SizeValues::typical(), threads_).rows);
   }
@@ -130,7 +155,7 @@ class Planner {
                                         : strides[after_groups] * (layout.width / layout.sliver);
       product.multiplication = walk(layout, product.depth_axes(), row_stride, panel_stride);
       MicroKernel& kernel = product.multiplication.general;
-      kernel.is_ragged = layout.reads_b_in_place && !surely(product.columns % layout.width == 0);
+      kernel.ragged.b = layout.reads_b_in_place && !surely(product.columns % layout.width == 0);
     }
     if (const auto& factors = product.factors) {
       MicroKernel& kernel = product.multiplication.general;

@@ -23,6 +23,10 @@ constexpr int64_t kWidestOnAnyTarget = 3;
 using ir::Size;
 using ir::Value;
 
+int64_t fastest_width(const Target& target, ir::DType dtype) {
+  return target.vector_registers / kRegistersPerVector * target.lanes(dtype);
+}
+
 Value panels_of(Value b, int64_t width) {
   const int64_t last = b->rank() - 1;
   const Size& columns = b->shape[last];
@@ -55,10 +59,6 @@ Value packed(Value panels, const ir::MultiplyAdd& way) {
 ProductBuilder::ProductBuilder(Rewriter& rewriter, Value old, const Config& config)
     : rewriter_(rewriter), old_(old), config_(config) {
   rewriter.stand_for({});
-}
-
-int64_t ProductBuilder::fastest_width() const {
-  return config_.target.vector_registers / kRegistersPerVector * lanes();
 }
 
 int64_t ProductBuilder::panel_width(const Size& columns) const {

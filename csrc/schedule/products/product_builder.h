@@ -14,6 +14,9 @@ inline ir::Shape first_axes(ir::Value value, int64_t count) {
   return {value->shape.begin(), value->shape.begin() + count};
 }
 
+/// Of a panel, if the columns fill it.
+int64_t fastest_width(const Target& target, ir::DType dtype);
+
 /// b[..., k, n] as [..., panels, k, width], with zeros after the last column.
 ir::Value panels_of(ir::Value b, int64_t width);
 
@@ -55,8 +58,7 @@ class ProductBuilder {
 
   const Config& config() const { return config_; }
   int64_t lanes() const { return config_.target.lanes(old_->dtype); }
-  /// Of a panel, if the columns fill it.
-  int64_t fastest_width() const;
+  int64_t fastest_width() const { return schedule::fastest_width(config_.target, old_->dtype); }
   /// The width that wastes least on padding and on loads.
   int64_t panel_width(const ir::Size& columns) const;
   /// The fastest way to multiply `a`, as it is or in another dtype that holds its numbers, by one

@@ -23,6 +23,8 @@ struct Multiplication {
   ir::Size run;       ///< the elements of each
   ir::Size b_stride;  ///< from one k to the next; in the Dot form, from one column to the next
   ir::Size panel_stride;
+  /// Each pass over the depth first copies its part of b into panels, in the thread's scratch.
+  bool packs_b = false;
 };
 
 /// An epilogue so simple that the micro-kernel does it in registers, where its stores overlap the

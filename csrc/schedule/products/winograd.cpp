@@ -12,6 +12,9 @@ constexpr int64_t kMinChannels = 16;
 // Transforming one element of a tile takes a load, a store and about five additions. Those are
 // seven cycles, in which two multiply-adds each could have run.
 constexpr int64_t kTransformCost = 14;
+// The transformed filters are a further copy, so the larger they are, the more pixels they must
+// serve. A classifier's last layers hold most of its filters and have the fewest pixels.
+constexpr double kChannelPairsPerPixel = 400;
 
 /// G (x) G, the matrix that takes the nine taps to the (m + 2)^2 points.
 std::vector<float> filter_transform(int64_t tile) {
@@ -54,6 +57,8 @@ int64_t choose_winograd_tile(const ir::Shape& result, int64_t in_channels, int64
   const auto tiles_of = [&](int64_t side) {
     return result[0].mean() * ceil_div(result[2], side).mean() * ceil_div(result[3], side).mean();
   };
+
+  if (tiles_of(1) * kChannelPairsPerPixel < pairs) return 0;
 
   int64_t best = 0;
   double least = 9 * pairs * (tiles_of(1) + fetch);

@@ -147,7 +147,7 @@ class Evaluator {
     for_each_index(shape(1), [&](const Index& index, int64_t flat) {
       double& element =
           out[locate(kind.window, table_index(kind.indexing, kind.window.rank(), index, flat, 2))];
-      element = in(1)[flat] + (kind.fold == ir::Op::Add ? element : 0);
+      element = in(1)[flat] + (kind.fold ? element : 0);  // these programs only add
     });
     return out;
   }
