@@ -219,7 +219,12 @@ class Verifier {
     const int64_t columns = sizes_[product.columns];
     const int64_t padded = round_up(columns, layout.width);
     const int64_t in_b = sizes_[product.b.geometry.sizes[layout.batch_rank + 1]];
-    expect(layout.form == Form::Dot ? in_b == columns : in_b * layout.sliver >= padded,
+    const Multiplication& how = product.multiplication;
+    const bool stops_at_the_end = how.general.ragged.b || how.packs_b || padded == columns;
+    expect(layout.reads_b_in_place
+               ? stops_at_the_end && sizes_[product.b.geometry.sizes.back()] == columns
+           : layout.form == Form::Dot ? in_b == columns
+                                      : in_b * layout.sliver >= padded,
            "is out of bounds: b{} lacks columns", product.b.buffer);
     expect(!product.bias ||
                sizes_.numel(product.bias->geometry.sizes) == sizes_[product.groups] * padded,

@@ -104,7 +104,7 @@ def _prepare(
         method = getattr(with_own_state(compiled), name)
         examples = [spec.example(fill) for spec in inputs]
         with torch.random.fork_rng(devices=[]):
-            return report_on(method, lambda: method(*examples))
+            return report_on(method, lambda: method(*examples), errors={})
 
     try:
         report = run_on(0)  # a valid index

@@ -192,7 +192,7 @@ def test_a_mistake_gets_one_line_that_names_it(braid, command, cause):
 def test_a_lower_precision_is_measured_in_every_command(braid):
     layers = nn.Sequential(nn.Conv2d(8, 32, 3), nn.ReLU(), nn.Conv2d(32, 32, 1)).eval()
     torchscript.save(torchscript.script(layers), "layers.pt")
-    np.save("example.npy", np.random.default_rng(0).normal(size=(9, 8, 9, 9)).astype("float32"))
+    np.save("example.npy", np.random.default_rng(0).normal(size=(99, 8, 9, 9)).astype("float32"))
     lowered = ("layers.pt", "1x8x9x9", "--precision", "int8", "--calibration", "example.npy")
 
     out = braid("verify", *lowered)

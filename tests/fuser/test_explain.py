@@ -26,7 +26,7 @@ def between(graph, inputs, outputs, **keywords):
 
 def two_levels(x, y):
     a = (x + y).relu()
-    return a.nonzero() * 2
+    return a.lgamma() * 2
 
 
 def test_the_report_lists_groups_kernels_and_what_was_left_out():
@@ -37,7 +37,7 @@ def test_the_report_lists_groups_kernels_and_what_was_left_out():
     assert (first.group, second.group) == (0, 1) and first.seconds > 0
     assert second.outputs == [next(report.graph.outputs()).debugName()]
     (entry,) = report.unfused
-    assert entry.kind == "aten::nonzero" and "no lowering" in entry.reason
+    assert entry.kind == "aten::lgamma" and "no lowering" in entry.reason
     assert entry.source == f"{__file__}:{inspect.getsourcelines(two_levels)[1] + 2}"
     assert all(text in str(report) for text in ("2 groups", first.name, entry.reason, entry.source))
 
@@ -58,7 +58,7 @@ def test_a_compiled_or_loaded_model_is_reported_as_it_is():
     torchscript.save(compiled, file)
     for model in (compiled, torchscript.load(io.BytesIO(file.getvalue()))):
         report = explain(model, (x, x))
-        assert [entry.kind for entry in report.unfused] == ["aten::relu", "aten::nonzero"]
+        assert [entry.kind for entry in report.unfused] == ["aten::relu", "aten::lgamma"]
         assert [kernel.kinds for kernel in report.kernels] == [["aten::add"], ["aten::mul"]]
     assert "block" in explain(compiled, (x, x)).unfused[0].reason
     assert len(explain(compiled, (x, x), only={"aten::relu"}).groups) == 1

@@ -81,7 +81,7 @@ def test_every_front_end_lists_the_declared_options(capsys):
     assert [argument.name for argument in torch.ops.braid.enable.default._schema.arguments] == names
     with pytest.raises(SystemExit):
         main(["compile", "--help"])
-    flags = re.findall(r"--(?:no-)?([a-z-]+)", capsys.readouterr().out)
+    flags = re.findall(r"--(?:no-)?([a-z0-9-]+)", capsys.readouterr().out)
     assert set(names) <= {flag.replace("-", "_") for flag in flags}
     manual = (Path(__file__).parents[2] / "docs" / "usage.md").read_text()
     assert all(f"`{name}`" in manual for name in names)

@@ -61,8 +61,47 @@ def test_differences_of_neighbours():
     )
 
 
-def test_a_mask_as_an_index_falls_back():
-    check(lambda x, mask: x[mask] * 2, randn(4, 3), randn(4) > 0, fallback=True)
+@pytest.mark.every_target
+@pytest.mark.parametrize("how", ["sum", "prod", "mean", "amax", "amin"])
+@pytest.mark.parametrize("include_self", [False, True])
+def test_reducing_scatters(how, include_self):
+    def program(x, index, terms):
+        spread = index[:, None].expand_as(terms)
+        return (
+            x.scatter_reduce(0, spread, terms, how, include_self=include_self),
+            x.index_reduce(0, index, terms, how.replace("sum", "mean"), include_self=include_self),
+        )
+
+    check(program, randn(30, 19), randint(25, (40,)), randn(40, 19))
+
+
+def test_threads_share_a_scatter_into_a_small_table():
+    def program(x, index, terms):
+        return x[:, 1:].index_add_(0, index, terms), torch.bincount(index)
+
+    def inputs(count):
+        return randint(9, (50, 4)), randint(50, (count,)), randint(9, (count, 3))
+
+    check(program, *inputs(100_001), also=[inputs(100_000), inputs(70_003)])
+
+
+@pytest.mark.every_target
+def test_searches():
+    def program(x, rows):
+        return torch.bucketize(x, rows[0], right=True), torch.searchsorted(rows, x, out_int32=True)
+
+    x = randn(3, 50).round(decimals=1).index_fill(1, tensor(7), torch.nan)
+    rows = [randn(3, n).round(decimals=1).sort().values for n in (1, 8, 37)]
+    check(program, x, rows[0], also=[(x, rows[1]), (x, rows[2])])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int64])
+@pytest.mark.parametrize("descending", [False, True])
+def test_threads_share_a_long_sort(dtype, descending):
+    spread, tied = (randn(70_001) * 1e12).to(dtype), randint(3, (70_001,)).to(dtype)
+    check(
+        lambda x: x.argsort(stable=True, descending=descending), spread, also=[(tied,), (tied * 0,)]
+    )
 
 
 def test_a_number_is_stored_under_a_mask():

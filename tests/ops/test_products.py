@@ -92,3 +92,19 @@ def test_cdist(p, width):
 def test_operands_that_do_not_fit_raise():
     a, b = randn(3, 4), randn(4, 5)
     check(torch.mm, a, b, also=[(a, a), (a, b.double()), (a[0], b)], raises=True)
+
+
+@pytest.mark.every_target
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"),
+    [(17, 17, 17), (1, 300, 41), (8, 600, 300), (70, 300, 301), (300, 280, 3), (8, 40_001, 9)],
+)
+def test_arguments_are_multiplied_whichever_way_they_lie(rows, depth, columns):
+    def layouts(*shape):  # whole numbers, so that every order of summing is exact
+        matrix = torch.randint(-4, 5, shape).float()
+        return matrix, matrix.T.contiguous().T
+
+    bias = torch.arange(float(columns))
+    first, *others = [(a, b, bias) for a in layouts(rows, depth) for b in layouts(depth, columns)]
+    check(lambda a, b, bias: a @ b, *first, also=others)
+    check(lambda a, b, bias: (a @ b + bias).relu(), *first, also=others)

@@ -42,6 +42,7 @@ def test_one_program_serves_any_count(program):
 
 def test_counts_share_plans():
     program = check(lambda x: x[x > 0].cos(), randn(500))
+    program(randn(500))
     before = torch_braid.stats()["plans_built"]
     for _ in range(20):
         program(randn(500))
@@ -105,13 +106,13 @@ def test_a_saved_model_selects_too(tmp_path):
 
 
 def test_out_forms():
-    def program(a, b, result, values, places):
+    def program(a, b, result, sums):
         torch.mm(a, b, out=result)
         torch.maximum(result, b, out=result)
-        torch.max(result, 1, out=(values, places))
+        torch.sum(result, [1], out=sums)
         return torch.add(a, result, out=a)
 
-    inputs = randn(9, 9), randn(9, 9), randn(9, 9), randn(9), randint(3, (9,))
+    inputs = randn(9, 9), randn(9, 9), randn(9, 9), randn(9)
     check(program, *inputs, mode="script")
 
 

@@ -247,3 +247,35 @@ def test_an_infinite_scale_folded_into_a_convolution_spoils_only_its_own_channel
     assert not actual[:, 0].isfinite().any()
     assert not expected[:, 0].isfinite().any()
     torch.testing.assert_close(actual[:, 1:], expected[:, 1:])
+
+
+@pytest.mark.every_target
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: nn.Conv2d(20, 2, 3, padding=1),
+        lambda: nn.Conv2d(20, 40, 1),
+        lambda: nn.Conv2d(20, 20, 3, padding=1, groups=20),
+        lambda: nn.ConvTranspose2d(20, 2, 4, 2, 1),
+        lambda: nn.AvgPool2d(7, 2, 3, ceil_mode=True, count_include_pad=False),
+        lambda: nn.MaxPool2d(5, 3, 2, dilation=2, ceil_mode=True),
+        lambda: nn.AdaptiveAvgPool2d((2, 7)),
+        lambda: nn.Upsample(scale_factor=2),
+        lambda: nn.Upsample(scale_factor=0.2, mode="bicubic"),
+        lambda: nn.Upsample(scale_factor=(0.7, 1.5), mode="bilinear"),
+    ],
+)
+def test_wide_images(make):
+    check_layouts(make().eval(), 2, 20, 11, 70, mode="compile")
+
+
+@pytest.mark.every_target
+@pytest.mark.parametrize("mode", ["nearest", "bilinear", "bicubic"])
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+def test_warping(mode, padding):
+    def warp(x, theta):
+        grid = F.affine_grid(theta, [2, 1, 9, 13], align_corners=False)
+        return F.grid_sample(x, grid, mode, padding, align_corners=False)
+
+    theta = randn(2, 2, 3, dtype=torch.float64)
+    check(warp, randn(2, 3, 7, 8).double(), theta, also=[(randn(2, 40, 5, 6).double(), theta)])

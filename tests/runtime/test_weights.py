@@ -136,3 +136,48 @@ def test_a_graph_never_gets_the_stale_copy_of_another():
     first(x)
     weight.data[0, 0] = 100  # neither the version nor the sample shows this
     assert_follows(captured(lambda x: F.linear(x, weight), x), lambda x: F.linear(x, weight), x)
+
+
+class Large(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.filters = nn.Sequential(nn.Conv2d(64, 128, 3), nn.BatchNorm2d(128), nn.ReLU())
+        self.filters[1].running_var.uniform_(1, 2)
+        self.filters[1].bias.data.normal_()
+        self.layer, self.columns = nn.Linear(512, 1024), nn.Parameter(torch.randn(1024, 320) / 32)
+
+    def forward(self, x):
+        return self.layer(self.filters(x).reshape(-1, 512)) @ self.columns
+
+
+@pytest.mark.every_target
+def test_compile_stores_large_weights_as_the_kernels_read_them(tmp_path):
+    model, x = Large().eval().requires_grad_(False), torch.randn(2, 64, 6, 6)
+    compiled = torch_braid.compile(model, x)
+    assert torch_braid.explain(compiled, (x,)).groups[0].kinds.count("braid::unpack_panels") == 3
+    torchscript.save(compiled, tmp_path / "model.pt")
+    for program in compiled, torchscript.load(tmp_path / "model.pt"):
+        assert_follows(program, model, x)
+        by_fallback = program(x.clone().requires_grad_())
+        torch.testing.assert_close(by_fallback.detach(), model(x), atol=1e-4, rtol=1e-4)
+
+
+def test_a_compiled_layer_needs_no_packed_copy():
+    x = torch.randn(8, 4096)
+    compiled = torch_braid.compile(nn.Linear(4096, 8192), x)  # 128 MB
+    before = resident_megabytes()
+    compiled(x)
+    assert resident_megabytes() - before < 64
+
+
+def test_a_small_write_does_not_copy_its_buffer():
+    def swap(rows):
+        saved = rows[5].clone()
+        rows[5], rows[6] = rows[6], saved
+        return saved
+
+    rows = torch.arange(float(1 << 15))[:, None].repeat(1, 1024)  # 128 MB
+    program = captured(swap, rows[:8].clone())
+    before = resident_megabytes()
+    assert program(rows)[0] == 5 and rows[5:7, 0].tolist() == [6, 5]
+    assert resident_megabytes() - before < 64

@@ -2,6 +2,7 @@
 
 #include "fuser/division/measures.h"
 #include "fuser/group_node.h"
+#include "fuser/partition/dependencies.h"
 #include "fuser/partition/form_groups.h"
 #include "fuser/use_lists.h"
 
@@ -38,7 +39,9 @@ runtime::Division divide(Graph& subgraph, const Node* node, runtime::Between bet
     if (copy->kind() != prim::Constant) copy->i_(kOriginal, place);
     const bool is_it = originals[place] == node;
     if (between == runtime::Between::Node) {
-      if (is_it) left_out.insert(copy);
+      if (!is_it) continue;
+      left_out.insert(copy);
+      make_fence(copy);  // It may be about to raise, and must then do so in eager's turn.
     } else if (is_it || surely_needs_extent(copy)) {  // which would be the next to divide its group
       left_out.insert(measure_before(copy));
     }

@@ -13,12 +13,18 @@ struct Fence {
   bool holds_later = false;    ///< the nodes after it
 };
 
+Symbol fence_attribute() {
+  static const Symbol name = Symbol::attr("fence");
+  return name;
+}
+
 Fence fence_of(Node* node, const Aliases& aliases) {
   Fence fence;
   walk(node, [&](Node* nested) {
     // A deferred call does its reads and writes at any time up to its wait.
     const bool total = entry_of(nested).effect == ops::Effect::ChangesMode ||
-                       is_one_of(nested, {aten::wait, prim::awaitable_wait});
+                       is_one_of(nested, {aten::wait, prim::awaitable_wait}) ||
+                       nested->hasAttribute(fence_attribute());
     // Any op may reject its inputs, and must then leave the state as it found it.
     fence.holds_earlier |= total || aliases.changes_state(nested);
     // What follows a check must not fail, or act, before it.
@@ -51,6 +57,8 @@ class AccessHistory {
 };
 
 }  // namespace
+
+void make_fence(Node* node) { node->i_(fence_attribute(), 1); }
 
 Dependencies::Dependencies(Block* block, const Aliases& aliases) : block(block) {
   AccessHistory history;

@@ -24,4 +24,7 @@ struct Dependencies {
   NodeMap<size_t> places_;
 };
 
+/// Lets no other node move past this one, either way.
+void make_fence(Node* node);
+
 }  // namespace braid::fuser

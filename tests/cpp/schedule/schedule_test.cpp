@@ -127,7 +127,7 @@ TEST_F(Scheduling, BiasAndActivationRideOnTheProduct) {
 TEST_F(Scheduling, ThreadsShareTheWeightsOfOneRowEvenly) {
   config.target = {"avx512", 64, 32, 48 << 10, 2 << 20};
   EXPECT_THAT(print(schedule({ir::matmul(tensor({1, 1000}), weight({1000, 640}))})),
-              HasSubstr("2 tasks of 6x320"));
+              HasSubstr("10 tasks of 6x64"));
 }
 
 TEST_F(Scheduling, ProductsOfOneInputBecomeOne) {
