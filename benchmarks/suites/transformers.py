@@ -87,7 +87,7 @@ SUITE = Suite(
         Workload("bert_base_1x128", bert, lambda: sentences(1, 128)),
         Workload("distilgpt2_step", distilgpt2_step, _token_and_cache),
     ],
-    mean_target=1.4,
-    floor_target=1.1,
+    mean_target=1.7,
+    floor_target=1.15,
 )
 BFLOAT16_SUITE = Suite("bfloat16", [_in_bfloat16(workload) for workload in SUITE.workloads])

@@ -37,6 +37,6 @@ SUITE = Suite(
         classifier_workload("vit_b_16", 1),
         classifier_workload("resnet18", 8),
     ],
-    mean_target=1.25,
-    floor_target=1.0,
+    mean_target=1.45,
+    floor_target=1.15,
 )

@@ -93,9 +93,12 @@ void store_whole(Builder& b, const Stream& to, llvm::Value* vector, unsigned lan
   }
 }
 
-/// Before AVX-512, a gather is no faster than a load for each lane.
-bool has_gathers(const Stream& stream) {
-  return stream.shifts != nullptr && ir::size_of(stream.dtype) >= 4 &&
+/// A gather beats a load for each lane from AVX-512 on, if lanes have their own shifts or may be
+/// idle.
+bool should_gather(const Stream& stream, Lanes lanes) {
+  const bool is_irregular =
+      stream.shifts != nullptr || (stream.stride != nullptr && lanes.active != nullptr);
+  return is_irregular && lanes.count > 1 && ir::size_of(stream.dtype) >= 4 &&
          instruction_set().masks_narrow_lanes;
 }
 
@@ -103,8 +106,8 @@ Vec gather(Builder& b, const Stream& from, Lanes lanes) {
   llvm::Value* steps = b.lane_numbers(b.getInt64Ty(), lanes.count);
   if (from.stride != nullptr)
     steps = b.CreateMul(steps, b.CreateVectorSplat(lanes.count, from.stride));
-  llvm::Value* addresses =
-      b.CreateGEP(b.memory_type(from.dtype), from.address, b.CreateAdd(steps, from.shifts));
+  if (from.shifts != nullptr) steps = b.CreateAdd(steps, from.shifts);
+  llvm::Value* addresses = b.CreateGEP(b.memory_type(from.dtype), from.address, steps);
   llvm::VectorType* type = vector_type(b, from.dtype, lanes.count);
   return {b.CreateMaskedGather(type, addresses, alignment(from.dtype),
                                lanes.active != nullptr ? lane_mask(b, lanes) : nullptr,
@@ -157,7 +160,7 @@ llvm::Value* lane_mask(Builder& b, Lanes lanes) {
 }
 
 Vec load(Builder& b, const Stream& from, Lanes lanes) {
-  if (has_gathers(from) && lanes.count > 1) return gather(b, from, lanes);
+  if (should_gather(from, lanes)) return gather(b, from, lanes);
   if (lanes.active == nullptr) return from_memory(b, load_whole(b, from, lanes.count), from.dtype);
 
   llvm::VectorType* type = vector_type(b, from.dtype, lanes.count);

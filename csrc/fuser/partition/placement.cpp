@@ -21,6 +21,11 @@ constexpr int kLargestSizeExpression = 64;
 
 Verdict outside(std::string reason) { return {Placement::Outside, std::move(reason)}; }
 
+bool is_scalar(const TypePtr& type) {
+  const auto optional = type->cast<c10::OptionalType>();
+  return (optional ? optional->getElementType() : type)->kind() == c10::TypeKind::NumberType;
+}
+
 bool is_number_constant(const Value* value) {
   const auto constant = torch::jit::toIValue(value);
   return constant && constant->isTensor() && constant->toTensor().dim() == 0;
@@ -173,8 +178,7 @@ bool Placements::is_decided_by_loop_step(const Node* node) const {
                         std::ranges::any_of(node->outputs(), is_tensor);
   for (size_t i = 0; i < node->inputs().size(); ++i) {
     if (variation_.of(node->input(i)) != VariesWith::LoopStep) continue;
-    if (!computes || i >= schema->arguments().size() ||
-        schema->arguments()[i].type()->kind() != c10::TypeKind::NumberType) {
+    if (!computes || i >= schema->arguments().size() || !is_scalar(schema->arguments()[i].type())) {
       return true;
     }
   }

@@ -8,15 +8,20 @@ namespace {
 
 enum class Mode : uint8_t { Sum, Mean, Max };
 
-/// The folds of the rows that share a place, for places in [0, count). Place `count` is dropped.
-Value fold_by_place(ir::Op op, Value rows, Value places, const Size& count) {
+/// The folds of the rows that share a place, for places in [0, count).
+Value fold_into(ir::Op op, Value rows, Value places, const Size& count) {
   Shape shape = rows->shape;
-  shape[0] = count + 1;
+  shape[0] = count;
   const Tensor folds =
       make_tensor(ir::full(*rows->graph, ir::identity_of(op, rows->dtype), rows->dtype, shape));
   if (rows->rank() == 2) places = ir::unsqueeze(places, 1);
   folds.scatter(rows, {places}, along_axis(0, rows->rank()), op);
-  return ir::slice(folds.read(), 0, 0, count);
+  return folds.read();
+}
+
+/// The same, except that rows may also be in place `count`, which is dropped.
+Value fold_by_place(ir::Op op, Value rows, Value places, const Size& count) {
+  return ir::slice(fold_into(op, rows, places, count + 1), 0, 0, count);
 }
 
 Value count_by_place(Value places, const Size& count) {
@@ -100,8 +105,11 @@ Argument::List embedding_bag(const Call& call, const Size& padding) {
   // Indices past a final offset join the last bag, except in the sums of eager's fast kernel.
   const bool is_fast =
       weight.dtype() != DType::Float64 && counts_all && guard(weight.strides()[1] == 1);
-  Extreme result{
-      fold_by_place(ir::Op::Add, rows, is_fast ? relu(bag_or_beyond) : counted_bags, count), sizes};
+  const bool drops_none = counts_all && !(is_fast && call["include_last_offset"].boolean());
+  Extreme result{drops_none ? fold_into(ir::Op::Add, rows, bags, count)
+                            : fold_by_place(ir::Op::Add, rows,
+                                            is_fast ? relu(bag_or_beyond) : counted_bags, count),
+                 sizes};
   if (mode == Mode::Mean) {
     result.value = result.value / ir::cast(ir::unsqueeze(maximum(sizes, 1), 1), rows->dtype);
   } else if (mode == Mode::Max) {

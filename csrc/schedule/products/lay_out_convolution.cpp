@@ -46,9 +46,7 @@ Value padded(Value image, int64_t first, const Convolving& c, int64_t tile = 1) 
                       (w->shape[2 + d] - 1) * window.dilation[d] + 1;
     const int64_t before = window.padding[d];
     const Size after = zeros_for(span - before - image->shape[first + d], tile * window.stride[d]);
-    image = before >= 0
-                ? ir::pad(image, first + d, before, after, fill)
-                : ir::slice(ir::pad(image, first + d, 0, after, fill), first + d, -before, span);
+    image = ir::pad(image, first + d, std::max<int64_t>(before, 0), after, fill);
   }
   return ir::copy(image);
 }
@@ -59,6 +57,7 @@ std::pair<Geometry, Geometry> positions_and_taps(Value image, int64_t first, con
   Geometry positions{{c.result.begin() + 2, c.result.end()}, ir::as_sizes(c.window.stride)};
   Geometry taps{{c.w->shape.begin() + 2, c.w->shape.end()}, ir::as_sizes(c.window.dilation)};
   for (int64_t d = 0; d < taps.rank(); ++d) {
+    positions.offset += std::max<int64_t>(-c.window.padding[d], 0) * strides[first + d];
     positions.strides[d] *= strides[first + d];
     taps.strides[d] *= strides[first + d];
   }
@@ -71,7 +70,8 @@ Geometry axis(const Size& size, const Size& stride) { return {Shape{size}, ir::S
 Geometry chained(std::initializer_list<Geometry> windows) {
   Geometry all;
   for (const Geometry& window : windows)
-    all = {joined(all.sizes, window.sizes), joined(all.strides, window.strides)};
+    all = {joined(all.sizes, window.sizes), joined(all.strides, window.strides),
+           all.offset + window.offset};
   return all;
 }
 
@@ -86,6 +86,16 @@ Value patches(Value image, const Convolving& c, int64_t groups) {
 /// The filters as [groups, panels, depth, width], with the depth in the order of the patches.
 Value filter_panels(Value w, int64_t groups, int64_t width) {
   const Size& out = w->shape[0];
+  if (same(out % (groups * width), 0)) {
+    // With the axes kept apart until the end, filters that lie in panels already are seen to.
+    const Shape one_filter(w->shape.begin() + 1, w->shape.end());
+    ir::Axes order = ir::all_axes(w->rank() + 1);
+    std::rotate(order.begin() + 1, order.begin() + 3, order.end());
+    std::swap(order.end()[-1], order.end()[-2]);
+    const Value panels =
+        ir::permute(ir::reshape(w, joined({out / width, width}, one_filter)), order);
+    return ir::reshape(panels, {groups, out / (groups * width), w->numel() / out, width});
+  }
   const Value filters = ir::reshape(ir::permute(w, channels_last(w->rank())),
                                     {groups, out / groups, w->numel() / out});
   return panels_of(ir::transpose(filters, 1, 2), width);
@@ -109,6 +119,18 @@ ir::ProductLayout layout_of(const Convolving& c, Form form, const Factors& facto
           .width = width};
 }
 
+/// The products of pixels and weights. A short last axis is summed here, in a chain of
+/// multiply-adds, which leaves the reduction fewer terms to add in double precision.
+Value products_by_line(Value pixels, Value weights) {
+  constexpr int64_t kLongestLine = 11;
+  const int64_t taps = weights->shape.back().fixed();
+  if (taps > kLongestLine) return pixels * weights;
+  const auto at = [](Value x, int64_t tap) { return ir::slice(x, x->rank() - 1, tap, 1); };
+  Value sum = at(pixels, 0) * at(weights, 0);
+  for (int64_t tap = 1; tap < taps; ++tap) sum = fma(at(pixels, tap), at(weights, tap), sum);
+  return sum;
+}
+
 /// With too few channels to fill a vector, as in an image filter, the lanes run along the rows: a
 /// plain reduction over [n, groups, out, positions..., in, taps...].
 Value convolve_thin(const ProductBuilder& builder, const Convolving& c) {
@@ -124,8 +146,9 @@ Value convolve_thin(const ProductBuilder& builder, const Convolving& c) {
   const Shape per_channel = joined(channels, Shape(positions.rank(), 1));
 
   return builder.as_the_op([&] {
-    const Value terms = ir::view(image, chained({outputs, filter})) *
-                        ir::reshape(ir::cast(c.w, c.x->dtype), joined(per_channel, filter.sizes));
+    const Value pixels = ir::view(image, chained({outputs, filter}));
+    const Value weights = ir::reshape(ir::cast(c.w, c.x->dtype), joined(per_channel, filter.sizes));
+    const Value terms = products_by_line(pixels, weights);
     ir::Axes folded = ir::all_axes(terms->rank());
     folded.erase(folded.begin(), folded.begin() + outputs.rank());
     const Value sum = ir::reshape(ir::reduce(ir::Op::Add, terms, folded), outputs.sizes);
@@ -272,8 +295,8 @@ Value lay_out_convolution(const ProductBuilder& builder, const Convolving& c,
                           const std::function<bool()>& is_averaged) {
   const int64_t lanes = builder.lanes();
   if (is_thin(c, lanes) || prefers_rows(c, lanes)) return convolve_thin(builder, c);
-  if (!ir::is_byte(c.x->dtype) && is_pointwise(c) && c.result.back().typical() >= 2 * lanes &&
-      lies_channels_first(c.x))
+  const bool has_many_pixels = ir::numel(std::span(c.result).subspan(2)).typical() >= 8 * lanes;
+  if (!ir::is_byte(c.x->dtype) && is_pointwise(c) && has_many_pixels && lies_channels_first(c.x))
     return convolve_pointwise(builder, c);
   if (is_depthwise(c, lanes)) return convolve_depthwise(builder, c);
   if (is_averaged && builder.config().options.winograd && suits_winograd(c, lanes)) {

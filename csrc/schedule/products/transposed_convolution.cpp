@@ -4,7 +4,9 @@
 #include <numeric>
 
 #include "ir/build.h"
+#include "ir/quantization.h"
 #include "ir/sizes/polynomial.h"
+#include "support/arithmetic.h"
 
 namespace braid::schedule {
 namespace {
@@ -111,7 +113,19 @@ Value by_phases(Value x, Value w, const ir::Window& window, const ir::Shape& res
 
 Value convolve_transposed(Value x, Value w, const ir::Window& window, const ir::Shape& result,
                           const Convolve& convolve) {
-  return by_phases(x, w, window, result, 0, convolve);
+  // Phases differ in their padding, and would each make a padded copy. Quantised ones must, because
+  // their zero is their own.
+  if (ir::as_quantized(w)) return by_phases(x, w, window, result, 0, convolve);
+  ir::Window inside = window;
+  for (int64_t d = 0; d < std::ssize(window.stride); ++d) {
+    const int64_t reach = (w->shape[2 + d].fixed() - 1) * window.dilation[d];
+    if (reach < window.stride[d]) continue;
+    const int64_t zeros =
+        std::max<int64_t>(ceil_div(reach - window.padding[d], window.stride[d]), 0);
+    x = ir::pad(x, 2 + d, zeros, zeros, 0.0);
+    inside.padding[d] += zeros * window.stride[d];
+  }
+  return by_phases(x, w, inside, result, 0, convolve);
 }
 
 }  // namespace braid::schedule
