@@ -4,7 +4,6 @@ import functools
 import re
 from pydoc_data.topics import topics
 
-import torch
 from torch import Tensor
 
 # scikit-image ships these. Its documentation credits each one.

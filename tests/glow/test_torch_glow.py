@@ -294,3 +294,13 @@ def test_selective_lowering(scripted):
     assert torch_braid.stats()["kernel_launches"] == 1
     with pytest.raises(AssertionError, match="lies inside"):
         torch_glow.to_glow_selective(source, {"0": entry, "0.1": entry})
+
+
+def test_quantized_ops_fuse():
+    def program(x, y):
+        x, y = (torch.quantize_per_tensor(z, 1 / 8, 128, torch.quint8) for z in (x, y))
+        return torch.ops.quantized.add(x, y, 1 / 8, 100).dequantize()
+
+    inputs = (torch.randint(-20, 20, (9, 9)) / 8 for _ in range(2))
+    graph = through_glow(program, *inputs)
+    assert len(groups(graph)) == 1 and not unfused_kinds(graph)

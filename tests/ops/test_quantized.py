@@ -5,13 +5,13 @@ import io
 
 import pytest
 import torch
-from checks import assert_same_layout, unfused_kinds
 from torch import nn
 from torch.ao import quantization as ao
 from torch.ao.quantization import quantize_fx
 from torch.nn import functional as F
 
 import torch_braid
+from checks import assert_same_layout, unfused_kinds
 from torch_braid import torchscript
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -6,11 +6,11 @@ import os
 import subprocess
 import sys
 
-import models
 import pytest
 import torch
 from torch import nn
 
+import models
 import torch_braid
 from torch_braid import torchscript
 
