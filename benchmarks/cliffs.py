@@ -1,4 +1,4 @@
-"""Hunts for work on which Braid is slower than eager: each family of ops, at random realistic shapes.
+"""Hunts for work on which Braid is slower than eager, in each family of ops, at random shapes.
 
 It prints each family's lowest and median speed, and then every case that is below the target.
 """

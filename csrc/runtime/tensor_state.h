@@ -2,7 +2,8 @@
 
 #include <array>
 
-#include "braid/options.h"
+#include <braid/options.h>
+
 #include "runtime/tensors.h"
 #include "support/fingerprint.h"
 

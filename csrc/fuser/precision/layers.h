@@ -2,7 +2,8 @@
 
 // Where a graph's weights meet their products.
 
-#include "braid/options.h"
+#include <braid/options.h>
+
 #include "fuser/graphs.h"
 
 namespace braid::fuser {

@@ -2,9 +2,9 @@
 
 #include <map>
 
+#include <braid/options.h>
 #include <torch/csrc/jit/api/module.h>
 
-#include "braid/options.h"
 #include "fuser/precision/weight_formats.h"
 #include "runtime/tensor_state.h"
 
