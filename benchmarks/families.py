@@ -181,6 +181,16 @@ def attention(rng: Random) -> Case:
     return Case("attention", lambda q, k, v: F.scaled_dot_product_attention(q, k, v), inputs)
 
 
+def spectrograms(rng: Random) -> Case:
+    length = rng.choice([16, 256, 400, 512, 1024, 2048])
+    window, signal = torch.hann_window(length), randn(rng.choice([1, 4]), _size(rng, 8000, 200_000))
+
+    def program(x: Tensor) -> Tensor:
+        return torch.stft(x, length, window=window, return_complex=True).abs()
+
+    return Case(f"stft of {length}", program, (signal,))
+
+
 def reductions(rng: Random) -> Case:
     rows = _size(rng, 2, 50_000)
     x = _matrix(rng, rows, max(_size(rng, 50_000, 2_000_000) // rows, 2))
@@ -209,6 +219,7 @@ FAMILIES: dict[str, Callable[[Random], Case]] = {
         scatters,
         masks,
         attention,
+        spectrograms,
         reductions,
     )
 }

@@ -17,6 +17,7 @@
 #include "fuser/option_fields.h"
 #include "fuser/precision/quantization_ops.h"
 #include "fuser/saving/saved_input.h"
+#include "fuser/spectrograms.h"
 #include "support/counters.h"
 #include "support/interrupt.h"
 
@@ -146,6 +147,7 @@ TORCH_LIBRARY(braid, library) {
 
   fuser::define_quantization_ops(library);
   fuser::define_panel_ops(library);
+  fuser::define_spectrogram_ops(library);
   fuser::register_group_kind(fuser::GroupPolicy().kind);
   fuser::register_group_kind(fuser::kGlowGroupKind);
   if (is_enabled_by_environment()) enable();

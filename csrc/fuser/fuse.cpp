@@ -10,6 +10,7 @@
 #include "fuser/precision/translate_affine.h"
 #include "fuser/precision/translate_quantized.h"
 #include "fuser/saving/saved_input.h"
+#include "fuser/spectrograms.h"
 #include "fuser/use_lists.h"
 #include "support/log.h"
 
@@ -57,6 +58,7 @@ void fuse_into(Graph& target, Graph& source, const Settings& settings) {
       graph = translate_quantized_ops(graph);
       translate_affine_ops(*graph);
     }
+    if (!settings.only && !settings.judge && settings.block.empty()) make_spectrograms_real(*graph);
     if (settings.hooks.rewrite) settings.hooks.rewrite(*graph, settings);
   }
   if (settings.precision) lower_precision(graph, settings);

@@ -32,6 +32,7 @@ Table build_table() {
   define_pools(table);
   define_resizes(table);
   define_grids(table);
+  define_spectrograms(table);
   define_recurrent(table);
   define_quantization(table);
   define_host(table);

@@ -33,6 +33,7 @@ void define_convolutions(Table& table);
 void define_pools(Table& table);
 void define_resizes(Table& table);
 void define_grids(Table& table);
+void define_spectrograms(Table& table);
 void define_recurrent(Table& table);
 void define_quantization(Table& table);
 void define_host(Table& table);
