@@ -15,6 +15,7 @@ import torch_braid
 from benchmarks.families import FAMILIES, Case
 from torch_braid import torchscript
 from torch_braid.formatting import format_table
+from torch_braid.racing.race import check_answer, flatten_outputs
 from torch_braid.racing.timing import Call, Effort, time_interleaved
 
 TARGET = 0.8
@@ -29,8 +30,7 @@ def speed_over_eager(case: Case) -> float:
     else:
         fast = torch_braid.fuse_(torchscript.trace(case.program, case.inputs, check_trace=False))
     calls = {"eager": Call(case.program, case.inputs), "braid": Call(fast, case.inputs)}
-    for call in calls.values():
-        call()
+    check_answer(flatten_outputs(calls["braid"]()), flatten_outputs(calls["eager"]()))
     for effort in (_GLANCE, _SECOND_LOOK):  # a neighbour's burst of work can look like a cliff
         seconds = time_interleaved(calls, effort)
         if seconds["eager"] >= seconds["braid"]:

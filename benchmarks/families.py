@@ -127,7 +127,7 @@ def sorting(rng: Random) -> Case:
     x = randn(max(_size(rng, 10_000, 500_000) // length, 1), length)
     x = rng.choice([x, (x * 1e9).long()])
     if rng.random() < 0.5:
-        return Case(f"sort of {x.dtype}", lambda x: x.sort(), (x,))
+        return Case(f"sort of {x.dtype}", lambda x: x.sort(stable=True), (x,))
     count = _size(rng, 1, min(length, 1000))
     return Case(f"top {count} of {x.dtype}", lambda x: x.topk(count), (x,))
 

@@ -217,3 +217,15 @@ def test_steps_that_are_tied_in_other_ways_agree_with_eager(program):
     for length in (9, 10, 100):
         assert_agrees(candidate, program, *inputs(length))
     assert torch_braid.stats()["kernel_launches"] > 0
+
+
+def test_a_loop_reads_a_row_as_it_was_before_a_write():
+    def program(table, steps):
+        saved = table[1].clone()
+        table[:2] += 1
+        state = torch.zeros_like(saved)
+        for t in range(steps.size(0)):
+            state = (state * saved + steps[t]).tanh()
+        return state
+
+    check(program, torch.randn(40, 8), torch.randn(9, 8), mode="script")

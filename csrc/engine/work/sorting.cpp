@@ -10,6 +10,7 @@ namespace {
 
 // A shorter row does not repay clearing and summing 256 counts for each byte.
 constexpr int64_t kShortestRadixSort = 128;
+constexpr size_t kLongestCountedSort = 64;
 // So many entries and their spare ones fit the smallest L2.
 constexpr int64_t kEntriesInCache = 1 << 13;
 // Eager's topk takes a heap for up to this part of a row. Ties come out as eager's only if Braid
@@ -30,9 +31,22 @@ Places distribute(std::span<const Entry> entries, Entry* to, int64_t least, int 
   return places;
 }
 
+/// Counting what comes before each entry has no branch to mispredict.
+void sort_by_counting(std::span<Entry> entries) {
+  std::array<Entry, kLongestCountedSort> sorted;
+  for (size_t i = 0; i < entries.size(); ++i) {
+    size_t place = 0;
+    for (size_t j = 0; j < i; ++j) place += entries[j].first <= entries[i].first;
+    for (size_t j = i + 1; j < entries.size(); ++j) place += entries[j].first < entries[i].first;
+    sorted[place] = entries[i];
+  }
+  std::copy_n(sorted.begin(), entries.size(), entries.begin());
+}
+
 /// One stable pass for each byte in which the keys differ. A row that outgrows the cache is first
 /// cut into parts by its highest byte.
 void radix_sort(std::span<Entry> entries, Entry* spare) {
+  if (entries.size() <= kLongestCountedSort) return sort_by_counting(entries);
   if (std::ssize(entries) < kShortestRadixSort) return std::sort(entries.begin(), entries.end());
   int64_t least = entries[0].first;
   for (const Entry& entry : entries) least = std::min(least, entry.first);

@@ -193,6 +193,13 @@ class Lowering final : public Memory {
     return *place;
   }
 
+  /// A loop makes its views anew from their source, so it would not find one that was saved.
+  bool can_be_saved_alone(Value value) const {
+    return value->is<ir::View>() && std::ranges::none_of(uses_.users(value), [](Value user) {
+             return user->loop != ir::kNoLoop || user->is<ir::View, ir::Loop>();
+           });
+  }
+
   /// What must be saved for those who read a write's base after it: the views that they look
   /// through, unless the whole base is less.
   std::vector<Value> read_after(Value write) const {
@@ -203,7 +210,7 @@ class Lowering final : public Memory {
       const int32_t reader = stages_.is_stage[user->id] ? user->id : stages_.last_reader[user->id];
       if (reader <= write->id) continue;
       elements += user->numel().typical();
-      if (!user->is<ir::View>() || elements >= base->numel().typical()) return {base};
+      if (!can_be_saved_alone(user) || elements >= base->numel().typical()) return {base};
       views.push_back(user);
     }
     return views;
