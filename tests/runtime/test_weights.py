@@ -162,6 +162,15 @@ def test_compile_stores_large_weights_as_the_kernels_read_them(tmp_path):
         torch.testing.assert_close(by_fallback.detach(), model(x), atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize("calibrates", [False, True])
+def test_a_compiled_model_can_still_be_quantised(calibrates):
+    model, x = Large().eval().requires_grad_(False), torch.randn(2, 64, 6, 6)
+    options = {"precision": "int8", "calibration": [x] if calibrates else None}
+    lowered = torch_braid.compile(torch_braid.compile(model, x), x, **options)
+    assert [layer.weights for layer in torch_braid.explain(lowered, (x,)).layers] == ["int8"] * 3
+    assert (lowered(x) - model(x)).norm() < 0.05 * model(x).norm()
+
+
 def test_a_compiled_layer_needs_no_packed_copy():
     x = torch.randn(8, 4096)
     compiled = torch_braid.compile(nn.Linear(4096, 8192), x)  # 128 MB

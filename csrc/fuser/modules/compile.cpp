@@ -13,6 +13,15 @@ bool leaves_no_op_out(const Settings& settings) {
          settings.min_group_size <= 1;
 }
 
+/// A lower precision starts from the weights themselves.
+Module without_panels(const Module& module) {
+  if (!holds_panels(module)) return module;
+  Settings unfused;
+  unfused.only.emplace();
+  unfused.hooks.rewrite = [](Graph& graph, const Settings&) { unpack_all_panels(graph); };
+  return freeze_and_fuse(module, unfused);
+}
+
 }  // namespace
 
 Module compile_module(const Module& module, Settings settings, const Calibrate& calibrate) {
@@ -30,16 +39,17 @@ Module compile_module(const Module& module, Settings settings, const Calibrate& 
   Quantizer& quantizer = *settings.quantizer;
   quantizer.add_names(module);
   quantizer.check_patterns(settings.keep_float32);
+  const Module source = without_panels(module);
   if (calibrate) {
     // Compiling the few calls would take longer than running them as they are.
     Settings observing = settings;
     observing.only.emplace();
     const Quantizer::Task task = std::exchange(quantizer.task, Quantizer::Task::ObserveRanges);
-    calibrate(private_copy(freeze_and_fuse(module, observing)));
+    calibrate(private_copy(freeze_and_fuse(source, observing)));
     quantizer.finish_calibration();
     quantizer.task = task;
   }
-  return freeze_and_fuse(module, settings);
+  return freeze_and_fuse(source, settings);
 }
 
 }  // namespace braid::fuser

@@ -5,6 +5,7 @@
 
 #include "codegen/host.h"
 #include "engine/memory.h"
+#include "fuser/group_node.h"
 #include "fuser/modules/convolutions.h"
 #include "schedule/products/product_builder.h"
 
@@ -106,6 +107,34 @@ void define_panel_ops(torch::Library& library) {
 }
 
 bool unpacks_panels(const Node* node) { return node->kind() == unpack_kind(); }
+
+bool holds_panels(const Module& module) {
+  bool found = false;
+  for (const Module& part : module.modules()) {
+    for (const torch::jit::Method& method : part.get_methods()) {
+      if (!method.function().isGraphFunction()) continue;
+      for (const Node* group : groups_in(*method.graph()))
+        walk(group_of(group)->subgraph()->block(),
+             [&](Node* node) { found |= unpacks_panels(node); });
+    }
+  }
+  return found;
+}
+
+void unpack_all_panels(Graph& graph) {
+  std::vector<Node*> nodes;
+  walk(graph.block(), [&](Node* node) {
+    if (unpacks_panels(node) && node->input()->node()->kind() == prim::Constant)
+      nodes.push_back(node);
+  });
+  for (Node* node : nodes) {
+    Node* panels = node->input()->node();
+    const torch::jit::WithInsertPoint before(node);
+    node->output()->replaceAllUsesWith(graph.insertConstant(unpack_panels(panels->t(attr::value))));
+    node->destroy();
+    if (!panels->hasUses()) panels->destroy();
+  }
+}
 
 PanelPacker::PanelPacker(const Module& module) {
   for (const IValue& attribute : module.attributes())

@@ -17,6 +17,12 @@ void define_panel_ops(torch::Library& library);
 
 bool unpacks_panels(const Node* node);
 
+/// Whether the module, or one within it, has been compiled with panels.
+bool holds_panels(const Module& module);
+
+/// Puts each weight back in the place of its panels.
+void unpack_all_panels(Graph& graph);
+
 class PanelPacker {
  public:
   /// It packs only this module's attributes, to which nothing else may refer.
