@@ -1,7 +1,6 @@
 """A branch that tracing baked in stays in the program as a check."""
 
 import inspect
-import io
 import math
 import warnings
 
@@ -11,8 +10,7 @@ from torch import nn
 from torch.testing import assert_close
 
 import torch_braid
-from checks import group_kinds, groups, unfused_kinds
-from torch_braid import torchscript
+from checks import group_kinds, groups, reloaded, unfused_kinds
 
 
 def by_size(x):
@@ -56,13 +54,6 @@ def warnings_from(call, *arguments):
         warnings.simplefilter("always")
         call(*arguments)
     return [str(warning.message) for warning in said]
-
-
-def reloaded(module):
-    file = io.BytesIO()
-    torchscript.save(module, file)
-    file.seek(0)
-    return torchscript.load(file)
 
 
 ON_SIZES = [by_size, by_length, by_steps, by_shape, by_math, by_literal]

@@ -1,7 +1,6 @@
 """Random modules with state, through every entry point, over several calls and a save and load."""
 
 import contextlib
-import io
 import os
 from collections import Counter
 from collections.abc import Callable
@@ -12,7 +11,7 @@ import torch
 
 import torch_braid
 import torch_glow
-from checks import fate_of_call
+from checks import fate_of_call, reloaded
 from random_modules import WIDTH, draw_source, load_class
 from torch_braid import torchscript
 
@@ -98,13 +97,6 @@ ENTRY_POINTS = {
         batches=(2, 2, 2, 2),
     ),
 }
-
-
-def reloaded(module):
-    file = io.BytesIO()
-    torchscript.save(module, file)
-    file.seek(0)
-    return torchscript.load(file)
 
 
 def assert_equal(actual, expected, exact=None):

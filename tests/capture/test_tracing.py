@@ -2,7 +2,6 @@
 
 import collections
 import copy
-import io
 import threading
 
 import numpy as np
@@ -12,6 +11,7 @@ from torch import nn
 from torch.testing import assert_close
 
 import torch_braid
+from checks import reloaded
 from torch_braid import torchscript
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -22,13 +22,6 @@ def kernels_ran():
     with torch.no_grad():
         yield
     assert torch_braid.stats()["kernel_launches"] > 0
-
-
-def reloaded(module):
-    file = io.BytesIO()
-    torchscript.save(module, file)
-    file.seek(0)
-    return torchscript.load(file)
 
 
 def assert_same_stream(model, blocks):

@@ -1,7 +1,6 @@
 """Models that come quantised: torch.ao, torchao and PT2E. Each is compared with its own eager."""
 
 import copy
-import io
 
 import pytest
 import torch
@@ -11,7 +10,7 @@ from torch.ao.quantization import quantize_fx
 from torch.nn import functional as F
 
 import torch_braid
-from checks import assert_same_layout, unfused_kinds
+from checks import assert_same_layout, reloaded, unfused_kinds
 from torch_braid import torchscript
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -41,13 +40,6 @@ def compile_whole(model, *inputs):
     compiled = torch_braid.compile(model, inputs)
     assert not [kind for kind in unfused_kinds(compiled.graph) if "quant" in kind]
     return compiled
-
-
-def reloaded(module):
-    file = io.BytesIO()
-    torchscript.save(module, file)
-    file.seek(0)
-    return torchscript.load(file)
 
 
 def error(actual, expected):

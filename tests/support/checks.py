@@ -7,6 +7,7 @@ check(module, x, mode="compile")
 
 import copy
 import functools
+import io
 import re
 import warnings
 from dataclasses import dataclass
@@ -262,3 +263,10 @@ def _has_state(program):
 
 def _own(program):
     return copy.deepcopy(program) if isinstance(program, torch.nn.Module) else program
+
+
+def reloaded(module):
+    file = io.BytesIO()
+    torchscript.save(module, file)
+    file.seek(0)
+    return torchscript.load(file)

@@ -1,10 +1,9 @@
 #include "engine/work/product_call.h"
+#include "schedule/loops/tasks.h"
 #include "support/arithmetic.h"
 
 namespace braid::engine {
 namespace {
-
-constexpr int64_t kTaskCycles = 16'000;
 
 class PlainWork final : public CopyableWork<PlainWork> {
  public:
@@ -25,7 +24,8 @@ class PlainWork final : public CopyableWork<PlainWork> {
     const bool is_one_block = blocks_.down * column_blocks_ == 1;
     blocks_a_task_ =
         is_one_block
-            ? std::max<int64_t>(blocks_.tasks / std::max(cycles / kTaskCycles, call.threads()), 1)
+            ? std::max<int64_t>(
+                  blocks_.tasks / std::max(cycles / schedule::kTaskCycles, call.threads()), 1)
             : 1;
     tasks = ceil_div(blocks_.tasks, blocks_a_task_);
     scratch_bytes = scratch.bytes();

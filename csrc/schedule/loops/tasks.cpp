@@ -9,8 +9,6 @@
 namespace braid::schedule {
 namespace {
 
-// Taking a task from another thread moves a cache line, in about 150 cycles. That is 1% of this.
-constexpr int64_t kTaskCycles = 16'000;
 // Each column of a transposed access is a cache line of its own, and so many stay in L1 even when
 // their stride maps them to a few sets.
 constexpr int64_t kTransposedColumns = 32;
@@ -25,14 +23,13 @@ int64_t iterations(const Nest& nest, const ir::Binding& sizes) {
 
 /// Iterations that may meet in one element must stay in one task. Those that differ along an axis
 /// which is not indexed never do.
-TaskSize scatter_task_size(const Nest& nest, const ir::Binding& sizes, int64_t threads) {
+int64_t rows_of_scatter_task(const Nest& nest, const ir::Binding& sizes, int64_t threads) {
   const int64_t rows = extent_of(nest, Loop::Kind::Row, sizes);
-  const int64_t columns = extent_of(nest, Loop::Kind::Column, sizes);
   const Access& table = nest.accesses[nest.stores.front().access];
   if (!is_large(iterations(nest, sizes)) || nest.rank() < 2 || sizes[table.strides.front()] == 0)
-    return {rows, columns};
+    return rows;
   const int64_t slices = sizes[nest.loops.front().extent];
-  return {ceil_div(slices, threads) * (rows / slices), columns};
+  return ceil_div(slices, threads) * (rows / slices);
 }
 
 }  // namespace
@@ -70,9 +67,9 @@ int64_t estimate_cycles(const Nest& nest, const ir::Binding& sizes) {
 TaskSize task_size(const Nest& nest, const ir::Binding& sizes, int64_t threads) {
   const int64_t cycles = estimate_cycles(nest, sizes);
   if (cycles == 0) return {};
-  if (nest.scatters()) return scatter_task_size(nest, sizes, threads);
-
   const int64_t columns = extent_of(nest, Loop::Kind::Column, sizes);
+  if (nest.scatters()) return {rows_of_scatter_task(nest, sizes, threads), columns};
+
   const int64_t rows = extent_of(nest, Loop::Kind::Row, sizes);
   const int64_t elements = ceil_div(rows * columns, ceil_div(cycles, kTaskCycles));
   const int64_t widest = nest.vector.transposes ? kTransposedColumns : elements;

@@ -8,6 +8,9 @@
 
 namespace braid::schedule {
 
+/// Taking a task from another thread moves a cache line, in about 150 cycles. That is 1% of this.
+constexpr int64_t kTaskCycles = 16'000;
+
 /// Makes the vector loop the columns, and the loop that a transposed access follows the last row
 /// loop.
 void arrange_for_tasks(Nest& nest);
