@@ -3,7 +3,9 @@
 
 #include <fmt/ranges.h>
 
+#include "ir/convolution_gradients.h"
 #include "ops/families.h"
+#include "ops/formulas.h"
 #include "ops/spatial.h"
 #include "ops/views.h"
 
@@ -61,17 +63,6 @@ Strides result_strides(const Call& call, Shape shape, const Tensor& x, const Ten
   return strides;
 }
 
-/// A transposed convolution's [in, out / groups, taps...] as [out, in / groups, taps...].
-Value outputs_first(Value weight, int64_t groups) {
-  Shape shape = ir::as_sizes(ir::fixed(weight->shape));
-  shape[0] /= groups;
-  shape.insert(shape.begin(), groups);
-  const Value swapped = ir::transpose(ir::reshape(weight, shape), 1, 2);
-  shape = Shape(swapped->shape.begin() + 1, swapped->shape.end());
-  shape[0] *= groups;
-  return ir::reshape(swapped, shape);
-}
-
 /// Fills in the window's padding, and gives the spatial sizes of the result.
 Shape place_window(const Call& call, const Tensor& x, const Tensor& weight, ir::Window& window) {
   const int64_t axes = x.rank() - 2;
@@ -103,7 +94,15 @@ Shape place_window(const Call& call, const Tensor& x, const Tensor& weight, ir::
   return sizes;
 }
 
-Tensor convolve(const Call& call, const Tensor& x, bool transposed) {
+/// A convolution's checked arguments, as the IR takes them.
+struct Layer {
+  Value x;
+  Value filters;
+  ir::Window window;
+  Shape output_spatial;
+};
+
+Layer layer_of(const Call& call, const Tensor& x, bool transposed) {
   const Tensor& weight = call["weight"].tensor();
   const int64_t axes = weight.rank() - 2;
   const int64_t groups = call["groups"].integer();
@@ -118,16 +117,56 @@ Tensor convolve(const Call& call, const Tensor& x, bool transposed) {
                     .groups = groups,
                     .transposed = transposed};
   const Shape sizes = checked_shape(place_window(call, x, weight, window));
-  const Value taps =
-      transposed ? outputs_first(weight.read_widened(), groups) : weight.read_widened();
-  Value result = ir::convolution(x.read_widened(), taps, window, sizes);
+  const Value filters = weight.read_widened();
+  return {x.read_widened(), transposed ? ir::swap_filter_channels(filters, groups) : filters,
+          window, sizes};
+}
+
+Tensor convolve(const Call& call, const Tensor& x, bool transposed) {
+  const auto [image, filters, window, sizes] = layer_of(call, x, transposed);
+  Value result = ir::convolution(image, filters, window, sizes);
   if (const Tensor bias = call["bias"].optional_tensor()) {
     require(guard_equal(bias.sizes(), {result->shape[1]}) && bias.dtype() == x.dtype(),
             "the bias has the wrong shape or dtype");
-    result = result + before_axes(bias.read_widened(), axes);
+    result = result + before_axes(bias.read_widened(), x.rank() - 2);
   }
   return make_tensor(ir::cast(result, x.dtype()),
-                     result_strides(call, result->shape, x, weight, window));
+                     result_strides(call, result->shape, x, call["weight"].tensor(), window));
+}
+
+/// The gradients of the input, the weight and the bias, or None for each that is not wanted.
+Argument convolution_backward(const Call& call) {
+  const Tensor& x = call["input"].tensor();
+  const Tensor& weight = call["weight"].tensor();
+  const Layer layer = layer_of(call, x, call.flag("transposed"));
+  const auto& [image, filters, window, sizes] = layer;
+  const Value result = ir::convolution(image, filters, window, sizes);
+  require(!x.is_empty() && call.self().dtype() == x.dtype() &&
+              guard_equal(call.self().sizes(), result->shape),
+          "the input is empty, or the gradient has the wrong shape or dtype");
+  const Value gradient = ir::expand(call.self().read_widened(), result->shape);
+  const auto laid_out = [&](Value value) {
+    return make_tensor(ir::cast(value, x.dtype()),
+                       result_strides(call, value->shape, x, weight, layer.window));
+  };
+
+  const Argument::List& is_wanted = call["output_mask"].list();
+  require(is_wanted.size() == 3, "output_mask does not have three entries");
+  Argument::List gradients(3);
+  if (is_wanted[0].boolean())
+    gradients[0] = laid_out(ir::convolution_input_gradient(image, filters, window, gradient));
+  if (is_wanted[1].boolean()) {
+    const Value sums = ir::convolution_filter_gradient(image, filters, window, gradient);
+    gradients[1] =
+        laid_out(window.transposed ? ir::swap_filter_channels(sums, window.groups) : sums);
+  }
+  if (is_wanted[2].boolean()) {
+    Axes others = ir::all_axes(x.rank());
+    others.erase(others.begin() + 1);
+    const Value sums = ir::reshape(sum(gradient, others), {result->shape[1]});
+    gradients[2] = make_tensor(ir::cast(sums, x.dtype()));
+  }
+  return gradients;
 }
 
 /// The ops of one rank also take an input without a batch axis.
@@ -157,6 +196,7 @@ void define_convolutions(Table& table) {
   };
   table.define("convolution _convolution_mode", of_any_rank);
   table.define("_convolution _convolution.deprecated", of_any_rank).autocast(Autocast::ToHalf);
+  table.define("convolution_backward", convolution_backward);
 }
 
 }  // namespace braid::ops

@@ -84,7 +84,8 @@ int64_t longest_chain(const ir::ProductLayout& layout, int64_t rows, int64_t dep
 
   // Integers do not round, and each stretch has an accumulator of its own.
   if (!ir::is_float(layout.multiply_add->sum) || layout.stretch != 0) return INT32_MAX;
-  if (layout.form != Form::Outer) return kLongestDot;
+  if (layout.form == Form::Dot) return kLongestDot;
+  if (layout.form == Form::Depthwise) return kLongestChain / 2;
   if (rows > kManyRows) return kLongestChain;
   if (rows > kSomeRows || depth > kLongDepth) return kLongestChain / 2;
   return depth > kShortDepth ? kLongestChain / 4 : kLongestChain / 8;

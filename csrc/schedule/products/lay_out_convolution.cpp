@@ -5,6 +5,7 @@
 #include "ir/formula.h"
 #include "ir/quantization.h"
 #include "schedule/products/lay_out_matmul.h"
+#include "schedule/products/long_convolution.h"
 #include "schedule/products/operands.h"
 #include "schedule/products/winograd.h"
 #include "support/arithmetic.h"
@@ -24,63 +25,13 @@ constexpr int64_t kMaxThinWeights = 128;
 // A depthwise filter of up to 5x5 takes less time than transposing its image there and back.
 constexpr int64_t kMostLightTaps = 25;
 
-ir::Axes channels_last(int64_t rank) {
-  ir::Axes order = ir::all_axes(rank);
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return order;
-}
-
-/// At least `excess`, and not negative. With a stride, the excess goes up and down with the size's
-/// remainder, and a few spare zeros save a guard on that.
-Size zeros_for(const Size& excess, int64_t step) {
-  const auto [least, most] = excess.range();
-  return least < 0 && most - least <= step ? std::max<int64_t>(most, 0) : ir::max(excess, 0);
-}
-
-/// The image, whose spatial axes begin at `first`, with the zeros that whole tiles of taps reach.
-Value padded(Value image, int64_t first, const Convolving& c, int64_t tile = 1) {
-  const auto& [x, w, bias, window, result, given_fill] = c;
-  const Value fill = given_fill ? ir::cast(given_fill, image->dtype) : ir::literal_like(image, 0.0);
-  for (auto d = std::ssize(window.stride) - 1; d >= 0; --d) {
-    const Size span = (round_up(result[2 + d], tile) - 1) * window.stride[d] +
-                      (w->shape[2 + d] - 1) * window.dilation[d] + 1;
-    const int64_t before = window.padding[d];
-    const Size after = zeros_for(span - before - image->shape[first + d], tile * window.stride[d]);
-    image = ir::pad(image, first + d, std::max<int64_t>(before, 0), after, fill);
-  }
-  return ir::copy(image);
-}
-
-/// Where the outputs' windows start in a contiguous image, and where the taps lie in a window.
-std::pair<Geometry, Geometry> positions_and_taps(Value image, int64_t first, const Convolving& c) {
-  const ir::Strides strides = ir::contiguous_strides(image->shape);
-  Geometry positions{{c.result.begin() + 2, c.result.end()}, ir::as_sizes(c.window.stride)};
-  Geometry taps{{c.w->shape.begin() + 2, c.w->shape.end()}, ir::as_sizes(c.window.dilation)};
-  for (int64_t d = 0; d < taps.rank(); ++d) {
-    positions.offset += std::max<int64_t>(-c.window.padding[d], 0) * strides[first + d];
-    positions.strides[d] *= strides[first + d];
-    taps.strides[d] *= strides[first + d];
-  }
-  return {positions, taps};
-}
-
-Geometry axis(const Size& size, const Size& stride) { return {Shape{size}, ir::Strides{stride}}; }
-
-/// The axes of several windows, one after another.
-Geometry chained(std::initializer_list<Geometry> windows) {
-  Geometry all;
-  for (const Geometry& window : windows)
-    all = {joined(all.sizes, window.sizes), joined(all.strides, window.strides),
-           all.offset + window.offset};
-  return all;
-}
-
 /// A channels-last image as [n, positions..., groups, taps..., channels of a group].
 Value patches(Value image, const Convolving& c, int64_t groups) {
   const auto [positions, taps] = positions_and_taps(image, 1, c);
   const Size channels = image->shape.back() / groups;
-  return ir::view(image, chained({axis(image->shape[0], ir::contiguous_strides(image->shape)[0]),
-                                  positions, axis(groups, channels), taps, axis(channels, 1)}));
+  return ir::view(
+      image, chained({one_axis(image->shape[0], ir::contiguous_strides(image->shape)[0]), positions,
+                      one_axis(groups, channels), taps, one_axis(channels, 1)}));
 }
 
 /// The filters as [groups, panels, depth, width], with the depth in the order of the patches.
@@ -100,8 +51,6 @@ Value filter_panels(Value w, int64_t groups, int64_t width) {
                                     {groups, out / groups, w->numel() / out});
   return panels_of(ir::transpose(filters, 1, 2), width);
 }
-
-Value as_channels_last(Value x) { return ir::permute(x, channels_last(x->rank())); }
 
 /// The product, whose result is channels-last, with its axes in the convolution's order.
 Value multiply(const ProductBuilder& builder, const Convolving& c, const ir::ProductLayout& layout,
@@ -134,15 +83,15 @@ Value products_by_line(Value pixels, Value weights) {
 /// With too few channels to fill a vector, as in an image filter, the lanes run along the rows: a
 /// plain reduction over [n, groups, out, positions..., in, taps...].
 Value convolve_thin(const ProductBuilder& builder, const Convolving& c) {
-  const Value image = padded(c.x, 2, c);
+  const Value image = ir::copy(padded(c.x, 2, c));
   const ir::Strides strides = ir::contiguous_strides(image->shape);
   const auto [positions, taps] = positions_and_taps(image, 2, c);
   const Size& in = c.w->shape[1];
   const Shape channels{c.window.groups, c.result[1] / c.window.groups};
   const Geometry outputs =
-      chained({axis(c.result[0], strides[0]), axis(channels[0], in * strides[1]),
-               axis(channels[1], 0), positions});
-  const Geometry filter = chained({axis(in, strides[1]), taps});
+      chained({one_axis(c.result[0], strides[0]), one_axis(channels[0], in * strides[1]),
+               one_axis(channels[1], 0), positions});
+  const Geometry filter = chained({one_axis(in, strides[1]), taps});
   const Shape per_channel = joined(channels, Shape(positions.rank(), 1));
 
   return builder.as_the_op([&] {
@@ -156,16 +105,6 @@ Value convolve_thin(const ProductBuilder& builder, const Convolving& c) {
   });
 }
 
-/// Each of x's channels, repeated so that there are `count`.
-Value repeat_channels(Value x, const Size& count) {
-  Shape shape = x->shape;
-  shape.insert(shape.begin() + 2, count / x->shape[1]);
-  const Value repeated = ir::expand(ir::unsqueeze(x, 2), shape);
-  shape = x->shape;
-  shape[1] = count;
-  return ir::reshape(repeated, shape);
-}
-
 Value convolve_depthwise(const ProductBuilder& builder, const Convolving& c) {
   const Size& out = c.result[1];
   const int64_t members = c.w->shape[1].fixed();
@@ -173,9 +112,8 @@ Value convolve_depthwise(const ProductBuilder& builder, const Convolving& c) {
                                        members > 1 ? builder.lanes() : builder.panel_width(out));
   layout.members = members;
 
-  Value image = padded(as_channels_last(repeat_channels(c.x, out)), 1, c);
-  // A ragged last panel reads past the channels, which is harmless in Braid's own memory only.
-  if (!same(out % layout.width, 0)) image = ir::owned_copy(image->operands[0]);
+  const Value image =
+      for_depthwise_panels(padded(as_channels_last(repeat_channels(c.x, out)), 1, c), layout.width);
   const Value panels = ir::copy(filter_panels(c.w, 1, layout.width));
   const Value b = ir::reshape(
       panels, {1, panels->shape[1], panels->shape[2] / members, members * layout.width});
@@ -193,7 +131,7 @@ Value convolve_by_winograd(const ProductBuilder& builder, const Convolving& c, i
       ir::copy(lay_out_matmul(builder, winograd_filter_transform(*c.w->graph, tile),
                               ir::reshape(by_tap, {9, by_tap->numel() / 9})));
   return multiply(builder, c, layout,
-                  {.a = patches(padded(as_channels_last(c.x), 1, c, tile), c, 1),
+                  {.a = patches(ir::copy(padded(as_channels_last(c.x), 1, c, tile)), c, 1),
                    .b = ir::copy(filter_panels(c.w, 1, layout.width)),
                    .bias = c.bias,
                    .winograd_b = by_point});
@@ -219,7 +157,7 @@ Value convolve_directly(const ProductBuilder& builder, Convolving c) {
   const ir::ProductLayout layout =
       layout_of(c, Form::Outer, factors, builder.panel_width(c.result[1] / groups));
   return multiply(builder, c, layout,
-                  {patches(padded(as_channels_last(factors.a), 1, c), c, groups),
+                  {patches(ir::copy(padded(as_channels_last(factors.a), 1, c)), c, groups),
                    packed(filter_panels(factors.b, groups, layout.width), *factors.way), c.bias});
 }
 
@@ -293,6 +231,7 @@ bool is_depthwise(const Convolving& c, int64_t lanes) {
 
 Value lay_out_convolution(const ProductBuilder& builder, const Convolving& c,
                           const std::function<bool()>& is_averaged) {
+  if (is_long(c)) return lay_out_long_convolution(builder, c);
   const int64_t lanes = builder.lanes();
   if (is_thin(c, lanes) || prefers_rows(c, lanes)) return convolve_thin(builder, c);
   const bool has_many_pixels = ir::numel(std::span(c.result).subspan(2)).typical() >= 8 * lanes;

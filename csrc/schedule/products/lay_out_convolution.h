@@ -2,19 +2,9 @@
 
 #include <functional>
 
-#include "schedule/products/product_builder.h"
+#include "schedule/products/convolving.h"
 
 namespace braid::schedule {
-
-/// An ir::Convolution that is not transposed.
-struct Convolving {
-  ir::Value x;
-  ir::Value w;
-  ir::Value bias;  ///< may be null
-  ir::Window window;
-  ir::Shape result;
-  ir::Value fill;  ///< of the padding, for each image or for all; null for zeros
-};
 
 /// Whether it has too few channels to fill a vector, as an image filter has.
 bool is_thin(const Convolving& c, int64_t lanes);

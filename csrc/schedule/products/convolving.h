@@ -1,0 +1,45 @@
+#pragma once
+
+#include "schedule/products/product_builder.h"
+
+// What the algorithms for convolutions share: padding, and windows on the padded image.
+
+namespace braid::schedule {
+
+/// An ir::Convolution that is not transposed.
+struct Convolving {
+  ir::Value x;
+  ir::Value w;
+  ir::Value bias;  ///< may be null
+  ir::Window window;
+  ir::Shape result;
+  ir::Value fill;  ///< of the padding, for each image or for all; null for zeros
+};
+
+/// The image, whose spatial axes begin at `first`, with the zeros that whole tiles of taps reach.
+ir::Value padded(ir::Value image, int64_t first, const Convolving& c, int64_t tile = 1);
+
+/// Where the outputs' windows start in a padded image, and where the taps lie in a window.
+std::pair<ir::Geometry, ir::Geometry> positions_and_taps(ir::Value image, int64_t first,
+                                                         const Convolving& c);
+
+inline ir::Geometry one_axis(const ir::Size& size, const ir::Size& stride) {
+  return {ir::Shape{size}, ir::Strides{stride}};
+}
+
+/// The axes of several windows, one after another.
+ir::Geometry chained(std::initializer_list<ir::Geometry> windows);
+
+inline ir::Shape spatial_sizes(const ir::Shape& shape) { return {shape.begin() + 2, shape.end()}; }
+
+/// The order that puts the second axis last.
+ir::Axes channels_last(int64_t rank);
+ir::Value as_channels_last(ir::Value x);
+
+/// Each of x's channels, repeated so that there are `count`.
+ir::Value repeat_channels(ir::Value x, const ir::Size& count);
+
+/// A channels-last image in memory of its own, as the Depthwise form with panels of `width` needs.
+ir::Value for_depthwise_panels(ir::Value image, int64_t width);
+
+}  // namespace braid::schedule
