@@ -8,7 +8,7 @@ import torch
 
 import torch_braid
 
-pytest.register_assert_rewrite("checks")
+pytest.register_assert_rewrite("checks", "dynamo_checks")
 
 
 @pytest.fixture(autouse=True)

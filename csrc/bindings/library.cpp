@@ -16,6 +16,7 @@
 #include "fuser/modules/private_copy.h"
 #include "fuser/option_fields.h"
 #include "fuser/precision/quantization_ops.h"
+#include "fuser/random_bits.h"
 #include "fuser/saving/saved_input.h"
 #include "fuser/spectrograms.h"
 #include "support/counters.h"
@@ -148,6 +149,7 @@ TORCH_LIBRARY(braid, library) {
   fuser::define_quantization_ops(library);
   fuser::define_panel_ops(library);
   fuser::define_spectrogram_ops(library);
+  fuser::define_random_bits(library);
   fuser::register_group_kind(fuser::GroupPolicy().kind);
   fuser::register_group_kind(fuser::kGlowGroupKind);
   if (is_enabled_by_environment()) enable();

@@ -11,43 +11,13 @@ from torch import nn
 
 import torch_braid
 from checks import group_kinds, groups, unfused_kinds
-from torch_braid.dynamo.backend import backend
+from dynamo_checks import assert_same_gradients, aten_ops_run_by, compiled, on_kernels
 from torch_braid.dynamo.convert import ConversionError
 
 
 @pytest.fixture(autouse=True)
 def fresh_dynamo():
     torch.compiler.reset()
-
-
-def compiled(model, **settings):
-    return torch.compile(model, backend=backend, fullgraph=True, **settings)
-
-
-def on_kernels(call):
-    """The call's result, which must have come from kernels."""
-    torch_braid.reset_stats()
-    result = call()
-    counters = torch_braid.stats()
-    assert counters["kernel_launches"] > 0 and counters["fallback_ops"] == 0, counters
-    return result
-
-
-def aten_ops_run_by(call):
-    with torch.profiler.profile() as profile:
-        call()
-    return {event.name for event in profile.events()}
-
-
-def assert_same_gradients(function, *inputs):
-    inputs = [tensor.requires_grad_(tensor.is_floating_point()) for tensor in inputs]
-    sources = [tensor for tensor in inputs if tensor.requires_grad]
-    expected = function(*inputs)
-    actual = on_kernels(lambda: compiled(function)(*inputs))
-    torch.testing.assert_close(actual, expected)
-    upstream = torch.randn_like(expected)
-    gradients = on_kernels(lambda: torch.autograd.grad(actual, sources, upstream))
-    torch.testing.assert_close(gradients, torch.autograd.grad(expected, sources, upstream))
 
 
 def test_the_entry_point_names_the_backend():

@@ -17,6 +17,7 @@ void define_uncompiled(Table& table) {
 
   table.describe("prim::Enter prim::Exit").aliasing(Aliasing::Unknown).effect(Effect::ChangesMode);
   table.describe("set_grad_enabled").effect(Effect::ChangesMode);
+  table.describe("braid::random_bits").effect(Effect::Random);
 
   // nn.TransformerEncoder turns to nested tensors only when it is given a padding mask.
   table.describe("_nested_tensor_from_mask _nested_tensor_from_mask_left_aligned to_padded_tensor")

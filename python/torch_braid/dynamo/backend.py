@@ -9,7 +9,6 @@ import torch
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._inductor import list_mode_options
 from torch.utils._python_dispatch import _disable_current_modes
 
@@ -17,14 +16,17 @@ import torch_braid
 from torch_braid.dynamo.builder import ConversionError
 from torch_braid.dynamo.convert import to_script_function
 from torch_braid.dynamo.decompositions import decompositions
+from torch_braid.dynamo.draws import hoist_draws
+from torch_braid.dynamo.partition import partition
 
 
 @_disable_current_modes()  # AOTAutograd calls this among fake tensors, but fusing makes real ones
 def _compile_aten_graph(
     module: fx.GraphModule, _inputs: Sequence[Any], options: Mapping[str, Any]
 ) -> Callable[..., Any]:
+    rest, draw = hoist_draws(module)
     try:
-        function = to_script_function(module)
+        function = to_script_function(rest)
     except ConversionError as error:
         if options.get("strict"):
             raise
@@ -37,6 +39,8 @@ def _compile_aten_graph(
             # AOTAutograd watches the first call through a mode, under which groups would fall back.
             with _disable_current_modes():
                 return run(*inputs)
+        if draw:
+            inputs += draw.forward(*inputs)
         # The executor would otherwise rewrite the ops outside groups, and differentiate them anew.
         with torch.jit.optimized_execution(False):
             return function(*inputs)
@@ -65,6 +69,6 @@ def backend(
     return aot_autograd(
         fw_compiler=functools.partial(_compile_aten_graph, options=options or {}),
         decompositions=decompositions(),
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=partition,
         keep_inference_input_mutations=True,
     )(module, inputs)

@@ -8,8 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._decomp import core_aten_decompositions, get_decompositions
+from torch._inductor import inductor_prims
+from torch._prims_common import make_contiguous_strides_for
 
 import torch_braid
+from torch_braid.dynamo import draws, foreach, pooling
+from torch_braid.dynamo.layouts import with_physical_order
 
 aten = torch.ops.aten
 
@@ -20,14 +24,6 @@ _BEYOND_CORE = [
     aten.native_group_norm_backward,
     aten.native_layer_norm_backward,
 ]
-# These decompose into scatters, which are slower than ATen's own kernels.
-_LEFT_TO_ATEN = {aten.embedding_dense_backward.default}
-
-
-def _with_physical_order(tensor: Tensor, order: Sequence[int]) -> Tensor:
-    """The graph was traced with the strides of ATen's kernel, and its views count on them."""
-    inverse = sorted(range(len(order)), key=order.__getitem__)
-    return tensor.permute(*order).contiguous().permute(*inverse)
 
 
 def _widen(tensor: Tensor, heads: int) -> Tensor:
@@ -69,7 +65,7 @@ def _attention_backward(
     def gradient_of(source: Tensor, gradient: Tensor) -> Tensor:
         if source.size(1) != heads:
             gradient = gradient.unflatten(1, (source.size(1), -1)).sum(2)
-        return _with_physical_order(gradient.to(source.dtype), (0, 2, 1, 3))
+        return with_physical_order(gradient.to(source.dtype), (0, 2, 1, 3))
 
     weights = (_scores(query, key, is_causal, attn_mask, factor) - logsumexp[..., None]).exp()
     grad_out = _widen(grad_out, heads)
@@ -103,6 +99,30 @@ def _nll_loss_backward(
     return torch.where(is_target, gradient, 0).reshape(x.shape)
 
 
+def _embedding_backward(
+    gradient: Tensor, indices: Tensor, count: int, padding_index: int, by_frequency: bool
+) -> Tensor:
+    rows = gradient.reshape(indices.numel(), gradient.size(-1))
+    rows = rows.to(torch.promote_types(rows.dtype, torch.float32))
+    indices = indices.flatten()
+    if by_frequency:
+        uses = rows.new_zeros(count).index_add(0, indices, rows.new_ones(indices.shape))
+        rows = rows * (1 / uses[indices, None])
+    if padding_index >= 0:
+        rows = torch.where(indices[:, None] != padding_index, rows, 0)
+    return rows.new_zeros((count, rows.size(1))).index_add(0, indices, rows).to(gradient.dtype)
+
+
+def _fill_by_strides(
+    x: Tensor, source: Tensor, size: Sequence[int], stride: Sequence[int], offset: int | None = None
+) -> Any:
+    """Autograd overwrites a whole buffer so, after a global pool of a channels-last image."""
+    is_whole = x.is_contiguous() and x.storage_offset() == 0 and source.numel() == x.numel()
+    if not is_whole or offset or tuple(stride) != tuple(make_contiguous_strides_for(list(size))):
+        return NotImplemented
+    return source.to(x.dtype).clone(memory_format=torch.contiguous_format).view(x.shape)
+
+
 def _is_in_table(op: Any, kinds: set[str]) -> bool:
     return op._schema.name in kinds
 
@@ -112,10 +132,18 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     kinds = set(torch_braid.supported_kinds())
     torchs_rules = {**core_aten_decompositions(), **get_decompositions(_BEYOND_CORE)}
     return {
-        op: rule
-        for op, rule in torchs_rules.items()
-        if op not in _LEFT_TO_ATEN and not _is_in_table(op, kinds)
-    } | {
+        # Torch's rules for random operators draw other numbers than eager does.
+        **{
+            op: rule
+            for op, rule in torchs_rules.items()
+            if not _is_in_table(op, kinds) and not draws.is_random(op)
+        },
+        **draws.RULES,
+        **foreach.RULES,
+        **pooling.RULES,
         aten._scaled_dot_product_flash_attention_for_cpu_backward.default: _attention_backward,
+        aten.as_strided_scatter.default: _fill_by_strides,
+        aten.embedding_dense_backward.default: _embedding_backward,
         aten.nll_loss_backward.default: _nll_loss_backward,
+        inductor_prims.fma: lambda a, b, c: a * b + c,  # how Dynamo spells `addcmul_`
     }
