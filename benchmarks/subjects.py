@@ -49,7 +49,15 @@ def make_subject(workload: Workload, directory: Path) -> Subject:
     directory.mkdir(parents=True, exist_ok=True)
     inputs = _seeded(workload.make_inputs)
     axes = workload.traffic.dynamic_axes if workload.traffic else ()
-    return Subject(make_model, inputs, directory, workload.trains, dynamic_axes=axes)
+    return Subject(
+        make_model,
+        inputs,
+        directory,
+        workload.trains,
+        dynamic_axes=axes,
+        draws=workload.draws,
+        has_kinks=workload.has_kinks,
+    )
 
 
 def make_source(subject: Subject) -> None:

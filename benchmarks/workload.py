@@ -26,6 +26,8 @@ class Workload:
     make_model: Callable[[], Any]
     make_inputs: Callable[[], Inputs]
     trains: bool = False
+    draws: bool = False  # these two are as in Subject
+    has_kinks: bool = False
     traffic: Traffic | None = None  # if set, the inputs are only the example to compile with
     generates: Task | None = None  # if set, the model is a language model, and takes no inputs
     quantizes: Quantization | None = None

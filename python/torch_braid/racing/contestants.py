@@ -8,6 +8,7 @@ import functools
 import importlib.util
 import inspect
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -41,6 +42,7 @@ def _training_step(subject: Subject, prepare: Callable[[Any], Any]) -> Call:
         optimizer.step()
         return [loss.detach(), *(parameter.grad for parameter in parameters)]
 
+    torch.manual_seed(0)  # the first step is the one that is compared
     return Call(step, subject.inputs)
 
 
@@ -92,7 +94,10 @@ def inductor(subject: Subject) -> Iterator[Call]:
     # The first call compiles, and takes place while this generator is suspended.
     with config.patch(freezing=not subject.trains, cpp_wrapper=True):
         if subject.trains:
-            yield _training_step(subject, compile_model)
+            yield replace(_training_step(subject, compile_model), has_own_draws=subject.draws)
+            if subject.draws:
+                with_eagers = functools.partial(compile_model, options={"fallback_random": True})
+                yield _training_step(subject, with_eagers)
         else:
             yield Call(compile_model(subject.model), subject.inputs)
 

@@ -21,6 +21,9 @@ from torch_braid.racing.timing import QUICK, Call, Effort, Timeable, time_interl
 # peer's own rounding.
 _TOLERANCES = {torch.bfloat16: 0.1, torch.float16: 0.02}
 _DEFAULT_TOLERANCE = 2e-3
+# The relative error of a gradient with kinks. Eager's own, against float64, is up to 0.006 in
+# ResNet-18, and some of its elements are off by ten times the default tolerance.
+_MOST_ERROR_WITH_KINKS = 0.02
 MOST_LOSS = 0.6  # a relative error that no quantiser explains
 _WARM_UP_CALLS = 2  # TorchScript's executor optimises a graph at its second call
 
@@ -62,10 +65,10 @@ def check_answer(outputs: Any, expected: Sequence[torch.Tensor]) -> None:
             raise ValueError(f"wrong answer: output {index} is off by up to {error:.3g}")
 
 
-def _measure_loss(outputs: Any, expected: Sequence[torch.Tensor]) -> float:
+def _measure_loss(outputs: Any, expected: Sequence[torch.Tensor], most: float = MOST_LOSS) -> float:
     pairs = zip(flatten_outputs(outputs), expected, strict=True)
     loss = max((relative_error(a, b) for a, b in pairs if b.is_floating_point()), default=0.0)
-    if not loss < MOST_LOSS:
+    if not loss < most:
         raise ValueError(f"wrong answer: the relative error is {loss:.0%}")
     return loss
 
@@ -92,6 +95,11 @@ def enter(name: str, subject: Subject, expected: Sequence[torch.Tensor]) -> Entr
             seconds = time.perf_counter() - start
             if name == "braid" and hasattr(call.function, "graph") and is_quantized(call.function):
                 entry.score.error = _measure_loss(outputs, expected)
+            elif call.has_own_draws:
+                pass  # its contestant also yields a call with eager's draws
+            elif subject.has_kinks:
+                check_answer(outputs[0], expected[:1])
+                _measure_loss(outputs, expected, _MOST_ERROR_WITH_KINKS)
             else:
                 check_answer(outputs, expected)
             if not entry.calls:

@@ -20,6 +20,9 @@ class Subject:
     options: dict[str, Any] = field(default_factory=dict)  # Braid's
     # If later calls bring other sizes: for each input, the name of each axis that varies.
     dynamic_axes: Sequence[Mapping[int, str]] = ()
+    draws: bool = False  # random numbers, in training
+    # Rounding decides which side of a ReLU or a maximum an element is on, so gradients jump.
+    has_kinks: bool = False
 
     @functools.cached_property
     def model(self) -> Any:

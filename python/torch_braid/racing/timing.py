@@ -30,6 +30,7 @@ class Call:
     # Neither is timed. They go from a model's inputs to arguments, and from a result to outputs.
     convert: Callable[[tuple[Any, ...]], tuple[Any, ...]] = _unchanged
     read: Callable[[Any], Any] = _unchanged
+    has_own_draws: bool = False  # so its answer is not eager's
 
     def __call__(self) -> Any:
         return self.read(self.function(*self.arguments))
