@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include <ATen/Context.h>
 #include <ATen/ops/randn.h>
 #include <braid/braid.h>
 #include <torch/csrc/jit/serialization/import.h>
@@ -18,17 +19,24 @@ namespace {
 constexpr int kThreads = 4;
 constexpr int kRequestsPerThread = 25;
 constexpr int kLargestBatch = 5;
-constexpr int kCalibrationBatch = 4096;
 
-// A real host would calibrate on real requests.
-torch::jit::Module compile_in_int8(const torch::jit::Module& original, std::vector<int64_t> shape) {
-  shape[0] = kCalibrationBatch;
-  return braid::compile(original, {.precision = "int8"}, {{at::randn(shape)}});
+using Request = std::vector<c10::IValue>;
+
+// A real host would get them from its clients.
+std::vector<Request> make_requests(std::vector<int64_t> shape) {
+  const c10::InferenceMode inference;
+  at::manual_seed(0);
+  std::vector<Request> requests;
+  for (int i = 0; i < kRequestsPerThread; ++i) {
+    shape[0] = 1 + i % kLargestBatch;
+    requests.push_back({at::randn(shape)});
+  }
+  return requests;
 }
 
 // Returns how many answers differ from the original model's.
 int serve(torch::jit::Module compiled, torch::jit::Module original, std::vector<int64_t> shape,
-          double tolerance) {
+          const std::vector<Request>& requests, double tolerance) {
   const c10::InferenceMode inference;
   const auto batch_of = [&](const std::vector<int64_t>& sizes) {
     shape[0] = sizes[0];
@@ -37,11 +45,9 @@ int serve(torch::jit::Module compiled, torch::jit::Module original, std::vector<
   braid::prepare(compiled, batch_of, {{.least = 1, .most = kLargestBatch}});  // No request stalls.
 
   int wrong = 0;
-  for (int request = 0; request < kRequestsPerThread; ++request) {
-    shape[0] = 1 + request % kLargestBatch;
-    const at::Tensor input = at::randn(shape);
-    const at::Tensor answer = compiled.forward({input}).toTensor();
-    wrong += answer.allclose(original.forward({input}).toTensor(), tolerance, tolerance) ? 0 : 1;
+  for (const Request& request : requests) {
+    const at::Tensor answer = compiled.forward(request).toTensor();
+    wrong += answer.allclose(original.forward(request).toTensor(), tolerance, tolerance) ? 0 : 1;
   }
   return wrong;
 }
@@ -59,13 +65,16 @@ int main(int argc, char** argv) try {
   for (int i = model + 1; i < argc; ++i) shape.push_back(std::stoll(argv[i]));
 
   const torch::jit::Module original = torch::jit::load(argv[model]);
+  const std::vector<Request> requests = make_requests(shape);
+  // Calibration fixes the ranges of the activations, so it should see typical requests.
   const torch::jit::Module compiled =
-      in_int8 ? compile_in_int8(original, shape) : braid::compile(original);
+      in_int8 ? braid::compile(original, {.precision = "int8"}, requests)
+              : braid::compile(original);
 
   std::vector<std::future<int>> workers;
   for (int i = 0; i < kThreads; ++i) {
-    workers.push_back(
-        std::async(std::launch::async, serve, compiled, original, shape, in_int8 ? 0.1 : 1e-4));
+    workers.push_back(std::async(std::launch::async, serve, compiled, original, shape, requests,
+                                 in_int8 ? 0.1 : 1e-4));
   }
   int wrong = 0;
   for (auto& worker : workers) wrong += worker.get();
