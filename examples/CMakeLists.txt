@@ -7,3 +7,6 @@ find_package(Threads REQUIRED)
 
 add_executable(serve serve.cpp)
 target_link_libraries(serve PRIVATE Braid::braid Threads::Threads)
+
+add_executable(simulate simulate.cpp)
+target_link_libraries(simulate PRIVATE Braid::braid)

@@ -26,6 +26,14 @@ bool is_constant(const Node& node) {
   return std::ranges::all_of(node.operands, [](Value operand) { return operand->is_constant; });
 }
 
+bool needs_gradient(const Node& node) {
+  if (const auto* tracked = node.as<Tracked>();
+      tracked && node.graph->rule_of(*tracked).is_variable)
+    return true;
+  return (is_float(node.dtype) || node.is<Loop>()) &&
+         std::ranges::any_of(differentiated_inputs(node), &Node::needs_gradient);
+}
+
 LoopId loop_of(const Node& node) {
   if (const auto* state = node.as<State>()) return state->loop;
   if (const auto* element = node.as<Element>()) return element->loop;
@@ -41,6 +49,11 @@ void merge_origins(Origins& into, const Origins& more) {
     const auto place = std::ranges::lower_bound(into, origin);
     if (place == into.end() || *place != origin) into.insert(place, origin);
   }
+}
+
+const std::vector<Value>& differentiated_inputs(const Node& node) {
+  const auto* tracked = node.as<Tracked>();
+  return tracked != nullptr ? node.graph->rule_of(*tracked).inputs : node.operands;
 }
 
 bool is_owned_copy(Value value) { return value->is<Copy>() && value->as<Copy>()->owner != 0; }
@@ -72,11 +85,17 @@ Value Graph::add(Kind kind, DType dtype, Shape shape, std::vector<Value> operand
     node.loop = loop_of(node);
     verify(node);
     node.is_constant = is_constant(node);
+    node.needs_gradient = needs_gradient(node);
     known = &nodes_.emplace_back(std::move(node));
   }
-  if (!known->is<Input, Weight, Literal, Number, Iota, View, State, Element, Yielded>())
+  if (!known->is<Input, Weight, Literal, Number, Iota, View, State, Element, Yielded, Tracked>())
     merge_origins(known->origins, origins_);
   return Value(known);
+}
+
+Value Graph::track(Value source, GradientRule rule) {
+  rules_.push_back(std::move(rule));
+  return add(Tracked{std::ssize(rules_) - 1}, source->dtype, source->shape, {source});
 }
 
 }  // namespace braid::ir

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <optional>
 #include <unordered_map>
 #include <variant>
@@ -200,9 +201,15 @@ struct Yielded {
   bool stacked;
 };
 
+/// (source) The source itself, with one of the graph's GradientRules. It is a value of its own to
+/// `differentiate`, as a tensor is to autograd even if another holds the same numbers.
+struct Tracked {
+  int64_t rule;
+};
+
 using Kind = std::variant<Input, Weight, Literal, Number, Iota, Elementwise, View, Reduce, Scan,
                           Concat, Gather, Copy, Update, Scatter, ArgSort, Dequantize, MatMul,
-                          Convolution, Product, State, Element, Loop, Yielded>;
+                          Convolution, Product, State, Element, Loop, Yielded, Tracked>;
 
 class Graph;
 struct Node;
@@ -237,6 +244,7 @@ struct Node {
   Origins origins;          ///< empty for views and leaves, which compute nothing
   Fingerprint fingerprint;  ///< equal for nodes that compute the same, in any graph
   bool is_constant;         ///< depends on no Input, no write and no symbol
+  bool needs_gradient;      ///< a gradient could flow from it to a variable
   LoopId loop;              ///< the loop whose body it is part of
   Size count;               ///< of elements
 
@@ -253,6 +261,19 @@ struct Node {
   }
   bool is(Op op) const { return is<Elementwise>() && as<Elementwise>()->op == op; }
 };
+
+/// From the gradient of a result, and the result, those of its inputs. A null one is zero.
+using Pullback = std::function<std::vector<Value>(Value gradient, Value result)>;
+
+/// Where the gradient of a Tracked node goes.
+struct GradientRule {
+  std::vector<Value> inputs;
+  Pullback pullback;  ///< without one, the first input gets the whole gradient and the others zero
+  bool is_variable = false;
+};
+
+/// The values that a node's gradient flows to, if they need one.
+const std::vector<Value>& differentiated_inputs(const Node& node);
 
 /// Whether the value is a Copy that may be written to.
 bool is_owned_copy(Value value);
@@ -282,9 +303,14 @@ class Graph {
 
   LoopId new_loop() { return ++loops_; }
 
+  /// A new Tracked node.
+  Value track(Value source, GradientRule rule);
+  const GradientRule& rule_of(const Tracked& kind) const { return rules_[kind.rule]; }
+
   /// Nodes added from now on stand for these source ops.
   void set_origins(Origins origins) { origins_ = std::move(origins); }
 
+  const Origins& origins() const { return origins_; }
   const std::deque<Node>& nodes() const { return nodes_; }
   const std::vector<Value>& outputs() const { return outputs_; }
   const std::vector<Value>& effects() const { return effects_; }
@@ -292,6 +318,7 @@ class Graph {
  private:
   std::deque<Node> nodes_;
   std::unordered_map<Fingerprint, Node*, Fingerprint::Hash> known_;
+  std::deque<GradientRule> rules_;
   std::vector<Value> outputs_;
   std::vector<Value> effects_;
   Origins origins_;

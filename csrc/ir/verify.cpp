@@ -211,6 +211,12 @@ class Verifier {
     }
   }
 
+  void operator()(const Tracked& /*kind*/) const {
+    expect_operands(1);
+    expect(operands_[0]->dtype == node_.dtype, "dtypes differ");
+    expect(same(operands_[0]->shape, node_.shape), "shapes differ");
+  }
+
   void operator()(const Yielded& kind) const {
     expect(operands_.size() == 1 && operands_[0]->is<Loop>(), "needs a loop");
     const std::vector<Value>& of_loop = operands_[0]->operands;

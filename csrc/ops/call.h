@@ -19,7 +19,7 @@ struct OneDnn {
 /// The state outside its arguments that an op's result depends on. A plan is guarded by all of it.
 struct Modes {
   DType default_dtype = DType::Float32;
-  bool grad_enabled = false;  ///< even then, no tensor that reaches a lowering needs a gradient
+  bool grad_enabled = false;
   Rounding rounding = Rounding::None;
   OneDnn onednn;
 };

@@ -13,8 +13,22 @@ void require_plain_cpu_options(const Call& call) {
   for (const Argument& argument : call.arguments)
     require(!argument.is_device() || argument.device().is_cpu, "the device is not the CPU");
   require(call.optional("layout").integer_or(kStrided) == kStrided, "the layout is not strided");
-  for (const std::string_view flag : {"pin_memory", "requires_grad"})
-    require(!call.flag(flag), "{} is set", flag);
+  require(!call.flag("pin_memory"), "pin_memory is set");
+  require(!call.flag("requires_grad") || call.names[0] == "self", "requires_grad is set");
+}
+
+/// An empty tensor is a literal to the IR, which loses the way from it to the variables.
+void require_gradient_path(const Call& call, const Argument& result) {
+  const std::vector<Tensor> operands = tensors_in(call.arguments);
+  const std::vector<Tensor> results = tensors_in(std::span(&result, 1));
+  const auto is_cut_off = [&](const Tensor& x) {
+    return ir::is_float(x.dtype()) &&
+           (x.is_empty() ||
+            (!x.needs_gradient() && std::ranges::any_of(operands, &Tensor::is_empty)));
+  };
+  require(std::ranges::none_of(operands, &Tensor::needs_gradient) ||
+              std::ranges::none_of(results, is_cut_off),
+          "a gradient is needed through an empty tensor");
 }
 
 /// Rounds each float32 tensor that the op computes to float16.
@@ -46,7 +60,10 @@ Argument Overload::lower(const Call& call) const {
   for (const Condition& condition : conditions)
     require(condition.holds(call[condition.argument]), "{} is not {}", condition.argument,
             condition.expected);
-  return call.modes.rounding == Rounding::None ? lowering(call) : lower_and_round(lowering, call);
+  Argument result =
+      call.modes.rounding == Rounding::None ? lowering(call) : lower_and_round(lowering, call);
+  if (call.modes.grad_enabled) require_gradient_path(call, result);
+  return result;
 }
 
 const Overload* Entry::find(std::string_view overload) const {

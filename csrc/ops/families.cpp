@@ -35,6 +35,7 @@ Table build_table() {
   define_spectrograms(table);
   define_recurrent(table);
   define_quantization(table);
+  define_autograd(table);
   define_host(table);
   define_uncompiled(table);
   return table;

@@ -36,6 +36,7 @@ void define_grids(Table& table);
 void define_spectrograms(Table& table);
 void define_recurrent(Table& table);
 void define_quantization(Table& table);
+void define_autograd(Table& table);
 void define_host(Table& table);
 void define_uncompiled(Table& table);
 

@@ -20,6 +20,9 @@ Size extent(Value x, const Axes& axes);
 Value sum(Value x, const Axes& axes);
 Value mean(Value x, const Axes& axes);
 
+/// The square root, whose gradient is 0 at 0, as that of a length is.
+Value root_of_squares(Value x);
+
 /// The norm of any `order`, zero, negative and infinite ones included.
 Value vector_norm(Value x, const Axes& axes, double order);
 
@@ -46,8 +49,13 @@ Normalized normalize(Value x, const Axes& axes, ir::Term eps);
 /// x * weight + bias, either of which may be absent.
 Value affine(Value x, Value weight, Value bias);
 
+/// An x that equals a bound has a gradient.
 Value clamp(Value x, ir::Term least, ir::Term greatest);
+/// The same, except that such an x has none, as in an activation.
+Value saturate(Value x, ir::Term least, ir::Term greatest);
 Value relu(Value x);
+/// log(1 + exp(x))
+Value softplus(Value x);
 Value gelu(Value x);
 Value gelu_tanh(Value x);
 

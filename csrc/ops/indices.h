@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ops/call.h"
 #include "ops/tensor.h"
 
 namespace braid::ops {
@@ -28,5 +29,11 @@ struct AdvancedIndex {
   Shape shape;
   Strides strides;  ///< that eager gives the result
 };
+
+/// For an embedding whose weight needs a gradient.
+inline void require_plain_row_gradients(const Call& call) {
+  require(!call.flag("sparse") && !call.flag("scale_grad_by_freq"),
+          "the gradient is sparse, or scaled by frequency");
+}
 
 }  // namespace braid::ops

@@ -26,27 +26,31 @@ void respell_strides(Geometry& window) {
     if (!same(window.sizes[axis], 1)) window.strides[axis] = packed[axis];
 }
 
-void require_distinct_elements(const Geometry& window) {
-  require(!window.may_self_overlap() || is_dense(window),
-          "writes to a tensor whose elements share memory");
-}
-
 }  // namespace
 
 void Storage::write(const Geometry& window, Value value) {
+  begin_write(value);
   if (kind_ == Kind::Fresh && surely(window.numel() == contents_->numel()) && is_dense(window)) {
-    contents_ = in_memory_order(value, window);
+    const Value old = std::exchange(contents_, in_memory_order(value, window));
+    // To autograd, what was overwritten has a gradient of zero, and is not unused.
+    if (old->needs_gradient) contents_ = ir::with_gradient(contents_, {contents_, old}, nullptr);
     owns_contents_ = false;
   } else {
     contents_ = ir::update(writable_contents(), window, value);
   }
-  is_written_ = true;
 }
 
 void Storage::scatter(const Geometry& window, Value value, std::vector<Value> indices,
                       ir::Indexing indexing, ir::Fold fold) {
+  begin_write(value);
   contents_ = ir::scatter(writable_contents(), window, value, std::move(indices),
                           std::move(indexing), fold);
+}
+
+void Storage::begin_write(Value value) {
+  require(!holds_variable_, "writes to an input that requires a gradient");
+  require(!is_view_ || !value->needs_gradient,
+          "writes what needs a gradient to a view from outside");
   is_written_ = true;
 }
 
@@ -66,8 +70,35 @@ Size Tensor::size(int64_t dim) const {
   return sizes()[wrap_axis(dim, rank())];
 }
 
+void Tensor::make_variable() const {
+  require(!is_empty() && has_distinct_elements(geometry()),
+          "a tensor that requires a gradient is empty, or its elements share memory");
+  storage()->mark_as_variable();
+  state_->is_variable = true;
+  state_->is_detached = false;
+  state_->base = nullptr;
+}
+
+Tensor Tensor::base() const {
+  Tensor base;
+  base.state_ = state_->base;
+  return base;
+}
+
+Value Tensor::memory() const {
+  const Value source = state_->base ? base().memory() : storage()->contents();
+  if (!source->needs_gradient && !is_variable()) return source;
+  Value& memory = state_->memory;
+  if (!memory || memory->operands[0] != source) {
+    memory = is_variable()   ? ir::variable(source)
+             : is_detached() ? ir::without_gradient(source)
+                             : ir::with_gradient_of(source, source);
+  }
+  return memory;
+}
+
 Value Tensor::read() const {
-  const Value contents = storage()->contents();
+  const Value contents = memory();
   if (is_empty()) return ir::full(*contents->graph, int64_t{0}, dtype(), sizes());
   return ir::view(contents, geometry());
 }
@@ -76,7 +107,7 @@ void Tensor::write(Value value) const {
   require(guard_equal(ir::broadcast_shapes(sizes(), value->shape), sizes()),
           "cannot store shape {} into {}", value->shape, sizes());
   if (is_empty()) return;
-  require_distinct_elements(geometry());
+  require_writable(value);
   storage()->write(geometry(), ir::expand(ir::cast(value, dtype()), sizes()));
 }
 
@@ -84,19 +115,27 @@ void Tensor::scatter(Value value, std::vector<Value> indices, ir::Indexing index
                      ir::Fold fold) const {
   if (guard_empty(value->shape)) return;
   require(!is_empty(), "indexes an empty tensor");
-  require_distinct_elements(geometry());
+  require_writable(value);
   storage()->scatter(geometry(), value, std::move(indices), std::move(indexing), fold);
+}
+
+void Tensor::require_writable(Value value) const {
+  require(has_distinct_elements(geometry()), "writes to a tensor whose elements share memory");
+  require(!is_detached() || !(value->needs_gradient || storage()->contents()->needs_gradient),
+          "writes through a detached tensor, where a gradient is needed");
 }
 
 Tensor Tensor::view(Geometry geometry) const {
   Tensor result(storage(), std::move(geometry), source());
   result.state_->is_detached = is_detached();
+  if (needs_gradient()) result.state_->base = state_;
   return result;
 }
 
 Tensor Tensor::detach() const {
   Tensor result = view(geometry());
   result.state_->is_detached = true;
+  result.state_->base = nullptr;
   return result;
 }
 
@@ -107,6 +146,10 @@ Tensor make_tensor(Value value, Strides strides) {
   respell_strides(geometry);
   const Value contents = in_memory_order(ir::expand(value, geometry.sizes), geometry);
   return {std::make_shared<Storage>(Storage::Kind::Fresh, contents), std::move(geometry)};
+}
+
+bool has_distinct_elements(const Geometry& window) {
+  return !window.may_self_overlap() || is_dense(window);
 }
 
 bool may_overlap(const Tensor& a, const Tensor& b) {

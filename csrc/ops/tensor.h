@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ir/formula.h"
+#include "ir/gradients/rules.h"
 
 namespace braid::ops {
 
@@ -31,18 +32,26 @@ class Storage {
   Value contents() const { return contents_; }
   bool is_written() const { return is_written_; }
 
+  /// Autograd forbids writes to a variable.
+  void mark_as_variable() { holds_variable_ = true; }
+  /// The caller's tensor is a view, whose base would need the history of what is written to it.
+  void mark_as_view() { is_view_ = true; }
+
   /// `value` has the window's shape and the storage's dtype.
   void write(const Geometry& window, Value value);
   void scatter(const Geometry& window, Value value, std::vector<Value> indices,
                ir::Indexing indexing, ir::Fold fold);
 
  private:
+  void begin_write(Value value);
   Value writable_contents();
 
   Kind kind_;
   Value contents_;
   bool is_written_ = false;
   bool owns_contents_ = false;
+  bool holds_variable_ = false;
+  bool is_view_ = false;
 };
 
 /// A tensor as eager would have it, with a formula in place of its data. Copies of the handle are
@@ -78,6 +87,16 @@ class Tensor {
   bool is_detached() const { return state_->is_detached; }
   int64_t source() const { return state_->source; }
 
+  /// Eager's `requires_grad_`.
+  void make_variable() const;
+  bool is_variable() const { return state_->is_variable; }
+  bool needs_gradient() const { return memory()->needs_gradient; }
+  /// The tensor that it is a view of, if a gradient flows from this one to that.
+  Tensor base() const;
+  /// The storage's contents as this tensor reads them. If it needs a gradient, this is a value of
+  /// its own, through which only the gradients of the tensor and its views flow.
+  Value memory() const;
+
   /// The elements as they are now, with the tensor's shape.
   Value read() const;
   Value read(DType type) const { return ir::cast(read(), type); }
@@ -103,7 +122,12 @@ class Tensor {
     int64_t source;
     bool is_wrapped_number = false;
     bool is_detached = false;
+    bool is_variable = false;
+    std::shared_ptr<State> base;
+    Value memory;  ///< as it was last read, if it is Tracked
   };
+
+  void require_writable(Value value) const;
 
   std::shared_ptr<State> state_;
 };
@@ -111,6 +135,8 @@ class Tensor {
 /// A new tensor that holds `value`. The strides must be dense; without them it is contiguous.
 Tensor make_tensor(Value value);
 Tensor make_tensor(Value value, Strides strides);
+
+bool has_distinct_elements(const Geometry& window);
 
 /// Whether writing one tensor may change the other.
 bool may_overlap(const Tensor& a, const Tensor& b);

@@ -107,8 +107,7 @@ Tensor clone_for_writing(const Tensor& x) {
   const auto is_zero = [](const Size& stride) { return guard(stride == 0); };
   if (is_dense(x.geometry()) || std::ranges::any_of(x.strides(), is_zero)) return clone(x);
   // Eager keeps even the gaps between the elements.
-  const Value contents = x.storage()->contents();
-  return {std::make_shared<Storage>(Storage::Kind::Fresh, contents), x.geometry()};
+  return {std::make_shared<Storage>(Storage::Kind::Fresh, x.memory()), x.geometry()};
 }
 
 Tensor reshape(const Tensor& x, const Shape& shape) {

@@ -6,6 +6,7 @@
 #include <c10/util/ScopeExit.h>
 #include <torch/csrc/jit/runtime/interpreter.h>
 
+#include "runtime/gradients/backward.h"
 #include "runtime/launch_observer.h"
 #include "runtime/plan_cache.h"
 #include "support/counters.h"
@@ -40,6 +41,7 @@ class BorrowedCallState {
   ~BorrowedCallState() {
     call_->buffers.clear();
     call_->items.clear();
+    call_->recording = nullptr;
     thread_.spare_call_state = std::move(call_);
   }
 
@@ -85,6 +87,8 @@ class Group::State {
     }
     if (const auto* refusal = std::get_if<Refusal>(&plan.action))
       return refuse(*refusal, stack, report);
+    if (const auto& history = std::get<Computation>(plan.action).history)
+      (*call).recording = std::make_shared<Recording>(backward(), history, (*call).signature);
     if (is_rehearsed) return match.bound->rehearse(*call, stack, subgraph_.input_count);
 
     std::optional<LaunchObserver> observer;
@@ -153,6 +157,12 @@ class Group::State {
     return *parts;
   }
 
+  std::shared_ptr<Backward> backward() {
+    const std::scoped_lock lock(code_mutex_);
+    if (!backward_) backward_ = std::make_shared<Backward>(subgraph_, options_);
+    return backward_;
+  }
+
   void run_original_ops(torch::jit::Stack& stack) {
     count(Counter::FallbackOps, subgraph_.op_count);
     torch::jit::InterpreterState(original_code()).run(stack);
@@ -170,6 +180,7 @@ class Group::State {
   PlanCache plans_;
   ForkSafeMutex code_mutex_;
   std::unique_ptr<torch::jit::Code> code_;
+  std::shared_ptr<Backward> backward_;  ///< autograd may keep it for longer than the group lives
   std::map<std::pair<const torch::jit::Node*, Between>, std::optional<Parts>> parts_;
 };
 

@@ -40,6 +40,8 @@ bool is_pointwise(const c10::FunctionSchema& schema) {
 /// it.
 ops::Lowering storing_into_outs(ops::Lowering lowering, size_t count, bool may_be_an_operand) {
   return [=, lowering = std::move(lowering)](const ops::Call& call) -> ops::Argument {
+    require(std::ranges::none_of(ops::tensors_in(call.arguments), &ops::Tensor::needs_gradient),
+            "out= has no gradient");
     ops::Call plain = call;
     plain.arguments.resize(call.arguments.size() - count);
     plain.names.resize(plain.arguments.size());

@@ -3,10 +3,12 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_set>
 #include <variant>
 #include <vector>
 
 #include "engine/executable.h"
+#include "runtime/gradients/history.h"
 #include "runtime/results.h"
 #include "runtime/scalar_program.h"
 #include "runtime/signature.h"
@@ -58,6 +60,8 @@ struct Computation {
   bool needs_undo_log = false;        ///< it writes to leaves, and a kernel may fault
   std::vector<c10::Warning> warnings;
   Results results;
+  std::shared_ptr<const History> history;  ///< null if no result gets an autograd node
+  std::unordered_set<size_t> read_leaves;  ///< only a backward plan says
 };
 
 /// What a group does for one kind of call, at all the sizes that meet its guards.

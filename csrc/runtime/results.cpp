@@ -1,5 +1,7 @@
 #include "runtime/results.h"
 
+#include "runtime/gradients/backward.h"
+
 namespace braid::runtime {
 namespace {
 
@@ -37,6 +39,15 @@ struct Assembler {
   }
   c10::IValue operator()(const Results::Tuple& item) const {
     return tuple_of(item.named_type, gather(item.elements));
+  }
+
+  c10::IValue operator()(const Results::Variable& item) const {
+    return earlier[item.tensor].toTensor().requires_grad_();
+  }
+  c10::IValue operator()(const Results::Derivation& item) const {
+    from.recording->save(gather(item.saved));
+    from.recording->derive(item.node, gather(item.results), gather(item.sources));
+    return {};
   }
 
   std::tuple<c10::IntArrayRef, c10::IntArrayRef, int64_t> look_up(Results::Window window) const {

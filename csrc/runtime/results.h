@@ -12,6 +12,8 @@
 
 namespace braid::runtime {
 
+class Recording;
+
 /// How a plan assembles the group's outputs once its kernels have run: a list of items, each made
 /// from the call and from earlier items. An object that is reached twice is one item, so outputs
 /// keep their identity as well as their aliasing.
@@ -49,7 +51,19 @@ struct Results {
     std::vector<size_t> elements;
     c10::TupleTypePtr named_type;  ///< null for a plain tuple
   };
-  using Item = std::variant<Constant, Leaf, Number, NewTensor, View, List, Tuple>;
+  /// Makes an earlier item require a gradient.
+  struct Variable {
+    size_t tensor;
+  };
+  /// Gives earlier items one of the History's autograd nodes.
+  struct Derivation {
+    size_t node;
+    std::vector<size_t> results;
+    std::vector<size_t> sources;
+    std::vector<size_t> saved;  ///< one for each of the History's, but only in its first node
+  };
+  using Item =
+      std::variant<Constant, Leaf, Number, NewTensor, View, List, Tuple, Variable, Derivation>;
 
   /// The group edited a list that the caller passed, which now gets the elements of `contents`.
   struct Assignment {
@@ -62,6 +76,7 @@ struct Results {
     const std::vector<c10::IValue>& registers;
     const std::vector<c10::Storage>& buffers;
     c10::IntArrayRef sizes;  ///< the call's value of each
+    Recording* recording;    ///< if the plan has a History
   };
 
   Window add_window(const ir::Geometry& geometry);

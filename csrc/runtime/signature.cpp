@@ -87,6 +87,11 @@ void Signature::add_tensor(const at::Tensor& tensor, Subgraph::Use use) {
   words_.push_back(std::ssize(sizes) << 16 | static_cast<int64_t>(tensor.scalar_type()) << 4 |
                    int64_t{requires_grad(impl)} << 3 | int64_t{has_tangent(tensor)} << 2 |
                    int64_t{impl.is_wrapped_number()} << 1 | int64_t{has_memory(impl)});
+  if (modes_.is_grad_enabled) {
+    words_.push_back(requires_grad(impl)
+                         ? int64_t{tensor.is_leaf()} << 1 | int64_t{has_gradient_hooks(tensor)}
+                         : int64_t{tensor.is_view()});
+  }
   if (is_weight(impl, use)) {
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
       words_.push_back(sizes[axis]);

@@ -41,6 +41,8 @@ class Signature {
     return use.is_held || (!modes_.is_grad_enabled && requires_grad(tensor));
   }
 
+  const std::vector<const c10::IValue*>& roots() const { return roots_; }
+
   /// Each root, followed by its elements if it is a list or a tuple, recursively. The unpacked
   /// weights come last.
   const std::vector<const c10::IValue*>& leaves() const { return leaves_; }

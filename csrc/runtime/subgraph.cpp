@@ -98,6 +98,7 @@ Subgraph::Subgraph(std::shared_ptr<torch::jit::Graph> source)
   collect_nodes(graph->block(), nodes, constants);
   op_count = std::ssize(nodes);
   has_loops = std::ranges::count(nodes, c10::prim::Loop, &Node::kind) > 0;
+  takes_gradients = std::ranges::count(nodes, c10::aten::grad, &Node::kind) > 0;
   add_attribute_roots(*this, nodes);
   const std::unordered_set<const Value*> feed_reads = find_tensors_that_feed_reads(*this, nodes);
   for (const auto& [value, root] : root_of)

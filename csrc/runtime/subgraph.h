@@ -46,6 +46,8 @@ struct Subgraph {
 
   int64_t op_count = 0;  ///< nodes at any depth, other than constants
   bool has_loops = false;
+  bool takes_gradients = false;  ///< it calls `torch.autograd.grad` itself
+  bool is_backward = false;      ///< its plans answer a Request, and give no outputs of the graph
 };
 
 }  // namespace braid::runtime

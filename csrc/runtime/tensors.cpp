@@ -1,5 +1,7 @@
 #include "runtime/tensors.h"
 
+#include <torch/csrc/autograd/function.h>
+
 #include "ops/call.h"
 #include "ops/promotion.h"
 
@@ -26,6 +28,11 @@ void require_plain(const at::Tensor& tensor) {
   dtype_of(tensor.scalar_type());
   require(has_memory(*tensor.unsafeGetTensorImpl()), "a tensor has no memory");
   require(!has_tangent(tensor), "a tensor has a forward-mode gradient");
+}
+
+bool has_gradient_hooks(const at::Tensor& tensor) {
+  if (tensor.is_leaf()) return !torch::autograd::impl::hooks(tensor).empty();
+  return tensor.retains_grad() || !tensor.grad_fn()->tensor_pre_hooks().empty();
 }
 
 ir::DType dtype_of(c10::ScalarType type) {

@@ -25,6 +25,9 @@ inline bool requires_grad(const c10::TensorImpl& tensor) {
   return tensor.autograd_meta() != nullptr && tensor.requires_grad();
 }
 
+/// Of a tensor that requires a gradient: whether autograd would run a hook on that gradient.
+bool has_gradient_hooks(const at::Tensor& tensor);
+
 inline bool has_tangent(const at::Tensor& tensor) {
   return tensor.unsafeGetTensorImpl()->autograd_meta() != nullptr && tensor._fw_grad(0).defined();
 }

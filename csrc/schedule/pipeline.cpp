@@ -19,6 +19,7 @@
 #include "schedule/products/plan_products.h"
 #include "schedule/rewrite/constants.h"
 #include "schedule/rewrite/copy_outputs.h"
+#include "schedule/rewrite/drop_gradient_rules.h"
 #include "schedule/rewrite/expand_dequantize.h"
 #include "schedule/rewrite/share_scatters.h"
 #include "schedule/rewrite/simplify.h"
@@ -98,6 +99,7 @@ bool has(const ir::Graph& graph) {
 
 /// From what the program computes to how: algorithms, packing and padding, still as IR.
 void choose_algorithms(Passes& passes, const Config& config) {
+  if (has<ir::Tracked>(passes.graph())) passes.run("drop_gradient_rules", drop_gradient_rules);
   passes.optimise("simplify", simplify);
   if (has<ir::Scatter>(passes.graph())) passes.optimise("share_scatters", share_scatters, config);
   passes.run("copy_outputs", copy_outputs);

@@ -3,7 +3,6 @@
 import torch
 
 import torch_braid
-from torch_braid import torchscript
 from torch_braid.dynamo.backend import backend
 
 
@@ -18,14 +17,6 @@ def energy_and_forces(positions):
     (gradient,) = torch.autograd.grad([total], [positions])
     assert gradient is not None
     return total.detach(), -gradient
-
-
-def test_a_scripted_function_may_call_autograd():
-    fused = torch_braid.fuse_(torchscript.script(energy_and_forces))
-    for count in (9, 9, 9, 14):
-        positions = torch.randn(count, 3, dtype=torch.float64)
-        torch.testing.assert_close(fused(positions), energy_and_forces(positions))
-    assert torch_braid.stats()["fallback_ops"] > 0
 
 
 def test_behind_torch_compile_the_forces_come_from_kernels():

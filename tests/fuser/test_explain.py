@@ -65,9 +65,9 @@ def test_a_compiled_or_loaded_model_is_reported_as_it_is():
 
 
 def test_a_fallback_has_a_reason():
-    report = explain(lambda x: x * 2, torch.ones(3, requires_grad=True))
+    report = explain(lambda x: x * 2, torch.ones(3, dtype=torch.complex64))
     (entry,) = report.unfused
-    assert entry.group == 0 and "grad" in entry.reason and not report.kernels
+    assert entry.group == 0 and "Complex" in entry.reason and not report.kernels
 
 
 def test_explaining_changes_no_state():

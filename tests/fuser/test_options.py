@@ -43,7 +43,7 @@ def test_options_shape_the_groups(options, expected):
 def test_strict_raises_where_a_group_would_fall_back():
     compiled = torch_braid.compile(chain, X, strict=True)
     with pytest.raises(RuntimeError, match="strict"):
-        compiled(X.clone().requires_grad_())
+        compiled(X.to(torch.complex64))
     torch.testing.assert_close(compiled(X), chain(X))
 
 
@@ -126,7 +126,7 @@ def test_gradients_flow_under_enable():
         for _ in range(3):
             (actual,) = torch.autograd.grad(scripted(X).sum(), model[0].weight)
             torch.testing.assert_close(actual, expected)
-    assert torch_braid.stats()["fallback_ops"] > 0
+    assert torch_braid.stats()["fallback_ops"] == 0 < torch_braid.stats()["group_calls"]
 
 
 def test_the_operators_control_the_pass_and_the_counters():

@@ -90,7 +90,7 @@ def test_state_and_options_are_saved():
     loaded = reloaded(compiled)
     assert loaded(torch.ones(2)).tolist() == [2, 2]
     with pytest.raises(RuntimeError, match="strict"):
-        loaded(torch.ones(2, requires_grad=True))
+        loaded(torch.ones(2)._neg_view())
 
 
 def test_a_compiled_module_can_be_traced_as_a_submodule():

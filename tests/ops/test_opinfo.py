@@ -49,6 +49,24 @@ def test_every_sample_agrees(opinfo, shard):
     assert_no_differences(opinfo.sweep(opinfo.operators()[shard::SHARDS]))
 
 
+# Views need no kernel, and an empty tensor that needs a gradient falls back.
+MOST_FOR_GRADIENTS = MOST | {"fell back": 0.2, "ran no kernel": 0.2, "dropped": 0.015}
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_a_slice_of_the_gradients_agrees(opinfo, order):
+    tally = opinfo.sweep(opinfo.operators(one_in=8), [torch.float64], most=1, order=order)
+    assert_no_differences(tally, MOST_FOR_GRADIENTS)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("order", [1, 2])
+@pytest.mark.parametrize("shard", range(SHARDS))
+def test_every_gradient_agrees(opinfo, shard, order):
+    tally = opinfo.sweep(opinfo.operators()[shard::SHARDS], [torch.float64], most=50, order=order)
+    assert_no_differences(tally, MOST_FOR_GRADIENTS)
+
+
 @pytest.mark.soak
 def test_samples_agree_under_autocast(opinfo):
     dtypes = [torch.float32, torch.bfloat16]

@@ -25,7 +25,6 @@ def reason_for(program, *inputs):
 UNUSUAL = {
     "ComplexFloat": lambda: torch.randn(3, 4, dtype=torch.complex64),
     "sparse": lambda: torch.randn(3, 4).to_sparse(),
-    "requires a gradient": lambda: torch.randn(3, 4, requires_grad=True),
 }
 
 
@@ -52,15 +51,6 @@ def test_other_devices_fall_back():
     assert fused(blend, mode="script")(x, x).is_meta
     assert torch_braid.stats()["fallback_ops"] == 3
     assert "not on the CPU" in reason_for(blend, x, x)
-
-
-def test_gradients_flow_whenever_they_are_wanted():
-    program = fused(blend, mode="script")
-    x, y = torch.randn(9, requires_grad=True), torch.randn(9)
-    with torch.no_grad():
-        assert not program(x, y).requires_grad
-    assert torch_braid.stats()["fallback_ops"] == 0
-    torch.testing.assert_close(*(torch.autograd.grad(f(x, y).sum(), x) for f in (program, blend)))
 
 
 def test_forward_mode_and_function_transforms_see_the_original_ops():

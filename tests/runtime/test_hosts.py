@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 import torch_braid
+from benchmarks.potentials import ContinuousFilter
 from torch_braid import torchscript
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -102,15 +103,28 @@ def test_the_library_exports_only_its_own_symbols():
     assert names and all(name.startswith("braid::") for name in names)
 
 
-def test_the_example_serves_from_threads_without_python(tmp_path):
+def build_example(name, directory):
     compiler = (
         {"CXX": "clang++-19"} if shutil.which("clang++-19") and "CXX" not in os.environ else {}
     )
     prefix = f"-DCMAKE_PREFIX_PATH={torch_braid.cmake_prefix_path}"
-    run("cmake", "-S", EXAMPLES, "-B", tmp_path, prefix, **compiler)
-    run("cmake", "--build", tmp_path)
-    assert "libpython" not in run("ldd", tmp_path / "serve").stdout
+    run("cmake", "-S", EXAMPLES, "-B", directory, prefix, **compiler)
+    run("cmake", "--build", directory, "--target", name)
+    assert "libpython" not in run("ldd", directory / name).stdout
 
+
+def test_the_example_simulation_keeps_its_energy_as_well_as_with_torchscript(tmp_path):
+    build_example("simulate", tmp_path)
+    potential = ContinuousFilter(width=16, basis=8, depth=2).double().eval()
+    torchscript.save(torchscript.script(potential), tmp_path / "model.pt")
+    lines = run(tmp_path / "simulate", tmp_path / "model.pt", 27, 100).stdout.splitlines()
+    figures = {name: float(figure) for name, figure in map(str.split, lines)}
+    assert figures["braid_drift"] <= 1.001 * figures["torchscript_drift"] < 1e-3
+    assert (figures["group_calls"], figures["fallback_ops"]) == (100, 0)
+
+
+def test_the_example_serves_from_threads_without_python(tmp_path):
+    build_example("serve", tmp_path)
     torchscript.save(torchscript.script(model()), tmp_path / "model.pt")
     lines = run(tmp_path / "serve", tmp_path / "model.pt", 6).stdout.splitlines()
     counts = {name: int(count) for name, count in map(str.split, lines)}

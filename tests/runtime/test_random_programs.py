@@ -8,8 +8,10 @@ from torch.utils._python_dispatch import BaseTorchDispatchMode
 
 import torch_braid
 from checks import assert_shares, fate_of_call, unoptimized
+from gradients import differentiated, is_real
 from program_builder import check_programs
 from programs import draw_program
+from torch_braid.tracing import copy_tensors
 
 SLICE = range(100)
 
@@ -37,6 +39,32 @@ def test_many_agree_with_eager():
     """`make soak` runs this on four targets."""
     seeds = range(SLICE.stop, SLICE.stop + int(os.environ.get("BRAID_PROGRAMS", 12_500)))
     assert_mostly_compiled(check_programs(draw_program, fates, seeds))
+
+
+def fates_of_gradients(program, order):
+    reference = differentiated(unoptimized(program.scripted()), order)
+    candidate = differentiated(braid(program), order)
+    counts = Counter()
+    for call in program.calls:
+        # Eager's gradient at a NaN differs between its vector loops and their tails.
+        call = [x.nan_to_num(0, 2, -2).float() if is_real(x) else x for x in call]
+        try:
+            reference(*copy_tensors(call))
+        except RuntimeError:  # such as a write to a tensor that a derivative reads
+            counts["has no gradient"] += 1
+        else:
+            counts[fate_of_call(candidate, reference, *call)] += 1
+    return counts
+
+
+@pytest.mark.parametrize(
+    ("order", "seeds"),
+    [(1, SLICE), (2, SLICE[:25]), pytest.param(1, range(100, 3000), marks=pytest.mark.soak)],
+)
+def test_their_gradients_agree_with_eager(order, seeds):
+    counts = check_programs(draw_program, lambda p: fates_of_gradients(p, order), seeds)
+    print(dict(counts))
+    assert_shares(counts, least={"compiled" if order == 1 else "fell back": 0.3})
 
 
 def loses_writes(program):

@@ -5,8 +5,11 @@ import torch
 import torch.nn.functional as F
 from test_servers import resident_megabytes
 from torch import nn
+from torch.utils._python_dispatch import BaseTorchDispatchMode
 
 import torch_braid
+from checks import fate_of_call
+from gradients import differentiated
 from torch_braid import torchscript
 
 
@@ -158,8 +161,9 @@ def test_compile_stores_large_weights_as_the_kernels_read_them(tmp_path):
     torchscript.save(compiled, tmp_path / "model.pt")
     for program in compiled, torchscript.load(tmp_path / "model.pt"):
         assert_follows(program, model, x)
-        by_fallback = program(x.clone().requires_grad_())
-        torch.testing.assert_close(by_fallback.detach(), model(x), atol=1e-4, rtol=1e-4)
+        with BaseTorchDispatchMode():
+            torch.testing.assert_close(program(x), model(x), atol=1e-4, rtol=1e-4)
+        assert fate_of_call(differentiated(program), differentiated(model), x) == "compiled"
 
 
 @pytest.mark.parametrize("calibrates", [False, True])

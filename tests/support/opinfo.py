@@ -1,9 +1,10 @@
 """Runs PyTorch's own operator samples (OpInfo) through Braid.
 
-    python tests/support/opinfo.py [--only REGEX] [--most N] [--dtypes float32 int64]
+    python tests/support/opinfo.py [--only REGEX] [--most N] [--dtypes float32 int64] [--order 1]
 
 Each sample becomes a TorchScript function, and the fused function must agree with the unfused one
-in values, dtype, strides, aliasing, writes and errors.
+in values, dtype, strides, aliasing, writes and errors. With an order, they must agree in their
+gradients: those taken from outside, and for order 2 those of a gradient taken inside.
 """
 
 import argparse
@@ -24,6 +25,7 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 import torch_braid
 from checks import assert_agrees, assert_close, fate_of_call, groups, unfused_kinds, unoptimized
+from gradients import differentiated, with_inner_gradient
 from torch_braid import contract, torchscript
 from torch_braid.formatting import summarize_error
 from torch_braid.tracing import copy_tensors
@@ -56,7 +58,11 @@ def _sorted_stably(function):
 
 # docs/numerics.md lists two differences that these samples show, and the sweep counts them apart.
 # Eager puts ties in any order. Braid must then give exactly what eager gives when asked for one.
-SETTLED_TIES = {"sort": _sorted_stably(torch.sort), "argsort": _sorted_stably(torch.argsort)}
+SETTLED_TIES = {
+    "sort": _sorted_stably(torch.sort),
+    "argsort": _sorted_stably(torch.argsort),
+    "msort": lambda tensor: _sorted_stably(torch.sort)(tensor, 0)[0],
+}
 # A softmax magnifies the rounding of large scores, so a few outputs miss the contract by chance.
 MAGNIFIES_ROUNDING = {
     "nn.functional.multi_head_attention_forward",
@@ -70,6 +76,7 @@ class Tally:
     """How many cases met each fate, why some fell back or were dropped, and which differed."""
 
     autocast: bool
+    order: int = 0
     counts: Counter = field(default_factory=Counter)
     reasons: Counter = field(default_factory=Counter)
     differences: list = field(default_factory=list)
@@ -90,28 +97,30 @@ def operators(pattern="", one_in=1):
     ]
 
 
-def sweep(ops, dtypes=DTYPES, most=None, autocast=False):
+def sweep(ops, dtypes=DTYPES, most=None, autocast=False, order=0):
     """At most `most` samples of each op for each dtype, picked with a fixed seed."""
-    total = Tally(autocast)
+    total = Tally(autocast, order)
     for op in ops:
         # Torch never frees a traced function, so each op has a process of its own.
         with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
             number = next(number for number, entry in enumerate(op_db) if entry is op)
-            tally = child.submit(_sweep_one, number, dtypes, most, autocast).result()
+            tally = child.submit(_sweep_one, number, dtypes, most, autocast, order).result()
         total.counts += tally.counts
         total.reasons += tally.reasons
         total.differences += tally.differences
     return total
 
 
-def _sweep_one(number, dtypes, most, autocast):
-    op, tally = op_db[number], Tally(autocast)
+def _sweep_one(number, dtypes, most, autocast, order):
+    op, tally = op_db[number], Tally(autocast, order)
+    if order and not op.supports_autograd:
+        return tally
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
         for dtype in dtypes:
             for case in _pick(_cases(tally, op, dtype), most, f"{op.full_name}{dtype}"):
                 _run(tally, op, *case)
-        for error in _pick(_error_inputs(tally, op), most, op.full_name):
+        for error in [] if order else _pick(_error_inputs(tally, op), most, op.full_name):
             _run(tally, op, op.full_name, op.op, error.sample_input, [_as_given])
     return tally
 
@@ -129,11 +138,13 @@ def _cases(tally, op, dtype):
     plain = len(_collect(op, op.sample_inputs_func, dtype, False)[0])
     # Eager's private attention kernel reads stray memory unless its rows are contiguous.
     others = [] if "flash" in op.name else [_with_gaps, _in_reverse_order]
+    if tally.order:
+        others = [_on_kinks, *others]
     cases = [
         (label, function, sample, [_as_given, *(others if index < plain else [])])
         for index, sample in enumerate(samples)
         for label, function in [(op.full_name, op.op), (f"{op.full_name}_", op.inplace_variant)]
-        if function
+        if function is op.op or (function and not tally.order)
     ]
     # Braid must reject the dtypes that eager does, which a few samples show as well as all.
     return cases if op.supports_dtype(dtype, "cpu") else _pick(cases, 8, op.full_name)
@@ -168,6 +179,11 @@ def _tensors(sample):
 
 def _as_given(tensor):
     return tensor
+
+
+def _on_kinks(tensor):
+    """Whole numbers, among which are many zeros, ties and bounds."""
+    return (tensor / 3).round() if tensor.is_floating_point() else tensor
 
 
 def _with_gaps(tensor):
@@ -257,18 +273,31 @@ def _run(tally, op, label, function, sample, layouts):
         is_rejected = _raises(_of_tensors(function, sample), _tensors(sample))
         fate = "rejected in Python" if is_rejected else "dropped"
         return tally.count(fate, f"{label}, which TorchScript cannot express")
+    if tally.order == 2:
+        with contextlib.suppress(RuntimeError):  # eager rejects it, which order 1 checks
+            script = with_inner_gradient(script, _tensors(sample))
+        if script is None or script.name != "f":
+            return tally.count("has no gradient", label)
     graph, reference = script.graph.copy(), unoptimized(script)
     candidate = fuse(script)
     if not _is_whole(candidate.graph):
         kinds = sorted(set(unfused_kinds(candidate.graph)))
         return tally.count("not fused", ", ".join(kinds) or f"{label} computes nothing")
-    laid_out = ([layout(tensor) for tensor in _tensors(sample)] for layout in layouts)
-    for tensors in {tuple(t.stride() for t in tensors): tensors for tensors in laid_out}.values():
+    if tally.order:
+        candidate, reference = differentiated(candidate), differentiated(reference)
+    distinct = {}
+    for layout in layouts:
+        tensors = [layout(tensor) for tensor in _tensors(sample)]
+        # Eager's gradient at a NaN differs between its vector loops and their tails.
+        if tally.order:
+            tensors = [t if t.isfinite().all() else t.nan_to_num(0, 9, -9) for t in tensors]
+        distinct[layout is _on_kinks, tuple(t.stride() for t in tensors)] = tensors
+    for tensors in distinct.values():
         try:
             with torch.autocast("cpu") if tally.autocast else contextlib.nullcontext():
-                fate = _fate(label, candidate, reference, sample, tensors)
+                fate = _fate(label, candidate, reference, sample, tensors, tally.order)
                 if fate == "fell back":
-                    tally.count(fate, _fallback_reason(graph, tensors))
+                    tally.count(fate, _fallback_reason(graph, tensors, tally.order))
                 elif fate in ("compiled", "raised as eager"):
                     tally.counts[fate] += 1
                 else:
@@ -287,12 +316,15 @@ def _raises(function, tensors):
     return False
 
 
-def _fate(label, candidate, reference, sample, tensors):
+def _fate(label, candidate, reference, sample, tensors, order):
+    if order and _raises(reference, tensors):
+        return "has no gradient"
     try:
         return fate_of_call(candidate, reference, *tensors)
     except AssertionError:
         if label in SETTLED_TIES and not sample.kwargs.get("stable"):
-            assert_agrees(candidate, _of_tensors(SETTLED_TIES[label], sample), *tensors)
+            settled = _of_tensors(SETTLED_TIES[label], sample)
+            assert_agrees(candidate, differentiated(settled) if order else settled, *tensors)
         elif label in MAGNIFIES_ROUNDING:
             assert_agrees(candidate, reference, *tensors, close=_assert_nearly_as_accurate)
         else:
@@ -308,10 +340,11 @@ def _assert_nearly_as_accurate(actual, expected, exact):
             raise
 
 
-def _fallback_reason(graph, tensors):
+def _fallback_reason(graph, tensors, order):
     strict = torch._C._create_function_from_graph("strict", graph.copy())
+    torch_braid.fuse_(strict, strict=True)
     try:
-        torch_braid.fuse_(strict, strict=True)(*copy_tensors(tensors))
+        (differentiated(strict) if order else strict)(*copy_tensors(tensors))
     except RuntimeError as error:
         return re.sub(r"-?\d[\d, ]*\b", "N", str(error).strip().split("strict is set: ")[-1])
     return "a kernel found bad data"
@@ -330,10 +363,11 @@ def main():
         "--dtypes", nargs="+", type=lambda name: getattr(torch, name), default=DTYPES
     )
     parser.add_argument("--autocast", action="store_true", help="run under CPU autocast")
+    parser.add_argument("--order", type=int, choices=[0, 1, 2], default=0, help="of the gradients")
     options = parser.parse_args()
 
     ops = operators(options.only)
-    tally = sweep(ops, options.dtypes, options.most, options.autocast)
+    tally = sweep(ops, options.dtypes, options.most, options.autocast, options.order)
     for label, differences in itertools.groupby(sorted(tally.differences), lambda row: row[0]):
         rows = list(differences)
         print(f"{label}: {len(rows)} differ")

@@ -17,13 +17,16 @@ Value hardtanh(Value x, const Call& call) {
   // Integer tensors truncate their bounds, and unsigned ones refuse negative bounds.
   for (const std::string_view bound : {"min_val", "max_val"})
     require(x->dtype != DType::UInt8 || call[bound].real() >= 0, "{} is negative", bound);
-  return clamp(x, rounded_parameter(call, "min_val", x), rounded_parameter(call, "max_val", x));
+  return saturate(x, rounded_parameter(call, "min_val", x), rounded_parameter(call, "max_val", x));
 }
 
 Value leaky(Value x, ir::Term slope) { return where(x > 0, x, x * slope); }
 
 Value elu(Value x, ir::Term alpha, ir::Term scale, ir::Term input_scale) {
-  return where(x > 0, x, expm1(x * input_scale) * alpha) * scale;
+  const Value y = where(x > 0, x, expm1(x * input_scale) * alpha) * scale;
+  return with_gradient(y, x, [=](Value g) {
+    return where(x > 0, g, g * exp(where(x > 0, 0, x) * input_scale) * alpha * input_scale) * scale;
+  });
 }
 
 Value selu(Value x) {
@@ -44,9 +47,9 @@ Value gelu_of_kind(Value x, const Call& call) {
   return kind == "tanh" ? gelu_tanh(x) : gelu(x);
 }
 
-Value softplus(Value x, const Call& call) {
+Value scaled_softplus(Value x, const Call& call) {
   const Value beta = call["beta"].like(x);
-  return where(x * beta > call["threshold"].like(x), x, log1p(exp(x * beta)) / beta);
+  return where(x * beta > call["threshold"].like(x), x, softplus(x * beta) / beta);
 }
 
 Value mish(Value x) {
@@ -55,6 +58,12 @@ Value mish(Value x) {
   const Value e = exp(minimum(x, kSaturated));
   const Value n = e * (e + 2);
   return x * (n / (n + 2));
+}
+
+Value hardshrink(Value x, const Call& call) {
+  const Value limit = rounded_parameter(call, "lambd", x);
+  return with_gradient(where(abs(x) <= limit, 0, x), x,
+                       [=](Value g) { return where(abs(x) > limit, g, 0); });
 }
 
 Value softshrink(Value x, const Call& call) {
@@ -90,8 +99,7 @@ Argument glu(const Call& call) {
 
 Argument log_sigmoid(const Call& call) {
   require_float(call.self().dtype());
-  const Value x = call.self().read_widened();
-  return make_tensor(ir::cast(minimum(x, 0) - log1p(exp(-abs(x))), call.self().dtype()));
+  return make_tensor(ir::cast(-softplus(-call.self().read_widened()), call.self().dtype()));
 }
 
 Argument inactive_dropout(const Call& call) {
@@ -102,7 +110,9 @@ Argument inactive_dropout(const Call& call) {
 
 void define_piecewise_linear(Table& table) {
   table.define("relu", unary(Numbers, relu)).in_place().keeps_dtype_and_shape();
-  table.define("relu6", preserving_strides(unary(Numbers, [](Value x) { return clamp(x, 0, 6); })))
+  table
+      .define("relu6",
+              preserving_strides(unary(Numbers, [](Value x) { return saturate(x, 0, 6); })))
       .in_place()
       .keeps_dtype_and_shape();
   table.define("hardtanh", preserving_strides(unary(Numbers, hardtanh)))
@@ -123,17 +133,17 @@ void define_piecewise_linear(Table& table) {
                                                 rounded_parameter(call, "value", x), x);
                                  }))
       .in_place();
-  table.define("hardsigmoid", unary(Floats, [](Value x) { return clamp(x + 3, 0, 6) * (1.0 / 6); }))
+  table
+      .define("hardsigmoid",
+              unary(Floats, [](Value x) { return saturate(x + 3, 0, 6) * (1.0 / 6); }))
       .in_place()
       .keeps_dtype_and_shape();
   table
       .define("hardswish",
-              unary(Floats, [](Value x) { return x * clamp(x + 3, 0, 6) * (1.0 / 6); }))
+              unary(Floats, [](Value x) { return x * saturate(x + 3, 0, 6) * (1.0 / 6); }))
       .in_place()
       .keeps_dtype_and_shape();
-  table.define("hardshrink", unary(Floats, [](Value x, const Call& call) {
-                 return where(abs(x) <= rounded_parameter(call, "lambd", x), 0, x);
-               }));
+  table.define("hardshrink", unary(Floats, hardshrink));
   table.define("softshrink", unary(Floats, softshrink));
 }
 
@@ -143,7 +153,7 @@ void define_smooth(Table& table) {
       .in_place()
       .keeps_dtype_and_shape();
   table.define("mish", unary(Floats, mish)).in_place();
-  table.define("softplus", unary(Floats, softplus));
+  table.define("softplus", unary(Floats, scaled_softplus));
   table
       .define("elu", unary(Floats,
                            [](Value x, const Call& call) {

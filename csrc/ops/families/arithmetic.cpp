@@ -1,4 +1,6 @@
+#include "ir/gradients/slopes.h"
 #include "ops/families.h"
+#include "ops/formulas.h"
 #include "ops/pointwise.h"
 #include "ops/promotion.h"
 #include "ops/size_tensors.h"
@@ -69,13 +71,35 @@ Tensor divide(const Call& call, const Argument& mode) {
   if (mode.is_none()) return x.result(a / b);
 
   const auto step = [&](Value value) { return same(b->numel(), 1) ? value : x.rounded(value); };
-  if (mode.string() == "floor") return x.result(floored_quotient(a, b, step));
+  if (mode.string() == "floor")
+    return x.result(with_zero_gradient(floored_quotient(a, b, step), {a, b}));
   require(mode.string() == "trunc", "rounding mode '{}' is unknown", mode.string());
   return x.result(ir::is_float(x.dtype()) ? trunc(step(a / b)) : a / b);
 }
 
 /// Special exponents are treated as in eager, since that shows: sqrt(-inf) is NaN, while
-/// pow(-inf, 0.5) is inf.
+/// pow(-inf, 0.5) is inf. Null for any other.
+Value special_power(Value x, double power, DType type) {
+  if (power == 0) return ir::expand(ir::literal_like(x, int64_t{1}), x->shape);
+  if (power == 1) return x;
+  if (power == 2) return x * x;
+  if (power == 3) return x * x * x;
+  if (power == -1) return 1 / x;
+  if (power == -2 && !ir::is_half(type)) return 1 / (x * x);
+  if (power == 0.5 && type != DType::Float16) return sqrt(x);
+  if (power == -0.5 && type != DType::Float16) return 1 / sqrt(x);
+  return {};
+}
+
+/// Gives `result`, which is x to the power, a gradient that is a power too.
+Value with_power_gradient(Value result, Value x, double power) {
+  if (power == 0) return with_zero_gradient(result, {x});
+  return with_gradient(result, x, [=](Value g) {
+    const Value lower = special_power(x, power - 1, x->dtype);
+    return g * (power * with_power_gradient(lower ? lower : pow(x, power - 1), x, power - 1));
+  });
+}
+
 Tensor power_of_number(const Call& call, const Argument& exponent) {
   const Operands operands(call, Numbers, {call.self(), exponent.operand(call.graph)});
   const double power = exponent.real();
@@ -83,18 +107,10 @@ Tensor power_of_number(const Call& call, const Argument& exponent) {
           "an integer is raised to a negative power");
   const DType type = operands.dtype();
   const Value x = operands[0];
-  const auto formula = [&] {
-    if (power == 0) return ir::literal_like(x, int64_t{1});
-    if (power == 1) return x;
-    if (power == 2) return x * x;
-    if (power == 3) return x * x * x;
-    if (power == -1) return 1 / x;
-    if (power == -2 && !ir::is_half(type)) return 1 / (x * x);
-    if (power == 0.5 && type != DType::Float16) return sqrt(x);
-    if (power == -0.5 && type != DType::Float16) return 1 / sqrt(x);
-    return pow(x, operands.rounded(exponent.value(call.graph, type)));
-  };
-  return elementwise_result(ir::cast(formula(), type), std::array{geometry_as(call.self(), type)});
+  Value result = special_power(x, power, type);
+  if (!result) result = pow(x, operands.rounded(exponent.value(call.graph, type)));
+  return elementwise_result(ir::cast(with_power_gradient(result, x, power), type),
+                            std::array{geometry_as(call.self(), type)});
 }
 
 Argument power(const Call& call) {
@@ -102,6 +118,29 @@ Argument power(const Call& call) {
   const Operands x(call, Numbers, 2);
   const Tensor result = x.result(pow(x[0], x[1]));
   return call[0].is_number() ? make_tensor(result.read()) : result;
+}
+
+/// Either bound may be absent. At a tie, x shares the gradient with a bound that is a tensor, and
+/// has none if that is a number.
+Value clamp_to(Value x, Value least, Value greatest, bool are_tensors) {
+  Value result = least ? maximum(x, least) : x;
+  if (greatest) result = minimum(result, greatest);
+  if (!are_tensors) {
+    return with_gradient(result, x, [=](Value g) {
+      if (least) g = where(x > least, g, 0);
+      return greatest ? where(x < greatest, g, 0) : g;
+    });
+  }
+  if (!least || !greatest) return result;
+  return with_gradient(result, {x, least, greatest}, [=](Value g, Value /*result*/) {
+    const Value are_apart = least < greatest;
+    const Value are_crossed = least > greatest;
+    const auto share = [&](Value bound) { return where(are_apart & equal(x, bound), g * 0.5, 0); };
+    const Value is_outside = (x < least) | (x > greatest) | are_crossed;
+    return std::vector{where(is_outside, 0, g - share(least) - share(greatest)),
+                       where((x < least) & ~are_crossed, g, share(least)),
+                       where((x > greatest) | are_crossed, g, share(greatest))};
+  });
 }
 
 Argument clamp_between(const Call& call) {
@@ -120,10 +159,10 @@ Argument clamp_between(const Call& call) {
     return x.rounded(limit.is_tensor() ? limit.tensor().read()
                                        : limit.value(call.graph, x.dtype()));
   };
-  Value value = x[0];
-  if (!least.is_none()) value = maximum(value, bound(least));
-  if (!greatest.is_none()) value = minimum(value, bound(greatest));
-  if (least.is_tensor() || greatest.is_tensor()) return x.result(value);
+  const bool are_tensors = least.is_tensor() || greatest.is_tensor();
+  const Value value = clamp_to(x[0], least.is_none() ? Value() : bound(least),
+                               greatest.is_none() ? Value() : bound(greatest), are_tensors);
+  if (are_tensors) return x.result(value);
   return elementwise_result(ir::cast(value, x.dtype()),
                             std::array{geometry_as(call.self(), x.dtype())});
 }
@@ -154,15 +193,10 @@ Lowering add_combined(Op op) {
   };
 }
 
-Value sign(Value x) {
-  if (x->dtype == DType::Bool) return x;
-  return ir::cast(x > 0, x->dtype) - ir::cast(x < 0, x->dtype);
-}
-
 /// Op::Min or Op::Max, in which a number beats a NaN.
 Lowering ignoring_nan(Op op) {
   return binary(Any, [op](Value a, Value b) {
-    return where(is_nan(a), b, where(is_nan(b), a, ir::apply(op, a, b)));
+    return where(is_nan(b), a, where(is_nan(a), b, ir::apply(op, a, b)));
   });
 }
 
@@ -214,7 +248,9 @@ void define_signs_and_bounds(Table& table) {
   table.define("neg negative", unary(Numbers, Op::Neg)).in_place().keeps_dtype_and_shape();
   table.define("abs absolute", unary(Numbers, Op::Abs)).in_place().keeps_dtype_and_shape();
   table.define("prim::abs", unary(Numbers, Op::Abs));
-  table.define("sign sgn", unary(Any, sign)).in_place().keeps_dtype_and_shape();
+  table.define("sign sgn", unary(Any, [](Value x) { return with_zero_gradient(sign(x), {x}); }))
+      .in_place()
+      .keeps_dtype_and_shape();
   table.define("copysign.Tensor copysign.Scalar", binary(AsFloats, Op::CopySign)).in_place();
   table.define("maximum max.other", binary(Any, Op::Max));
   table.define("minimum min.other", binary(Any, Op::Min));

@@ -136,7 +136,7 @@ Argument scaled_dot_product_attention(const Call& call) {
 Argument flash_attention(const Call& call) {
   const DotProductAttention attention(call, /*may_group=*/true);
   require(call.self().rank() == 4 && attention.suits_flash(), "the shapes do not suit the kernel");
-  const Value scores = attention.scores();
+  const Value scores = without_gradient(attention.scores());
   const Axes last = {scores->rank() - 1};
   const Value peak = ir::reduce(ir::Op::Max, scores, last);
   const Value total = where(equal(peak, -kInfinity), 0, peak + log(sum(exp(scores - peak), last)));

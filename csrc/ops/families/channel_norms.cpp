@@ -38,7 +38,7 @@ class Channels {
     return make_tensor(ir::cast(value, x_.dtype()), format);
   }
   Tensor statistic(Value value, const Shape& shape) const {
-    return make_tensor(ir::reshape(ir::cast(value, parameter_type_), shape));
+    return make_tensor(ir::reshape(ir::cast(without_gradient(value), parameter_type_), shape));
   }
 
  private:
@@ -71,8 +71,8 @@ Normalized with_own_statistics(const Call& call, const Channels& x, const Axes& 
   const double momentum = call["momentum"].real();
   const auto update = [&](std::string_view name, Value observed) {
     const Tensor& running = call[name].tensor();
-    running.write(
-        ir::reshape(mean(observed, {0}) * momentum + x[name] * (1 - momentum), running.sizes()));
+    const Value moved = mean(observed, {0}) * momentum + x[name] * (1 - momentum);
+    running.write(ir::reshape(without_gradient(moved), running.sizes()));
   };
   const Value deviation = x.input() - result.mean;
   update("running_mean", result.mean);

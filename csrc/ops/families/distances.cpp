@@ -31,8 +31,10 @@ Argument cosine_similarity(const Call& call) {
   const auto direction = [&](const Argument& operand) {
     const Tensor x = expand(operand.tensor(), shape);
     const Tensor size = length(call, x, 2.0, call["dim"], true);
-    return combine(call, "aten::div.Tensor", x,
-                   run(call, "aten::clamp_min", {{"self", size}, {"min", call["eps"]}}));
+    const Tensor floored =
+        run(call, "aten::clamp_min", {{"self", size}, {"min", call["eps"]}}).tensor();
+    floored.write(with_gradient_of(floored.read(), size.read()));  // Eager hides it from autograd.
+    return combine(call, "aten::div.Tensor", x, floored);
   };
   const Tensor products = combine(call, "aten::mul.Tensor", direction(call[0]), direction(call[1]));
   return run(call, "aten::sum.dim_IntList",

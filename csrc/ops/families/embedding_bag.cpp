@@ -63,8 +63,10 @@ Extreme bag_maxima(Value rows, Value indices, Value bags, const Size& count) {
       where(is_nan(first_row), ir::unsqueeze(first, 1),
             fold_by_place(Min, where(wins, ir::unsqueeze(turns, 1), length), bags, count));
   const Value has_rows = ir::unsqueeze(first < length, 1);
-  return {where(has_rows, where(is_nan(first_row), first_row, greatest), 0),
-          where(has_rows, ir::take(indices, 0, minimum(winner, length - 1)), 0)};
+  const Value turn = minimum(winner, length - 1);
+  const Value maxima = with_gradient_of(where(is_nan(first_row), first_row, greatest),
+                                        ir::gather(rows, {turn}, along_axis(0, 2), turn->shape));
+  return {where(has_rows, maxima, 0), where(has_rows, ir::take(indices, 0, turn), 0)};
 }
 
 Value weighted_rows(const Call& call, Value indices, Mode mode) {
@@ -89,6 +91,7 @@ Argument::List embedding_bag(const Call& call, const Size& padding) {
           "an operand has the wrong rank, or there are no bags");
   require(call["mode"].integer() >= 0 && call["mode"].integer() <= 2, "the mode is unknown");
   const auto mode = static_cast<Mode>(call["mode"].integer());
+  if (weight.needs_gradient()) require_plain_row_gradients(call);
 
   const Size length = index_tensor.numel();
   const Value indices = checked_index(index_tensor, weight.size(0));

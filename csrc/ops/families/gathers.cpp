@@ -10,7 +10,12 @@ namespace {
 Argument embedding(const Call& call) {
   const Tensor& weight = call.self();
   require(weight.rank() == 2, "the weight is not a matrix");
-  return make_tensor(ir::take(weight.read(), 0, checked_index(call[1].tensor(), weight.size(0))));
+  const Value index = checked_index(call[1].tensor(), weight.size(0));
+  const Value rows = ir::take(weight.read(), 0, index);
+  if (!rows->needs_gradient) return make_tensor(rows);
+  require_plain_row_gradients(call);
+  const Value is_padding = ir::unsqueeze(equal(index, call["padding_idx"].size()), index->rank());
+  return make_tensor(with_gradient(rows, rows, [=](Value g) { return where(is_padding, 0, g); }));
 }
 
 Argument index_select(const Call& call) {

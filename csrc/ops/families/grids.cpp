@@ -26,23 +26,27 @@ struct Neighbour {
   Value weight;  ///< null if it is the only one
 };
 
+template <typename Mode>
+Mode mode_of(const Argument& number, Mode last) {
+  require(number.integer() >= 0 && number.integer() <= static_cast<int64_t>(last),
+          "a mode is unknown");
+  return static_cast<Mode>(number.integer());
+}
+
 class Sampler {
  public:
   explicit Sampler(const Call& call)
       : x_(call.self()),
         grid_(call["grid"].tensor()),
         axes_(x_.rank() - 2),
-        method_(static_cast<Method>(call["interpolation_mode"].integer())),
-        padding_(static_cast<Padding>(call["padding_mode"].integer())),
+        method_(mode_of(call["interpolation_mode"], axes_ == 2 ? Method::Cubic : Method::Nearest)),
+        padding_(mode_of(call["padding_mode"], Padding::Reflection)),
         aligns_corners_(call["align_corners"].boolean()) {
     require((axes_ == 2 || axes_ == 3) && grid_.rank() == x_.rank() && !x_.is_empty() &&
                 guard(grid_.size(0) == x_.size(0)) && guard(grid_.size(-1) == axes_),
             "a grid of shape {} does not suit shape {}", grid_.sizes(), x_.sizes());
     require(grid_.dtype() == x_.dtype() && ir::is_float(x_.dtype()) && !ir::is_half(x_.dtype()),
             "the input and the grid are not both float32 or float64");
-    require(method_ <= (axes_ == 2 ? Method::Cubic : Method::Nearest) &&
-                padding_ <= Padding::Reflection,
-            "a mode is unknown");
   }
 
   Tensor sample() const {
@@ -61,6 +65,7 @@ class Sampler {
                         : where(at.is_inside, affine(term, at.weight, {}), 0);
       total = total ? total + term : term;
     }
+    if (method_ == Method::Nearest) total = with_gradient(total, {total, grid_.read()}, nullptr);
     Shape shape{batch, channels};
     shape.insert(shape.end(), grid_.sizes().begin() + 1, grid_.sizes().end() - 1);
     return make_tensor(ir::reshape(ir::transpose(total, 1, 2), shape));
@@ -117,10 +122,10 @@ class Sampler {
       const Value distance = abs(place - edge);
       const Value rest =
           axes_ == 2 ? fma(-trunc(distance / period), period, distance) : rem(distance, period);
-      place = minimum(rest, period - rest) + edge;
+      place = where(period - rest <= rest, period - rest, rest) + edge;
     }
-    return axes_ == 2 ? where(place > 0, minimum(place, size - 1), 0)
-                      : where(place < size - 1, relu(place), size - 1);
+    const Value inside = saturate(place, 0, size - 1);
+    return axes_ == 2 ? where(place > 0, inside, 0) : where(place < size - 1, inside, size - 1);
   }
 
   Tensor x_;

@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "ops/families.h"
+#include "ops/formulas.h"
 #include "ops/pointwise.h"
 #include "ops/promotion.h"
 #include "ops/views.h"
@@ -24,27 +25,47 @@ Value round_to_decimals(Value x, const Call& call) {
 }
 
 Value logit(Value x, const Call& call) {
-  if (const Argument& eps = call["eps"]; !eps.is_none() && eps.real() >= 0) {
+  const Argument& eps = call["eps"];
+  const bool clamps = !eps.is_none() && eps.real() >= 0;
+  if (clamps) {
     require(eps.real() <= 0.5, "eps is above one half");
     x = clamp(x, eps.like(x), 1 - eps.like(x));
   }
-  return log(x / (1 - x));
+  return with_gradient(log(x / (1 - x)), x, [=](Value g) {
+    return where((x >= 0) & (x <= 1), g / (x * (1 - x)), std::nan(""));
+  });
 }
 
 /// log(base^a + base^b) / log(base), for a base whose natural logarithm is `log_base`.
 Lowering log_add_exp(double log_base) {
   return binary(Floats, [log_base](Value a, Value b) {
     const Value is_same_infinity = equal(a, b) & equal(abs(a), kInfinity);
-    return where(is_same_infinity, a,
-                 maximum(a, b) + log1p(exp(abs(a - b) * -log_base)) / log_base);
+    const Value y =
+        where(is_same_infinity, a, maximum(a, b) + log1p(exp(abs(a - b) * -log_base)) / log_base);
+    return with_gradient(y, {a, b}, [=](Value g, Value /*result*/) {
+      return std::vector{g * sigmoid((a - b) * log_base), g * sigmoid((b - a) * log_base)};
+    });
   });
 }
 
 /// x * logarithm(y), which is 0 where x is.
 Lowering times_logarithm(Op logarithm) {
   return binary(AsFloats, [logarithm](Value x, Value y) {
-    return where(equal(x, 0) & ~is_nan(y), 0, x * ir::apply(logarithm, {y}));
+    const Value factor = ir::apply(logarithm, {y});
+    const Value argument = logarithm == Op::Log ? y : y + 1;
+    return with_gradient(
+        where(equal(x, 0) & ~is_nan(y), 0, x * factor), {x, y}, [=](Value g, Value /*result*/) {
+          const Value has_none = (equal(x, 0) & (argument <= 0)) | (equal(g, 0) & ~is_nan(y));
+          return std::vector{where(has_none, 0, g * factor), g * x / argument};
+        });
   });
+}
+
+Value sinc(Value x) {
+  const Value is_zero = equal(x, 0);
+  const Value angle = where(is_zero, 1, x) * pi;
+  // At 0 this has the function's value, slope and curvature.
+  return where(is_zero, 1 - x * x * (pi * pi / 6), sin(angle) / angle);
 }
 
 Argument nan_to_num(const Call& call) {
@@ -124,11 +145,7 @@ void define_math(Table& table) {
       .define("rad2deg",
               preserving_strides(unary(AsFloats, [](Value x) { return x * (180 / pi); })))
       .in_place();
-  table
-      .define(
-          "sinc special_sinc",
-          unary(AsFloats, [](Value x) { return where(equal(x, 0), 1, sin(x * pi) / (x * pi)); }))
-      .in_place("sinc_");
+  table.define("sinc special_sinc", unary(AsFloats, sinc)).in_place("sinc_");
   table.define("logit special_logit", unary(AsFloats, logit)).in_place("logit_");
   table.define("logaddexp", log_add_exp(1));
   table.define("logaddexp2", log_add_exp(std::numbers::ln2));

@@ -98,7 +98,16 @@ class Pool {
   }
 
   Value maximum() const {
-    return is_separated() ? fold_each_axis(ir::Op::Max) : fold(ir::Op::Max, taps());
+    if (!x_.needs_gradient()) return peaks();
+    // The gradient goes to the place that eager reports, and ties do not share it.
+    const Value x = x_.read_widened();
+    Shape flat(x->shape.begin(), x->shape.begin() + leading_);
+    flat.push_back(ir::numel(std::span(x->shape).subspan(leading_)));
+    const Value place = place_of_maximum();
+    ir::Indexing indexing{.indexed = {leading_}, .walks = ir::all_axes(leading_)};
+    indexing.walks.resize(x->rank(), -1);
+    return with_gradient_of(peaks(),
+                            ir::gather(ir::reshape(x, flat), {place}, indexing, place->shape));
   }
 
   /// The flat spatial position of the first maximum, or of the last NaN.
@@ -108,7 +117,7 @@ class Pool {
     const Value values = taps();
     const Value peak = ir::reduce(ir::Op::Max, values, tap_axes());
     const Value first = fold(ir::Op::Min, where(equal(values, peak), place, INT64_MAX));
-    return where(is_nan(maximum()), fold(ir::Op::Max, where(is_nan(values), place, 0)), first);
+    return where(is_nan(peaks()), fold(ir::Op::Max, where(is_nan(values), place, 0)), first);
   }
 
   Value average() const {
@@ -145,6 +154,10 @@ class Pool {
 
  private:
   int64_t axes() const { return std::ssize(windows_); }
+
+  Value peaks() const {
+    return is_separated() ? fold_each_axis(ir::Op::Max) : fold(ir::Op::Max, taps());
+  }
 
   void place_adaptive(int64_t axes) {
     require(std::ssize(call_["output_size"].sizes()) == axes, "output_size has the wrong length");

@@ -180,7 +180,7 @@ Argument cdist(const Call& call) {
   if (expands_the_square(call, a, b)) {
     const Value columns = ir::transpose(b, b->rank() - 2, b->rank() - 1);
     const Value squares = sum(a * a, {a->rank() - 1}) + sum(columns * columns, {b->rank() - 2});
-    return make_tensor(sqrt(relu(fma(product(a, columns), -2, squares))));
+    return make_tensor(root_of_squares(relu(fma(product(a, columns), -2, squares))));
   }
   const Value differences =
       ir::unsqueeze(a, a->rank() - 1) - ir::unsqueeze(with_points_in_lanes(b, a), b->rank() - 2);

@@ -59,8 +59,11 @@ Argument::List layer_norm(const Call& call) {
   const Normalized rows = normalize(x, axes, call["eps"].like(x));
   const Value result = affine(rows.value, read_parameter(call, "weight", parameter_type),
                               read_parameter(call, "bias", parameter_type));
-  return {make_tensor(ir::cast(result, type)), make_tensor(ir::cast(rows.mean, parameter_type)),
-          make_tensor(ir::cast(rows.inverse_deviation, parameter_type))};
+  const auto statistic = [&](Value value) {
+    return make_tensor(ir::cast(without_gradient(value), parameter_type));
+  };
+  return {make_tensor(ir::cast(result, type)), statistic(rows.mean),
+          statistic(rows.inverse_deviation)};
 }
 
 Argument rms_norm(const Call& call) {

@@ -71,6 +71,49 @@ Value count_writes(const Tensor& table, const Shape& written, Value places, int6
   return counts.read();
 }
 
+/// The gradients of a table and of the values that a Mul, Min or Max folds into it.
+struct FoldGradients {
+  std::vector<Value> operator()(Value gradient, Value result) const {
+    const std::vector<Value> both =
+        op == ir::Op::Mul ? of_product(gradient) : of_extreme(gradient, result);
+    return {where(is_left_out, 0, both[0]), both[1]};
+  }
+
+  /// Ties share the gradient. As in eager, an element of the table that is left out still counts.
+  std::vector<Value> of_extreme(Value gradient, Value result) const {
+    const Value table_wins = ir::cast(equal(table, result), table->dtype);
+    const Value value_wins = ir::cast(equal(values, at_places(result)), table->dtype);
+    const Value share = gradient / folded(ir::Op::Add, table_wins, value_wins);
+    return {share * table_wins, at_places(share) * value_wins};
+  }
+
+  /// Each factor gets the product of the others, which is zero if one of them is.
+  std::vector<Value> of_product(Value gradient) const {
+    const Value first = where(is_left_out, 1, table);
+    const auto is_zero = [](Value x) { return ir::cast(equal(x, 0), x->dtype); };
+    const auto nonzero = [](Value x) { return where(equal(x, 0), 1, x); };
+    const Value zeros = folded(ir::Op::Add, is_zero(first), is_zero(values));
+    const Value scaled = gradient * folded(ir::Op::Mul, nonzero(first), nonzero(values));
+    const auto of = [&](Value x, Value count, Value product) {
+      return first_order_only(where(count > is_zero(x), 0, product / nonzero(x)), {scaled});
+    };
+    return {of(first, zeros, scaled), of(values, at_places(zeros), at_places(scaled))};
+  }
+
+  Value at_places(Value x) const { return ir::gather(x, {places}, indexing, values->shape); }
+  Value folded(ir::Op fold, Value start, Value terms) const {
+    return ir::scatter(ir::owned_copy(start), Geometry::contiguous(start->shape), terms, {places},
+                       indexing, fold);
+  }
+
+  ir::Op op;
+  Value table;
+  Value values;
+  Value places;
+  ir::Indexing indexing;
+  Value is_left_out;
+};
+
 /// As "reduce" and "include_self" say.
 void scatter_reduce(const Call& call, const Tensor& table, Value values, Value places,
                     int64_t axis) {
@@ -84,10 +127,17 @@ void scatter_reduce(const Call& call, const Tensor& table, Value values, Value p
   const ir::Op op = kFolds.at(name);
   const bool includes_self = call["include_self"].boolean();
   const Value counts = count_writes(table, values->shape, places, axis);
+  const Value before = table.read_widened();
   if (!includes_self)
     table.write(
         where(counts > 0, ir::identity_of(op, ir::compute_type(type)), table.read_widened()));
   scatter(table, values, places, axis, {op, /*widens=*/true});
+  if (op != Add && table.needs_gradient()) {
+    const Value is_left_out = includes_self ? ir::full(call.graph, 0, DType::Bool) : counts > 0;
+    table.write(with_gradient(table.read_widened(), {before, widened(values)},
+                              FoldGradients{op, before, widened(values), places,
+                                            along_axis(axis, table.rank()), is_left_out}));
+  }
   if (name != "mean") return;
 
   const Value terms = ir::cast(includes_self ? counts + 1 : maximum(counts, 1), type);
@@ -184,6 +234,8 @@ void index_copy(const Call& call, const Tensor& target) {
 }
 
 void index_fill(const Call& call, const Tensor& target) {
+  require(!call["value"].is_tensor() || !call["value"].tensor().needs_gradient(),
+          "the value's gradient counts a repeated index once");
   write_slices(call, target, call["value"].value(call.graph, target.dtype()), {},
                NegativeIndex::Wraps);
 }

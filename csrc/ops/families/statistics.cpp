@@ -34,7 +34,7 @@ Argument::List moments(const Call& call, bool takes_root) {
   const Value center = mean(x, reduction.axes());
   const Value freedom = ir::number_like(x, reduction.extent()) - correction;
   const Value variance = sum((x - center) * (x - center), reduction.axes()) / freedom;
-  return {reduction.result(takes_root ? sqrt(variance) : variance, type),
+  return {reduction.result(takes_root ? root_of_squares(variance) : variance, type),
           reduction.result(center, type)};
 }
 
@@ -66,7 +66,7 @@ Argument log_sum_exp(const Call& call) {
   const DType type = ir::is_float(own) ? own : call.modes.default_dtype;
   require(!call["dim"].list().empty(), "the list of dims is empty");
   const Value x = read_self_as(call, type);
-  const Value peak = reduction.fold(Op::Max, x);
+  const Value peak = without_gradient(reduction.fold(Op::Max, x));
   const Value shift = where(equal(abs(peak), kInfinity), 0, peak);
   return reduction.result(log(reduction.fold(Op::Add, exp(x - shift))) + shift, type);
 }

@@ -5,6 +5,7 @@
 
 #include "ir/uses.h"
 #include "ops/call.h"
+#include "runtime/planning/describe_history.h"
 #include "runtime/planning/sequences.h"
 
 namespace braid::runtime {
@@ -22,6 +23,21 @@ class Exporter {
  public:
   Exporter(StandIns& stand_ins, UnfinishedPlan& plan)
       : stand_ins_(stand_ins), computation_(plan.computation), graph_(plan.graph) {}
+
+  /// Comes before all else, because a view takes its history from its base as that is then.
+  void add_history(PlannedHistory planned, const std::vector<ops::Tensor>& boundary) {
+    bases_ = std::move(planned.bases);
+    const auto item_of = [&](const ops::Tensor& x) { return item_for(stand_ins_.stand_in_for(x)); };
+    const auto item_at = [&](int64_t port) { return item_of(boundary[port]); };
+    for (const ops::Tensor& variable : planned.variables) add(Results::Variable{item_of(variable)});
+    for (size_t index = 0; const History::Node& node : planned.history.nodes) {
+      add(Results::Derivation{index++, c10::fmap(node.results, item_at),
+                              c10::fmap(node.sources, item_at),
+                              c10::fmap(std::exchange(planned.saved, {}), item_of)});
+    }
+    if (!planned.history.nodes.empty())
+      computation_.history = std::make_shared<History>(std::move(planned.history));
+  }
 
   size_t item_for(const c10::IValue& value) {
     if (ScalarVariable* variable = variable_in(value))
@@ -71,14 +87,23 @@ class Exporter {
   }
 
   size_t tensor_item(const ops::Tensor& tensor) {
+    if (const auto base = bases_.find(tensor.identity()); base != bases_.end()) {
+      return view_item(tensor, item_for(stand_ins_.stand_in_for(base->second)),
+                       base->second.geometry().offset, /*is_detached=*/false);
+    }
     if (tensor.source() < 0) return new_tensor_item(tensor);
     const StandIns::ImportedTensor& source = stand_ins_.imported_tensors()[tensor.source()];
     const size_t base = original_item(source.original);
     if (tensor.is_same(source.tensor)) return base;
+    return view_item(tensor, base, source.geometry.offset,
+                     tensor.is_detached() || tensor.is_variable());
+  }
+
+  size_t view_item(const ops::Tensor& tensor, size_t base, const ir::Size& base_offset,
+                   bool is_detached) {
     ir::Geometry geometry = tensor.geometry();
-    geometry.offset -= source.geometry.offset;
-    return add(
-        Results::View{base, computation_.results.add_window(geometry), tensor.is_detached()});
+    geometry.offset -= base_offset;
+    return add(Results::View{base, computation_.results.add_window(geometry), is_detached});
   }
 
   size_t new_tensor_item(const ops::Tensor& tensor) {
@@ -100,14 +125,34 @@ class Exporter {
   ir::Graph& graph_;
   std::unordered_map<const void*, size_t> items_;
   std::unordered_map<const ops::Storage*, Buffer> buffers_;
+  std::unordered_map<const void*, ops::Tensor> bases_;
 };
 
 }  // namespace
 
-void export_results(std::span<const c10::IValue> outputs, StandIns& stand_ins,
+void export_gradients(std::span<const c10::IValue> gradients, StandIns& stand_ins,
+                      UnfinishedPlan& plan) {
+  Computation& computation = plan.computation;
+  Exporter exporter(stand_ins, plan);
+  for (const c10::IValue& gradient : gradients)
+    computation.results.outputs.push_back(exporter.item_for(gradient));
+  computation.bumped_leaves.clear();
+  computation.warnings.clear();
+
+  // The writes that the walk met are no effects here, but one that is read still takes place.
+  const ir::Uses uses(plan.graph);
+  for (const ir::Value value : uses.live()) {
+    if (!value->is<ir::Input>()) continue;
+    const auto [kind, index] = computation.slots[value->as<ir::Input>()->slot];
+    if (kind == Computation::Slot::Kind::Leaf) computation.read_leaves.insert(index);
+  }
+}
+
+void export_results(std::span<const c10::IValue> outputs, const Tape& tape, StandIns& stand_ins,
                     UnfinishedPlan& plan) {
   Computation& computation = plan.computation;
   Exporter exporter(stand_ins, plan);
+  if (tape.is_running()) exporter.add_history(describe_history(tape, stand_ins), tape.boundary());
   for (const c10::IValue& output : outputs)
     computation.results.outputs.push_back(exporter.item_for(output));
 
@@ -125,6 +170,8 @@ void export_results(std::span<const c10::IValue> outputs, StandIns& stand_ins,
     computation.written_leaves.push_back(*source.original.leaf);
     if (seen.insert(storage).second) plan.graph.add_effect(storage->contents());
   }
+  ops::require(!computation.history || !plan.guards.overlaps || plan.guards.overlaps->empty(),
+               "it writes to inputs that share memory, where a gradient is needed");
   computation.needs_undo_log =
       !seen.empty() && std::ranges::any_of(ir::Uses(plan.graph).live(), may_fault);
 }

@@ -32,6 +32,7 @@ Importer::Importer(const Signature& signature, StandIns& stand_ins, Variables& v
 std::vector<IValue> Importer::roots(const Subgraph& subgraph,
                                     std::span<const Subgraph::Weight> unpacked_weights) {
   for (const Subgraph::Root& root : subgraph.roots) describe_next_leaf(root.name, root.use);
+  first_weight_leaf_ = leaves_.size();
   for (const Subgraph::Weight& weight : unpacked_weights) describe_next_leaf("weight", weight.use);
   if (plan_.guards.overlaps) place_overlapping_leaves();
 
@@ -50,7 +51,7 @@ void Importer::describe_next_leaf(const std::string& name, Subgraph::Use use) {
       describe_next_leaf(fmt::format("{}[{}]", name, index), {});
   } else if (value.isTensor()) {
     const at::Tensor& real = value.toTensor();
-    require_usable(real);
+    require_plain(real);
     leaves_.back().geometry = signature_.is_weight(*real.unsafeGetTensorImpl(), use)
                                   ? fixed_geometry(real)
                                   : free_geometry(real, name);
@@ -109,10 +110,8 @@ std::shared_ptr<Storage> Importer::input_storage(size_t leaf, const ir::Size& le
   return std::make_shared<Storage>(Storage::Kind::Input, contents);
 }
 
-void Importer::require_usable(const at::Tensor& tensor) const {
-  require_plain(tensor);
-  require(!tensor.requires_grad() || !plan_.guards.modes.is_grad_enabled,
-          "a tensor requires a gradient");
+bool Importer::needs_gradient(const at::Tensor& tensor) const {
+  return tensor.requires_grad() && plan_.guards.modes.is_grad_enabled;
 }
 
 IValue Importer::next_leaf() {
@@ -139,7 +138,7 @@ IValue Importer::constant(const IValue& value) {
   if (!real.defined()) return {};  // Old traces spell an absent optional tensor this way.
   const auto unpacked = unpacked_weights_.find(real.unsafeGetTensorImpl());
   if (unpacked != unpacked_weights_.end()) return unpacked->second;
-  require_usable(real);
+  require_plain(real);
   require(fits_its_storage(real), "a tensor has no memory");
   const ir::DType type = dtype_of(real.scalar_type());
   const ir::Value contents =
@@ -170,6 +169,12 @@ IValue Importer::tensor(StandIns::Original original, std::shared_ptr<Storage> st
   const ops::Tensor planned(std::move(storage), geometry,
                             std::ssize(stand_ins_.imported_tensors()));
   if (original.value.unsafeToTensorImpl()->is_wrapped_number()) planned.mark_as_wrapped_number();
+  if (needs_gradient(original.value.toTensor())) {
+    require(original.leaf && *original.leaf < first_weight_leaf_, "a constant requires a gradient");
+    planned.make_variable();
+  } else if (plan_.guards.modes.is_grad_enabled && original.value.toTensor().is_view()) {
+    planned.storage()->mark_as_view();
+  }
   return stand_ins_.add_imported_tensor({std::move(original), planned, planned.geometry(), number});
 }
 

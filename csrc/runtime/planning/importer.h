@@ -33,7 +33,7 @@ class Importer {
   ir::Geometry free_geometry(const at::Tensor& tensor, const std::string& name);
   void place_overlapping_leaves();
   std::shared_ptr<ops::Storage> input_storage(size_t leaf, const ir::Size& length);
-  void require_usable(const at::Tensor& tensor) const;
+  bool needs_gradient(const at::Tensor& tensor) const;
 
   c10::IValue next_leaf();
   c10::IValue container(StandIns::Original original,
@@ -47,6 +47,7 @@ class Importer {
   StandIns& stand_ins_;
   Variables& variables_;
   std::vector<Leaf> leaves_;
+  size_t first_weight_leaf_ = 0;
   size_t next_leaf_ = 0;
   std::unordered_map<const c10::TensorImpl*, c10::IValue> unpacked_weights_;
 };

@@ -2,6 +2,7 @@
 
 #include <torch/csrc/jit/ir/constants.h>
 
+#include "ir/gradients/differentiate.h"
 #include "ops/selection.h"
 #include "runtime/autocast.h"
 #include "runtime/judge.h"
@@ -58,15 +59,24 @@ class Planner {
         plan_(variables.plan()),
         variables_(variables),
         stand_ins_(plan_.guards),
-        importer_(signature, stand_ins_, variables) {}
+        importer_(signature, stand_ins_, variables),
+        tape_(subgraph, stand_ins_) {}
 
   void walk(const Weights& weights) {
     modes_ = plan_.guards.modes.for_lowering(options_.rounding);
     roots_ = importer_.roots(subgraph_, weights.unpacked());
+    if (modes_.grad_enabled) tape_.begin(roots_);
     const std::vector<IValue> outputs =
         run(subgraph_.graph->block(), std::span(roots_).first(subgraph_.input_count));
     current_ = nullptr;
-    export_results(outputs, stand_ins_, plan_);
+    tape_.end(outputs);
+    if (subgraph_.is_backward) return export_gradients(tape_.answer_request(), stand_ins_, plan_);
+    try {
+      export_results(outputs, tape_, stand_ins_, plan_);
+    } catch (const ir::NoGradient&) {
+      current_ = subgraph_.origins[plan_.graph.origins().front()];
+      throw;
+    }
   }
 
   /// The node being evaluated, which is to blame if the walk throws.
@@ -183,7 +193,14 @@ class Planner {
 
     const std::optional<std::vector<IValue>> on_host = operands_on_host(node, inputs);
     apply_autocast(plan_.guards.modes, node, call);
+    const size_t first_node = plan_.graph.nodes().size();
     const ops::Argument result = overload_of(node)->lower(call);
+    if (rolled_ != nullptr) {
+      require(std::ranges::none_of(ops::tensors_in(call.arguments), &ops::Tensor::needs_gradient),
+              "a gradient is needed in a loop that is not unrolled");
+    } else if (modes_.grad_enabled) {
+      tape_.note(node, call, result, first_node);
+    }
     for (int index = 0; index < std::ssize(inputs); ++index)
       if (call[index].is_tensor() && bumps_version(node, call, index))
         note_write(call[index].tensor());
@@ -217,7 +234,8 @@ class Planner {
   /// numbers.
   void fold(const Node* node, Inputs operands, const ops::Tensor& result) {
     const bool writes = writes_first_argument(node);
-    if (ir::is_half(result.dtype()) || (result.source() >= 0 && !writes)) return;
+    if (ir::is_half(result.dtype()) || (result.source() >= 0 && !writes) || result.needs_gradient())
+      return;
     if (std::ranges::none_of(operands, variable_in)) {
       const IValue real = evaluate_operator(node, operands, variables_);
       result.write(ir::full(plan_.graph, item_of(real.toTensor()), result.dtype()));
@@ -263,6 +281,7 @@ class Planner {
   Variables& variables_;
   StandIns stand_ins_;
   Importer importer_;
+  Tape tape_;
   ops::Modes modes_;
   std::vector<IValue> roots_;
   std::unordered_map<const torch::jit::Value*, IValue> environment_;

@@ -66,8 +66,9 @@ std::optional<IValue> evaluate_shape_op(const Node* node, Inputs inputs, const S
                                         Variables& variables) {
   if (inputs.empty()) return std::nullopt;
   if (inputs[0].isTensor()) {
-    return ask_tensor(node->kind(), stand_ins.tensor_behind(inputs[0]), inputs.subspan(1),
-                      variables);
+    const ops::Tensor& tensor = stand_ins.tensor_behind(inputs[0]);
+    if (node->kind() == c10::prim::requires_grad) return stand_ins.requires_grad(tensor);
+    return ask_tensor(node->kind(), tensor, inputs.subspan(1), variables);
   }
   const auto holds_variable = [](const IValue& list) { return holds_anywhere(list, variable_in); };
   if (std::ranges::all_of(inputs, is_list_of_integers) &&

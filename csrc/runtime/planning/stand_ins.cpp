@@ -23,10 +23,6 @@ c10::IValue StandIns::stand_in_for(const ops::Tensor& tensor) {
         c10::DispatchKeySet(c10::DispatchKey::CPU),
         c10::scalarTypeToTypeMeta(scalar_type_of(tensor.dtype())), c10::Device(c10::kCPU));
     tensor_by_stand_in_.emplace(stand_in.unsafeGetTensorImpl(), tensor);
-    // Even without grad mode, a view of a parameter says that it requires a gradient.
-    if (tensor.source() >= 0 && !tensor.is_detached() &&
-        imported_tensors_[tensor.source()].original.value.toTensor().requires_grad())
-      stand_in.set_requires_grad(true);
   }
   return stand_in;
 }
@@ -35,6 +31,13 @@ const ops::Tensor& StandIns::tensor_behind(const c10::IValue& stand_in) const {
   const auto found = tensor_by_stand_in_.find(stand_in.unsafeToTensorImpl());
   invariant(found != tensor_by_stand_in_.end(), "every planned tensor is a stand-in");
   return found->second;
+}
+
+bool StandIns::requires_grad(const ops::Tensor& tensor) const {
+  // Even without grad mode, a view of a parameter says that it does.
+  return tensor.needs_gradient() ||
+         (tensor.source() >= 0 && !tensor.is_detached() &&
+          imported_tensors_[tensor.source()].original.value.toTensor().requires_grad());
 }
 
 StandIns::ImportedObject* StandIns::import_behind(const c10::IValue& stand_in) {

@@ -48,6 +48,10 @@ class StandIns {
   const std::vector<ImportedTensor>& imported_tensors() const { return imported_tensors_; }
   const std::deque<ImportedObject>& imported_objects() const { return imported_objects_; }
 
+  /// Null unless the tensor is itself one from outside.
+  const Original* original_of(const ops::Tensor& tensor) const;
+  bool requires_grad(const ops::Tensor& tensor) const;
+
   /// Python's `is`. If it depends on which tensors the caller passed, so does the plan.
   bool are_same(const c10::IValue& a, const c10::IValue& b);
 
@@ -60,8 +64,6 @@ class StandIns {
   void set_on_host(const ops::Tensor& tensor, c10::IValue variable);
 
  private:
-  const Original* original_of(const ops::Tensor& tensor) const;
-
   Guards& guards_;
   std::vector<ImportedTensor> imported_tensors_;
   std::deque<ImportedObject> imported_objects_;

@@ -6,6 +6,7 @@
 #include "schedule/lower/choose_stages.h"
 #include "schedule/lower/draft.h"
 #include "schedule/lower/loop_body.h"
+#include "support/error.h"
 
 namespace braid::schedule {
 namespace {
@@ -350,6 +351,10 @@ class Lowering final : public Memory {
   }
 
   Place lower(Value value, const ir::Yielded& /*kind*/) { return strided(value); }
+
+  static Place lower(Value /*value*/, const ir::Tracked& /*kind*/) {
+    broken_invariant("gradient rules are dropped before lowering");
+  }
 
   ir::Uses uses_;
   Stages stages_;
