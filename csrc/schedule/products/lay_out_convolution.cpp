@@ -125,16 +125,17 @@ Value convolve_by_winograd(const ProductBuilder& builder, const Convolving& c, i
                                        builder.panel_width(c.result[1]));
   layout.winograd_tile = tile;
 
-  const Value taps = ir::reshape(ir::permute(c.w, {2, 3, 1, 0}), {9, c.w->shape[1], c.w->shape[0]});
-  const Value by_tap = ir::copy(panels_of(taps, layout.width));
-  const Value by_point =
-      ir::copy(lay_out_matmul(builder, winograd_filter_transform(*c.w->graph, tile),
-                              ir::reshape(by_tap, {9, by_tap->numel() / 9})));
+  const Value by_tap = ir::copy(filter_panels(c.w, 1, layout.width));
+  const Size& panels = by_tap->shape[1];
+  const Value transform = winograd_filter_transform(*c.w->graph, tile);
+  const Value by_panel =
+      lay_out_matmul(builder, ir::expand(transform, joined({panels}, transform->shape)),
+                     ir::reshape(by_tap, {panels, 9, c.w->shape[1] * layout.width}));
   return multiply(builder, c, layout,
                   {.a = patches(ir::copy(padded(as_channels_last(c.x), 1, c, tile)), c, 1),
-                   .b = ir::copy(filter_panels(c.w, 1, layout.width)),
+                   .b = by_tap,
                    .bias = c.bias,
-                   .winograd_b = by_point});
+                   .winograd_b = ir::copy(ir::transpose(by_panel, 0, 1))});
 }
 
 /// Fills each group of channels up to a multiple of `unit`, with zeros.
@@ -211,9 +212,9 @@ bool prefers_rows(const Convolving& c, int64_t lanes) {
 bool suits_winograd(const Convolving& c, int64_t lanes) {
   const std::vector<int64_t> ones{1, 1};
   const Shape& filter = c.w->shape;
-  return c.w->is_constant && c.w->dtype == ir::DType::Float32 && c.window.groups == 1 &&
-         c.window.stride == ones && c.window.dilation == ones && same(filter[2], 3) &&
-         same(filter[3], 3) && same(filter[1] % lanes, 0);
+  return c.w->dtype == ir::DType::Float32 && c.window.groups == 1 && c.window.stride == ones &&
+         c.window.dilation == ones && same(filter[2], 3) && same(filter[3], 3) &&
+         same(filter[1] % lanes, 0);
 }
 
 }  // namespace
@@ -240,7 +241,7 @@ Value lay_out_convolution(const ProductBuilder& builder, const Convolving& c,
   if (is_depthwise(c, lanes)) return convolve_depthwise(builder, c);
   if (is_averaged && builder.config().options.winograd && suits_winograd(c, lanes)) {
     const auto fastest_tile = [&](int64_t largest) {
-      return choose_winograd_tile(c.result, c.w->shape[1].fixed(), largest, lanes);
+      return choose_winograd_tile(c.result, c.w, largest, lanes);
     };
     int64_t tile = fastest_tile(kLargeWinogradTile);
     if (tile == kLargeWinogradTile && !is_averaged()) tile = fastest_tile(kSmallWinogradTile);

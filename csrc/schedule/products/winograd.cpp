@@ -12,6 +12,9 @@ constexpr int64_t kMinChannels = 16;
 // Transforming one element of a tile takes a load, a store and about five additions. Those are
 // seven cycles, in which two multiply-adds each could have run.
 constexpr int64_t kTransformCost = 14;
+// Filters that change with each call are transformed by each. One point of one takes nine
+// multiply-adds, and a trip to memory and back.
+constexpr double kFilterTransformCost = 40;
 // The transformed filters are a further copy, so the larger they are, the more pixels they must
 // serve. A classifier's last layers hold most of its filters and have the fewest pixels.
 constexpr double kChannelPairsPerPixel = 400;
@@ -38,6 +41,13 @@ std::vector<float> filter_transform(int64_t tile) {
   return matrix;
 }
 
+/// The quotient of sizes would not do: a guard may have replaced it by the size of a later layer,
+/// which is typical of its own class.
+double mean_tiles(const ir::Size& extent, int64_t side) {
+  if (extent.is_constant()) return ceil_div(extent, side).mean();
+  return (extent.mean() + static_cast<double>(side - 1) / 2) / static_cast<double>(side);
+}
+
 }  // namespace
 
 std::span<const double> winograd_points(int64_t tile) {
@@ -46,16 +56,18 @@ std::span<const double> winograd_points(int64_t tile) {
   return tile == kSmallWinogradTile ? std::span<const double>(kSmall) : kLarge;
 }
 
-int64_t choose_winograd_tile(const ir::Shape& result, int64_t in_channels, int64_t largest,
+int64_t choose_winograd_tile(const ir::Shape& result, ir::Value filters, int64_t largest,
                              int64_t lanes) {
+  const int64_t in_channels = filters->shape[1].fixed();
   const int64_t out_channels = result[1].fixed();
   if (std::min(in_channels, out_channels) < kMinChannels) return 0;
   const auto pairs = static_cast<double>(in_channels * out_channels);
   const auto transforms = static_cast<double>(kTransformCost * (in_channels + out_channels));
   // Fetching one weight from memory takes about as long as a vector of multiply-adds.
   const auto fetch = static_cast<double>(lanes);
+  const double preparation = filters->is_constant ? 0 : kFilterTransformCost;
   const auto tiles_of = [&](int64_t side) {
-    return result[0].mean() * ceil_div(result[2], side).mean() * ceil_div(result[3], side).mean();
+    return result[0].mean() * mean_tiles(result[2], side) * mean_tiles(result[3], side);
   };
 
   if (tiles_of(1) * kChannelPairsPerPixel < pairs) return 0;
@@ -65,7 +77,7 @@ int64_t choose_winograd_tile(const ir::Shape& result, int64_t in_channels, int64
   for (const int64_t tile : {kSmallWinogradTile, kLargeWinogradTile}) {
     const double tiles = tiles_of(tile);
     const auto points = static_cast<double>((tile + 2) * (tile + 2));
-    const double cost = points * (pairs * (tiles + fetch) + transforms * tiles);
+    const double cost = points * (pairs * (tiles + fetch + preparation) + transforms * tiles);
     if (tile <= largest && cost < least) std::tie(best, least) = std::pair(tile, cost);
   }
   return best;

@@ -17,7 +17,7 @@ std::span<const double> winograd_points(int64_t tile);
 
 /// The tile side that makes a 3 x 3 convolution with stride 1 fastest at typical sizes, up to
 /// `largest`; 0 if none does.
-int64_t choose_winograd_tile(const ir::Shape& result, int64_t in_channels, int64_t largest,
+int64_t choose_winograd_tile(const ir::Shape& result, ir::Value filters, int64_t largest,
                              int64_t lanes);
 
 /// The float32 matrix [(m + 2)^2, 9] that takes a filter's taps to the points.
