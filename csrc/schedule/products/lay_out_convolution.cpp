@@ -1,9 +1,11 @@
 #include "schedule/products/lay_out_convolution.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/formula.h"
 #include "ir/quantization.h"
+#include "schedule/products/depthwise_convolution.h"
 #include "schedule/products/lay_out_matmul.h"
 #include "schedule/products/long_convolution.h"
 #include "schedule/products/operands.h"
@@ -24,49 +26,6 @@ using Form = ir::ProductLayout::Form;
 constexpr int64_t kMaxThinWeights = 128;
 // A depthwise filter of up to 5x5 takes less time than transposing its image there and back.
 constexpr int64_t kMostLightTaps = 25;
-
-/// A channels-last image as [n, positions..., groups, taps..., channels of a group].
-Value patches(Value image, const Convolving& c, int64_t groups) {
-  const auto [positions, taps] = positions_and_taps(image, 1, c);
-  const Size channels = image->shape.back() / groups;
-  return ir::view(
-      image, chained({one_axis(image->shape[0], ir::contiguous_strides(image->shape)[0]), positions,
-                      one_axis(groups, channels), taps, one_axis(channels, 1)}));
-}
-
-/// The filters as [groups, panels, depth, width], with the depth in the order of the patches.
-Value filter_panels(Value w, int64_t groups, int64_t width) {
-  const Size& out = w->shape[0];
-  if (same(out % (groups * width), 0)) {
-    // With the axes kept apart until the end, filters that lie in panels already are seen to.
-    const Shape one_filter(w->shape.begin() + 1, w->shape.end());
-    ir::Axes order = ir::all_axes(w->rank() + 1);
-    std::rotate(order.begin() + 1, order.begin() + 3, order.end());
-    std::swap(order.end()[-1], order.end()[-2]);
-    const Value panels =
-        ir::permute(ir::reshape(w, joined({out / width, width}, one_filter)), order);
-    return ir::reshape(panels, {groups, out / (groups * width), w->numel() / out, width});
-  }
-  const Value filters = ir::reshape(ir::permute(w, channels_last(w->rank())),
-                                    {groups, out / groups, w->numel() / out});
-  return panels_of(ir::transpose(filters, 1, 2), width);
-}
-
-/// The product, whose result is channels-last, with its axes in the convolution's order.
-Value multiply(const ProductBuilder& builder, const Convolving& c, const ir::ProductLayout& layout,
-               const ProductOperands& operands) {
-  const ir::Axes order = channels_last(c.x->rank());
-  const Shape shape = Geometry::contiguous(c.result).permuted(order).sizes;
-  return ir::permute(builder.product(layout, shape, operands), ir::inverse_permutation(order));
-}
-
-ir::ProductLayout layout_of(const Convolving& c, Form form, const Factors& factors, int64_t width) {
-  return {.form = form,
-          .multiply_add = factors.way,
-          .batch_rank = 0,
-          .row_rank = c.x->rank() - 1,
-          .width = width};
-}
 
 /// The products of pixels and weights. A short last axis is summed here, in a chain of
 /// multiply-adds, which leaves the reduction fewer terms to add in double precision.
@@ -105,21 +64,6 @@ Value convolve_thin(const ProductBuilder& builder, const Convolving& c) {
   });
 }
 
-Value convolve_depthwise(const ProductBuilder& builder, const Convolving& c) {
-  const Size& out = c.result[1];
-  const int64_t members = c.w->shape[1].fixed();
-  ir::ProductLayout layout = layout_of(c, Form::Depthwise, builder.choose_factors(c.x, {c.w}, 1),
-                                       members > 1 ? builder.lanes() : builder.panel_width(out));
-  layout.members = members;
-
-  const Value image =
-      for_depthwise_panels(padded(as_channels_last(repeat_channels(c.x, out)), 1, c), layout.width);
-  const Value panels = ir::copy(filter_panels(c.w, 1, layout.width));
-  const Value b = ir::reshape(
-      panels, {1, panels->shape[1], panels->shape[2] / members, members * layout.width});
-  return multiply(builder, c, layout, {patches(image, c, 1), b, c.bias});
-}
-
 Value convolve_by_winograd(const ProductBuilder& builder, const Convolving& c, int64_t tile) {
   ir::ProductLayout layout = layout_of(c, Form::Outer, builder.choose_factors(c.x, {c.w}, 1),
                                        builder.panel_width(c.result[1]));
@@ -131,11 +75,12 @@ Value convolve_by_winograd(const ProductBuilder& builder, const Convolving& c, i
   const Value by_panel =
       lay_out_matmul(builder, ir::expand(transform, joined({panels}, transform->shape)),
                      ir::reshape(by_tap, {panels, 9, c.w->shape[1] * layout.width}));
-  return multiply(builder, c, layout,
-                  {.a = patches(ir::copy(padded(as_channels_last(c.x), 1, c, tile)), c, 1),
-                   .b = by_tap,
-                   .bias = c.bias,
-                   .winograd_b = ir::copy(ir::transpose(by_panel, 0, 1))});
+  return channels_last_product(
+      builder, c, layout,
+      {.a = patches(ir::copy(padded(as_channels_last(c.x), 1, c, tile)), c, 1),
+       .b = by_tap,
+       .bias = c.bias,
+       .winograd_b = ir::copy(ir::transpose(by_panel, 0, 1))});
 }
 
 /// Fills each group of channels up to a multiple of `unit`, with zeros.
@@ -157,21 +102,92 @@ Value convolve_directly(const ProductBuilder& builder, Convolving c) {
   const Factors factors = builder.choose_factors(c.x, {c.w, before_widening(c.w)}, c.w->shape[1]);
   const ir::ProductLayout layout =
       layout_of(c, Form::Outer, factors, builder.panel_width(c.result[1] / groups));
-  return multiply(builder, c, layout,
-                  {patches(ir::copy(padded(as_channels_last(factors.a), 1, c)), c, groups),
-                   packed(filter_panels(factors.b, groups, layout.width), *factors.way), c.bias});
+  return channels_last_product(
+      builder, c, layout,
+      {patches(ir::copy(padded(as_channels_last(factors.a), 1, c)), c, groups),
+       packed(filter_panels(factors.b, groups, layout.width), *factors.way), c.bias});
 }
 
-/// A 1x1 convolution of a channels-first image is the filters' product with it, as it lies.
-Value convolve_pointwise(const ProductBuilder& builder, const Convolving& c) {
+/// The pixels that a 1x1 convolution reads.
+Value picked_pixels(const Convolving& c) {
+  const Value image = padded(c.x, 2, c);
+  return ir::view(image, chained({Geometry::contiguous(image->shape).axes(0, 2),
+                                  positions_and_taps(image, 2, c).first}));
+}
+
+/// A 1x1 convolution of a channels-first image is the filters' product with it, as it lies, or with
+/// the pixels that a stride picks.
+Value convolve_by_columns(const ProductBuilder& builder, const Convolving& c) {
   const Size& batch = c.result[0];
   const Size& in = c.x->shape[1];
   const Size& out = c.result[1];
   const Value w = ir::expand(ir::reshape(ir::cast(c.w, c.x->dtype), {out, in}), {batch, out, in});
-  const Value x = ir::reshape(c.x, {batch, in, ir::numel(std::span(c.result).subspan(2))});
+  const Value x = ir::reshape(picked_pixels(c), {batch, in, ir::numel(spatial_sizes(c.result))});
   const Value product = lay_out_matmul(builder, w, x);
   return builder.as_the_op(
       [&] { return ir::reshape(c.bias ? product + ir::unsqueeze(c.bias, 1) : product, c.result); });
+}
+
+/// A 1x1 convolution of a channels-last image, as a matrix product. That has a form for few
+/// columns.
+Value convolve_by_rows(const ProductBuilder& builder, const Convolving& c) {
+  const Value x = as_channels_last(picked_pixels(c));
+  const Value w = ir::transpose(ir::reshape(c.w, first_axes(c.w, 2)), 0, 1);
+  const Value product = lay_out_matmul(
+      builder, x, ir::expand(w, joined(first_axes(x, x->rank() - 2), w->shape)), c.bias);
+  return ir::permute(product, ir::inverse_permutation(channels_last(x->rank())));
+}
+
+/// With few outputs, most lanes of a product would be idle. So the taps along the first `axes` are
+/// further outputs, of a convolution that does not slide along those, and are then added up
+/// shifted.
+Value convolve_taps_apart(const ProductBuilder& builder, const Convolving& c, int64_t axes) {
+  Convolving each_tap{c.x, {}, {}, c.window, c.result};
+  Convolving shifting = c;
+  Shape filter = c.w->shape;
+  ir::Axes taps_first = ir::all_axes(c.w->rank());
+  std::rotate(taps_first.begin(), taps_first.begin() + 2, taps_first.begin() + 2 + axes);
+  for (int64_t d = 0; d < axes; ++d) {
+    filter[0] *= std::exchange(filter[2 + d], 1);
+    each_tap.window.padding[d] = 0;
+    each_tap.result[2 + d] = c.x->shape[2 + d];
+  }
+  each_tap.w = ir::reshape(ir::permute(c.w, taps_first), filter);
+  each_tap.result[1] = filter[0];
+  shifting.window.stride.resize(axes);
+
+  const Value terms = ir::copy(padded(lay_out_convolution(builder, each_tap, {}), 2, shifting));
+  const ir::Strides strides = ir::contiguous_strides(terms->shape);
+  Geometry shifted{c.result, strides};
+  Geometry own_taps = positions_and_taps(terms, 2, c).second.axes(0, axes);
+  const ir::Strides next_tap = ir::contiguous_strides(own_taps.sizes);
+  for (int64_t d = 0; d < axes; ++d) {
+    own_taps.strides[d] += next_tap[d] * c.result[1] * strides[1];
+    shifted.offset += std::max<int64_t>(-c.window.padding[d], 0) * strides[2 + d];
+  }
+  return builder.as_the_op([&] {
+    const Value all = ir::view(terms, chained({own_taps, shifted}));
+    const Value sum = ir::reshape(ir::reduce(ir::Op::Add, all, ir::all_axes(axes)), c.result);
+    const Shape per_channel = joined({c.result[1]}, Shape(c.x->rank() - 2, 1));
+    return c.bias ? sum + ir::reshape(c.bias, per_channel) : sum;
+  });
+}
+
+/// The axes for `convolve_taps_apart`: as many as leave its terms no larger than the image, or than
+/// a few panels.
+int64_t axes_to_take_apart(const Convolving& c, int64_t lanes) {
+  constexpr int64_t kFewPanels = 4;
+  const int64_t in = c.w->shape[1].fixed();
+  int64_t outputs = c.w->shape[0].fixed();
+  if (c.window.groups > 1 || ir::is_byte(c.x->dtype) || outputs > lanes / 2 || in < lanes) return 0;
+  int64_t axes = 0;
+  for (int64_t d = 0; d < std::ssize(c.window.stride) && c.window.stride[d] == 1; ++d) {
+    const int64_t taps = c.w->shape[2 + d].fixed();
+    outputs *= taps;
+    if (outputs > std::max(in, kFewPanels * lanes)) break;
+    if (taps > 1) axes = d + 1;
+  }
+  return axes;
 }
 
 /// Whether the last axis is known to be the contiguous one, as an argument's usually is.
@@ -189,13 +205,8 @@ bool lies_channels_first(Value x) {
 }
 
 bool is_pointwise(const Convolving& c) {
-  const auto is_one = [](int64_t stride) { return stride == 1; };
-  const auto is_zero = [](int64_t padding) { return padding == 0; };
-  return c.window.groups == 1 && same(c.w->numel(), c.w->shape[0] * c.w->shape[1]) &&
-         std::ranges::all_of(c.window.stride, is_one) &&
-         std::ranges::all_of(c.window.padding, is_zero) &&
-         same(Shape(c.x->shape.begin() + 2, c.x->shape.end()),
-              Shape(c.result.begin() + 2, c.result.end()));
+  return c.window.groups == 1 && !ir::is_byte(c.x->dtype) &&
+         same(ir::numel(spatial_sizes(c.w->shape)), 1);
 }
 
 /// Whether lanes along the rows beat lanes along the channels, which would be mostly idle, or would
@@ -224,20 +235,19 @@ bool is_thin(const Convolving& c, int64_t lanes) {
          surely(c.w->numel() <= kMaxThinWeights);
 }
 
-bool is_depthwise(const Convolving& c, int64_t lanes) {
-  const int64_t members = c.w->shape[1].fixed();
-  const bool fits = same(c.result[1], c.x->shape[1]) && lanes % members == 0;
-  return c.window.groups > 1 && (members == 1 || fits);
-}
-
 Value lay_out_convolution(const ProductBuilder& builder, const Convolving& c,
                           const std::function<bool()>& is_averaged) {
   if (is_long(c)) return lay_out_long_convolution(builder, c);
   const int64_t lanes = builder.lanes();
+  if (const int64_t axes = axes_to_take_apart(c, lanes))
+    return convolve_taps_apart(builder, c, axes);
+  if (is_pointwise(c) && surely(c.result[1] <= lanes / 2) && surely(c.w->shape[1] >= 2 * lanes) &&
+      !lies_channels_first(c.x))
+    return convolve_by_rows(builder, c);
   if (is_thin(c, lanes) || prefers_rows(c, lanes)) return convolve_thin(builder, c);
-  const bool has_many_pixels = ir::numel(std::span(c.result).subspan(2)).typical() >= 8 * lanes;
-  if (!ir::is_byte(c.x->dtype) && is_pointwise(c) && has_many_pixels && lies_channels_first(c.x))
-    return convolve_pointwise(builder, c);
+  const bool has_many_pixels = ir::numel(spatial_sizes(c.result)).typical() >= 8 * lanes;
+  if (is_pointwise(c) && has_many_pixels && c.wanted != Channels::Last && lies_channels_first(c.x))
+    return convolve_by_columns(builder, c);
   if (is_depthwise(c, lanes)) return convolve_depthwise(builder, c);
   if (is_averaged && builder.config().options.winograd && suits_winograd(c, lanes)) {
     const auto fastest_tile = [&](int64_t largest) {

@@ -9,10 +9,6 @@ namespace braid::schedule {
 /// Whether it has too few channels to fill a vector, as an image filter has.
 bool is_thin(const Convolving& c, int64_t lanes);
 
-/// Whether each lane of the result needs only the same vector of the input. A panel for each group
-/// would leave most lanes empty.
-bool is_depthwise(const Convolving& c, int64_t lanes);
-
 /// The convolution as a Product over windows on a padded channels-last image. `is_averaged` says
 /// whether the less accurate of Winograd's tiles may be used, and is asked only if that is faster.
 /// Without it, Winograd is not used.

@@ -6,11 +6,27 @@
 #include "schedule/products/lay_out_convolution.h"
 #include "schedule/products/lay_out_matmul.h"
 #include "schedule/products/lay_out_quantized.h"
+#include "schedule/products/operands.h"
 #include "schedule/products/transposed_convolution.h"
 
 namespace braid::schedule {
 
 using ir::Value;
+
+namespace {
+
+/// An output that keeps the pixels innermost wants the channels first.
+Channels wanted_of(Value convolution, const ir::Uses& uses) {
+  for (Value value = convolution; !uses.escapes(value);) {
+    value = uses.sole_user(value);
+    if (!value || !value->is<ir::Elementwise, ir::View, ir::Copy>() || value->rank() == 0 ||
+        !same(window_of(value).strides.back(), 1))
+      return Channels::Anywhere;
+  }
+  return Channels::First;
+}
+
+}  // namespace
 
 std::unique_ptr<ir::Graph> lay_out_products(const ir::Graph& graph, const Config& config) {
   std::optional<std::vector<bool>> averaged;  // few graphs need it, and it may add guards
@@ -28,15 +44,17 @@ std::unique_ptr<ir::Graph> lay_out_products(const ir::Graph& graph, const Config
       if (!averaged) averaged = find_averaged_images(graph);
       return (*averaged)[old->id];
     };
-    const auto convolve = [&](Value x, Value w, const ir::Window& window, const ir::Shape& result) {
-      const Convolving convolving{x, w, bias, window, result};
+    const auto convolve = [&](const Convolving& convolving) {
       const Value quantized = lay_out_quantized_convolution(builder, convolving);
       return quantized ? quantized : lay_out_convolution(builder, convolving, is_averaged);
     };
-    const ir::Window& window = old->as<ir::Convolution>()->window;
-    return window.transposed
-               ? convolve_transposed(operands[0], operands[1], window, old->shape, convolve)
-               : convolve(operands[0], operands[1], window, old->shape);
+    const Convolving whole{.x = operands[0],
+                           .w = operands[1],
+                           .bias = bias,
+                           .window = old->as<ir::Convolution>()->window,
+                           .result = old->shape,
+                           .wanted = wanted_of(old, rewriter.uses())};
+    return whole.window.transposed ? convolve_transposed(whole, convolve) : convolve(whole);
   });
 }
 

@@ -4,6 +4,7 @@
 #include "ir/formula.h"
 #include "ir/quantization.h"
 #include "schedule/products/activations.h"
+#include "schedule/products/depthwise_convolution.h"
 #include "schedule/products/lay_out_matmul.h"
 #include "schedule/products/operands.h"
 #include "support/arithmetic.h"

@@ -56,76 +56,94 @@ std::vector<Phases> phases_along(const ir::Window& window, int64_t d, int64_t ta
   return runs;
 }
 
-/// The phases' filters, with output channels [groups, phases, channels of a group].
-Value filters_of(Value w, const ir::Window& window, int64_t d, const Phases& phases) {
-  const int64_t axis = 2 + d;
-  const ir::Geometry whole = ir::Geometry::contiguous(w->shape);
-  ir::Geometry filters = whole.sliced(axis, phases.last_tap, phases.taps, -tap_step(window, d));
-  ir::Shape shape = filters.sizes;
-  shape[0] *= phases.count;
-  filters = ir::split_axis(filters, {0, w->shape[0] / window.groups});
-  filters.sizes.insert(filters.sizes.begin() + 1, phases.count);
-  filters.strides.insert(filters.strides.begin() + 1, whole.strides[axis]);
-  return ir::reshape(ir::view(w, filters), shape);
-}
+/// Makes the phases further channels, of an ordinary convolution.
+class PhaseSplitter {
+ public:
+  PhaseSplitter(const Convolving& whole, const Convolve& convolve)
+      : convolve_(convolve),
+        channels_first_(whole.wanted == Channels::First && !ir::as_quantized(whole.w)),
+        groups_(whole.window.groups) {}
 
-/// Moves the phases out of the channels, to an axis of their own just after `axis`.
-Value phases_after(Value y, int64_t axis, int64_t groups, int64_t phases) {
-  ir::Shape shape = y->shape;
-  shape[1] /= phases;
-  ir::Shape apart = shape;
-  apart[1] /= groups;
-  apart.insert(apart.begin() + 1, {ir::Size(groups), ir::Size(phases)});
-  ir::Axes order = ir::all_axes(std::ssize(apart));
-  std::rotate(order.begin() + 2, order.begin() + 3, order.begin() + axis + 3);
-  shape.insert(shape.begin() + axis + 1, phases);
-  return ir::reshape(ir::permute(ir::reshape(y, apart), order), shape);
-}
+  /// The spatial axes before `d` are ordinary already.
+  Value split(const Convolving& c, int64_t d) const {
+    if (d == std::ssize(c.window.stride)) return convolve_(c);
+    const int64_t axis = 2 + d;
+    const int64_t stride = c.window.stride[d];
+    ir::Shape shape = c.result;
+    shape[axis] = ceil_div(c.result[axis], stride);
 
-/// The spatial axes before `d` are ordinary already.
-Value by_phases(Value x, Value w, const ir::Window& window, const ir::Shape& result, int64_t d,
-                const Convolve& convolve) {
-  if (d == std::ssize(window.stride)) return convolve(x, w, window, result);
-  const int64_t axis = 2 + d;
-  const int64_t stride = window.stride[d];
-  ir::Shape shape = result;
-  shape[axis] = ceil_div(result[axis], stride);
-
-  std::vector<Value> parts;
-  for (const Phases& phases : phases_along(window, d, w->shape[axis].fixed())) {
-    ir::Shape together = shape;
-    together[1] *= phases.count;
-    Value part = ir::full(*x->graph, 0.0, x->dtype, together);
-    if (phases.taps > 0) {
-      ir::Window ordinary = window;
-      ordinary.stride[d] = 1;
-      ordinary.padding[d] = phases.padding;
-      ordinary.dilation[d] = tap_step(window, d) * window.dilation[d] / stride;
-      part = by_phases(x, filters_of(w, window, d, phases), ordinary, together, d + 1, convolve);
+    std::vector<Value> parts;
+    for (const Phases& phases : phases_along(c.window, d, c.w->shape[axis].fixed())) {
+      Convolving ordinary = c;
+      ordinary.result = shape;
+      ordinary.result[1] *= phases.count;
+      Value part = ir::full(*c.x->graph, 0.0, c.x->dtype, ordinary.result);
+      if (phases.taps > 0) {
+        ordinary.w = filters_of(c, d, phases);
+        ordinary.window.stride[d] = 1;
+        ordinary.window.padding[d] = phases.padding;
+        ordinary.window.dilation[d] = tap_step(c.window, d) * c.window.dilation[d] / stride;
+        if (phases.count > 1) ordinary.wanted = Channels::Last;
+        part = split(ordinary, d + 1);
+      }
+      parts.push_back(phases_after(part, axis, phases.count));
     }
-    parts.push_back(phases_after(part, axis, window.groups, phases.count));
+    shape[axis] *= stride;
+    return ir::slice(ir::reshape(ir::concat(parts, axis + 1), shape), axis, 0, c.result[axis]);
   }
-  shape[axis] *= stride;
-  return ir::slice(ir::reshape(ir::concat(parts, axis + 1), shape), axis, 0, result[axis]);
-}
+
+ private:
+  /// The phases lie between two parts of the channels, of which this is the outer. Whichever the
+  /// reader wants innermost, the phases or a group's channels, is then copied in whole runs.
+  ir::Size outside_phases(const ir::Size& channels) const {
+    return channels_first_ ? channels : groups_;
+  }
+
+  Value filters_of(const Convolving& c, int64_t d, const Phases& phases) const {
+    const int64_t axis = 2 + d;
+    const ir::Geometry whole = ir::Geometry::contiguous(c.w->shape);
+    ir::Geometry filters = whole.sliced(axis, phases.last_tap, phases.taps, -tap_step(c.window, d));
+    ir::Shape shape = filters.sizes;
+    filters = ir::split_axis(filters, {0, shape[0] / outside_phases(shape[0])});
+    filters.sizes.insert(filters.sizes.begin() + 1, phases.count);
+    filters.strides.insert(filters.strides.begin() + 1, whole.strides[axis]);
+    shape[0] *= phases.count;
+    return ir::reshape(ir::view(c.w, filters), shape);
+  }
+
+  /// Moves the phases out of the channels, to an axis of their own just after `axis`.
+  Value phases_after(Value y, int64_t axis, int64_t phases) const {
+    ir::Shape shape = y->shape;
+    shape[1] /= phases;
+    const ir::Size outside = outside_phases(shape[1]);
+    ir::Shape apart = shape;
+    apart[1] /= outside;
+    apart.insert(apart.begin() + 1, {outside, ir::Size(phases)});
+    ir::Axes order = ir::all_axes(std::ssize(apart));
+    std::rotate(order.begin() + 2, order.begin() + 3, order.begin() + axis + 3);
+    shape.insert(shape.begin() + axis + 1, phases);
+    return ir::reshape(ir::permute(ir::reshape(y, apart), order), shape);
+  }
+
+  const Convolve& convolve_;
+  bool channels_first_;
+  ir::Size groups_;
+};
 
 }  // namespace
 
-Value convolve_transposed(Value x, Value w, const ir::Window& window, const ir::Shape& result,
-                          const Convolve& convolve) {
+Value convolve_transposed(Convolving c, const Convolve& convolve) {
   // Phases differ in their padding, and would each make a padded copy. Quantised ones must, because
   // their zero is their own.
-  if (ir::as_quantized(w)) return by_phases(x, w, window, result, 0, convolve);
-  ir::Window inside = window;
-  for (int64_t d = 0; d < std::ssize(window.stride); ++d) {
-    const int64_t reach = (w->shape[2 + d].fixed() - 1) * window.dilation[d];
-    if (reach < window.stride[d]) continue;
-    const int64_t zeros =
-        std::max<int64_t>(ceil_div(reach - window.padding[d], window.stride[d]), 0);
-    x = ir::pad(x, 2 + d, zeros, zeros, 0.0);
-    inside.padding[d] += zeros * window.stride[d];
+  for (int64_t d = 0; d < std::ssize(c.window.stride) && !ir::as_quantized(c.w); ++d) {
+    const int64_t stride = c.window.stride[d];
+    const int64_t reach = (c.w->shape[2 + d].fixed() - 1) * c.window.dilation[d];
+    if (reach < stride) continue;
+    const int64_t zeros = std::max<int64_t>(ceil_div(reach - c.window.padding[d], stride), 0);
+    c.x = ir::pad(c.x, 2 + d, zeros, zeros, 0.0);
+    c.window.padding[d] += zeros * stride;
   }
-  return by_phases(x, w, inside, result, 0, convolve);
+  return PhaseSplitter(c, convolve).split(c, 0);
 }
 
 }  // namespace braid::schedule
