@@ -93,6 +93,21 @@ void store_whole(Builder& b, const Stream& to, llvm::Value* vector, unsigned lan
   }
 }
 
+/// The first lanes of a vector, as a half of it, a quarter, and so on. Before AVX-512, a masked
+/// store takes some forty cycles on AMD's cores, and narrow types have none.
+void store_in_pieces(Builder& b, const Stream& to, llvm::Value* vector, Lanes lanes) {
+  const Variable rest(b, vector);
+  for (unsigned piece = lanes.count / 2; piece > 0; piece /= 2) {
+    b.branch(b.CreateIsNotNull(b.CreateAnd(lanes.active, piece)), [&] {
+      llvm::Value* done = b.CreateAnd(lanes.active, -int64_t{2} * piece);
+      store_whole(b, {to.dtype, b.advance(to.dtype, to.address, done)},
+                  b.pick(rest.get(), 0, piece), piece);
+      const auto onwards = llvm::createSequentialMask(piece, piece, lanes.count - piece);
+      rest.set(b.CreateShuffleVector(rest.get(), onwards));
+    });
+  }
+}
+
 /// A gather beats a load for each lane from AVX-512 on, if lanes have their own shifts or may be
 /// idle.
 bool should_gather(const Stream& stream, Lanes lanes) {
@@ -195,7 +210,9 @@ void store(Builder& b, const Stream& to, Vec value, Lanes lanes, ir::Fold fold) 
       store(b, {to.dtype, memory}, load(b, {to.dtype, lane}, {}), {}, fold);
     });
   };
-  const auto masked = [&] {
+  const auto partial = [&] {
+    if (!is_contiguous(to)) return lane_by_lane();
+    if (!instruction_set().masks_narrow_lanes) return store_in_pieces(b, to, vector, lanes);
     b.CreateMaskedStore(vector, to.address, alignment(to.dtype), lane_mask(b, lanes));
   };
   const auto whole = [&] { store_whole(b, to, vector, lanes.count); };
@@ -210,8 +227,7 @@ void store(Builder& b, const Stream& to, Vec value, Lanes lanes, ir::Fold fold) 
   } else if (lanes.active == nullptr) {
     whole();
   } else {
-    // Masked stores are slow on AMD's cores, so whole vectors go round them.
-    b.branch(is_whole(b, lanes), whole, [&] { has_masked_moves(to) ? masked() : lane_by_lane(); });
+    b.branch(is_whole(b, lanes), whole, partial);
   }
 }
 
