@@ -38,7 +38,7 @@ class Channels {
     return make_tensor(ir::cast(value, x_.dtype()), format);
   }
   Tensor statistic(Value value, const Shape& shape) const {
-    return make_tensor(ir::reshape(ir::cast(without_gradient(value), parameter_type_), shape));
+    return make_tensor(ir::reshape(ir::cast(value, parameter_type_), shape));
   }
 
  private:
@@ -94,8 +94,8 @@ Argument::List batch_norm(const Call& call) {
   Axes axes = ir::all_axes(input.rank());
   axes.erase(axes.begin() + 1);
   const Normalized batch = with_own_statistics(call, x, axes);
-  return {x.result(batch.value, format), x.statistic(batch.mean, {input.size(1)}),
-          x.statistic(batch.inverse_deviation, {input.size(1)})};
+  return {x.result(batch.value, format), x.statistic(without_gradient(batch.mean), {input.size(1)}),
+          x.statistic(without_gradient(batch.inverse_deviation), {input.size(1)})};
 }
 
 Argument instance_norm(const Call& call) {

@@ -61,11 +61,17 @@ Lowering times_logarithm(Op logarithm) {
   });
 }
 
+/// Near 0 the quotient's derivative would cancel, so there it is a series.
 Value sinc(Value x) {
-  const Value is_zero = equal(x, 0);
-  const Value angle = where(is_zero, 1, x) * pi;
-  // At 0 this has the function's value, slope and curvature.
-  return where(is_zero, 1 - x * x * (pi * pi / 6), sin(angle) / angle);
+  constexpr int kLastPower = 12;  // the next term is below 2^-64
+  const Value angle = x * pi;
+  const Value is_small = abs(angle) < 0.25;
+  const Value near = where(is_small, angle, 0);
+  Value series = ir::literal_like(x, 1.0);
+  for (int power = kLastPower; power > 0; power -= 2)
+    series = fma(near * near * series, -1.0 / (power * (power + 1)), 1);
+  const Value far = where(is_small, 1, angle);
+  return where(is_small, series, sin(far) / far);
 }
 
 Argument nan_to_num(const Call& call) {

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "ir/gradients/slopes.h"
 #include "ops/families.h"
 #include "ops/formulas.h"
 #include "ops/pointwise.h"
@@ -185,7 +186,13 @@ Argument cdist(const Call& call) {
   const Value differences =
       ir::unsqueeze(a, a->rank() - 1) - ir::unsqueeze(with_points_in_lanes(b, a), b->rank() - 2);
   const int64_t last = differences->rank() - 1;
-  return make_tensor(ir::select_index(vector_norm(differences, {last}, p), last, 0));
+  Value distances = vector_norm(differences, {last}, p);
+  if (std::isinf(p)) {  // Unlike a norm's, its ties each get the whole gradient.
+    distances = with_gradient(distances, {differences}, [=](Value g, Value y) {
+      return std::vector{where(equal(abs(differences), y), g * sign(differences), 0)};
+    });
+  }
+  return make_tensor(ir::select_index(distances, last, 0));
 }
 
 }  // namespace
