@@ -161,3 +161,15 @@ def test_outputs_can_be_resized():
     for result in (small, large):
         assert result.data_ptr() % 64 == 0
         assert result.resize_(200_000)[:3].tolist() == [2, 2, 2]
+
+
+def test_as_tensor_takes_numbers_lists_and_tensors():
+    def program(x):
+        sizes = torch.as_tensor([x.size(0), 3], dtype=x.dtype)
+        return (
+            torch.as_tensor(x),
+            torch.as_tensor(x, dtype=torch.int32) + torch.as_tensor(2.5),
+            sizes,
+        )
+
+    check(program, torch.randn(5, 2), mode="script")

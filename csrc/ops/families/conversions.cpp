@@ -46,6 +46,7 @@ void define_conversions(Table& table) {
           "to.prim_other",
           convert)
       .aliasing(Aliasing::ViewOrCopy);
+  table.define("as_tensor", convert).aliasing(Aliasing::ViewOrCopy);
   table.define("type_as", convert).aliasing(Aliasing::Undeclared);
   table.define("_to_copy", [](const Call& call) {
     return converted_copy(call.self(), call["dtype"].dtype_or(call.self().dtype()),

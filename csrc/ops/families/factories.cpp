@@ -153,6 +153,7 @@ void define_factories(Table& table) {
   table.define("linspace", linspace);
   table.define("eye eye.m", eye);
   table.define("tensor tensor.int tensor.float tensor.bool", tensor_from_data);
+  table.define("as_tensor.list as_tensor.int as_tensor.float as_tensor.bool", tensor_from_data);
   table.define("_shape_as_tensor", [](const Call& call) {
     const Shape& sizes = call.self().sizes();
     if (sizes.empty()) return make_tensor(ir::full(call.graph, int64_t{0}, DType::Int64, {0}));

@@ -22,6 +22,13 @@ void define_uncompiled(Table& table) {
   // nn.TransformerEncoder turns to nested tensors only when it is given a padding mask.
   table.describe("_nested_tensor_from_mask _nested_tensor_from_mask_left_aligned to_padded_tensor")
       .is_rare();
+  // Graph libraries test each argument for every sparse layout.
+  table
+      .describe(
+          "indices crow_indices col_indices ccol_indices row_indices coalesce _coalesced_ "
+          "_sparse_mm "
+          "sparse_coo_tensor sparse_csr_tensor sparse_csc_tensor to_sparse_csr")
+      .is_rare();
 }
 
 }  // namespace braid::ops
