@@ -153,6 +153,17 @@ Value argsort(Value x, const Size& count, bool descending, SortMethod method) {
                        {cast(x, compute_type(x->dtype))});
 }
 
+Value bag_sum(Value table, Value indices, Value starts, Value ends, Value factors) {
+  const Shape shape{starts->numel(), table->shape[1].fixed()};
+  const DType type = compute_type(table->dtype);
+  if (guard_empty(shape) || guard_empty(indices->shape))
+    return full(*table->graph, 0.0, type, shape);
+  std::vector operands{expand(table, {table->shape[0], shape[1]}), indices, starts,
+                       expand(ends, starts->shape)};
+  if (factors) operands.push_back(expand(factors, indices->shape));
+  return table->graph->add(BagSum{}, type, shape, std::move(operands));
+}
+
 Value matmul(Value a, Value b) {
   if (guard(a->shape.back() != b->shape[b->rank() - 2])) {
     unsupported("cannot multiply {} by {}", a->shape, b->shape);

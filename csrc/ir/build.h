@@ -75,6 +75,9 @@ Value scatter(Value base, const Geometry& window, Value value, std::vector<Value
 
 Value argsort(Value x, const Size& count, bool descending, SortMethod method = SortMethod::Stable);
 
+/// `factors` may be null.
+Value bag_sum(Value table, Value indices, Value starts, Value ends, Value factors = {});
+
 /// Both operands have rank 2 or more, and their batch axes broadcast.
 Value matmul(Value a, Value b);
 Value convolution(Value x, Value w, Window window, const Shape& output_spatial);

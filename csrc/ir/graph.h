@@ -116,6 +116,11 @@ struct ArgSort {
   SortMethod method;
 };
 
+/// (table[rows, n], indices[k], starts[bags], ends[bags], optional factors[k]) Row b is the sum, in
+/// order, of factors[i] * table[indices[i]] for starts[b] <= i < ends[b]. All are in range, and n
+/// is a constant. A half table gives float32.
+struct BagSum {};
+
 /// How a Dequantize's values lie. "ir/quantization.h" has the layout of the packed ones.
 enum class Packing : uint8_t { None, Bytes, Nibbles };
 
@@ -208,8 +213,8 @@ struct Tracked {
 };
 
 using Kind = std::variant<Input, Weight, Literal, Number, Iota, Elementwise, View, Reduce, Scan,
-                          Concat, Gather, Copy, Update, Scatter, ArgSort, Dequantize, MatMul,
-                          Convolution, Product, State, Element, Loop, Yielded, Tracked>;
+                          Concat, Gather, Copy, Update, Scatter, ArgSort, BagSum, Dequantize,
+                          MatMul, Convolution, Product, State, Element, Loop, Yielded, Tracked>;
 
 class Graph;
 struct Node;

@@ -91,9 +91,10 @@ std::string names(const std::vector<Value>& values) {
 
 std::string_view kind_name(const Node& node) {
   static constexpr std::array<std::string_view, std::variant_size_v<Kind>> kNames = {
-      "input",  "weight",      "literal", "number", "iota",    "",        "view",    "reduce",
-      "scan",   "concat",      "gather",  "copy",   "update",  "scatter", "argsort", "dequantize",
-      "matmul", "convolution", "product", "state",  "element", "loop",    "yielded", "tracked"};
+      "input",   "weight",  "literal",    "number", "iota",        "",        "view",
+      "reduce",  "scan",    "concat",     "gather", "copy",        "update",  "scatter",
+      "argsort", "bag_sum", "dequantize", "matmul", "convolution", "product", "state",
+      "element", "loop",    "yielded",    "tracked"};
   const auto* elementwise = node.as<Elementwise>();
   return elementwise != nullptr ? traits(elementwise->op).name : kNames[node.kind.index()];
 }

@@ -127,6 +127,21 @@ class Verifier {
     expect(guard(node_.shape.back() <= source.back()), "more indices than elements");
   }
 
+  void operator()(const BagSum& /*kind*/) const {
+    expect(operands_.size() == 4 || operands_.size() == 5, "wrong number of operands");
+    const Value table = operands_[0];
+    expect(is_float(node_.dtype) && compute_type(table->dtype) == node_.dtype, "dtypes differ");
+    expect(table->rank() == 2 && table->shape[1].is_constant() &&
+               same(node_.shape, {operands_[2]->numel(), table->shape[1]}) &&
+               same(operands_[2]->shape, operands_[3]->shape),
+           "shapes differ");
+    for (const Value index : std::span(operands_).subspan(1, 3))
+      expect(index->dtype == DType::Int64 && index->rank() == 1, "an index is not an int64 vector");
+    if (operands_.size() < 5) return;
+    expect(operands_[4]->dtype == node_.dtype, "dtypes differ");
+    expect(same(operands_[4]->shape, operands_[1]->shape), "shapes differ");
+  }
+
   void operator()(const Dequantize& kind) const {
     expect(operands_.size() == 2 || operands_.size() == 3, "wrong number of operands");
     expect(node_.dtype == DType::Float32, "dtypes differ");

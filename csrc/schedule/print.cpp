@@ -49,6 +49,11 @@ std::string describe(const Sort& sort) {
                      sort.source.buffer);
 }
 
+std::string describe(const Bags& bags) {
+  return fmt::format("b{} = sums of the rows of b{} at b{}, from b{} to b{}\n", bags.result,
+                     bags.table.buffer, bags.indices.buffer, bags.starts.buffer, bags.ends.buffer);
+}
+
 std::string describe(const Repeat& repeat, int64_t threads) {
   std::string text =
       fmt::format("repeat {} times, with {} states, from", repeat.steps, repeat.states);
@@ -121,6 +126,7 @@ std::string print(const Schedule& schedule, int64_t threads) {
     text += std::visit(Overloaded{[](const Nest& nest) { return print(nest); },
                                   [&](const ProductPlan& plan) { return print(plan, threads); },
                                   [](const Sort& sort) { return describe(sort); },
+                                  [](const Bags& bags) { return describe(bags); },
                                   [&](const Repeat& repeat) { return describe(repeat, threads); }},
                        step.work);
   }

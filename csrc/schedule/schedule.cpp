@@ -21,6 +21,10 @@ void add_reads(Ids& buffers, const Nest& nest) {
 
 void add_reads(Ids& buffers, const Sort& sort) { buffers.push_back(sort.source.buffer); }
 
+void add_reads(Ids& buffers, const Bags& bags) {
+  for (const Place& operand : bags.operands()) buffers.push_back(operand.buffer);
+}
+
 void add_reads(Ids& buffers, const Repeat& repeat) {
   for (const Repeat::Input& input : repeat.inputs) buffers.push_back(input.first_step.buffer);
 }
@@ -40,6 +44,8 @@ void add_writes(Ids& buffers, const Nest& nest) {
 
 void add_writes(Ids& buffers, const Sort& sort) { buffers.push_back(sort.result); }
 
+void add_writes(Ids& buffers, const Bags& bags) { buffers.push_back(bags.result); }
+
 void add_writes(Ids& buffers, const Repeat& repeat) {
   for (const Repeat::Output& output : repeat.outputs) buffers.push_back(output.buffer);
 }
@@ -52,6 +58,12 @@ void add_writes(Ids& buffers, const ProductPlan& plan) {
 }
 
 }  // namespace
+
+std::vector<Place> Bags::operands() const {
+  std::vector places{table, indices, starts, ends};
+  if (factors) places.push_back(*factors);
+  return places;
+}
 
 BufferId Schedule::add_buffer(Buffer buffer) {
   const auto id = static_cast<BufferId>(buffers.size());

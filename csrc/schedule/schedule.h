@@ -49,6 +49,18 @@ struct Sort {
   ir::ArgSort order;
 };
 
+/// An ir::BagSum. The rows of the table are contiguous, and so is all else.
+struct Bags {
+  Place table;
+  Place indices;
+  Place starts;
+  Place ends;
+  std::optional<Place> factors;
+  BufferId result;
+
+  std::vector<Place> operands() const;
+};
+
 struct Schedule;
 
 /// An ir::Loop: a schedule of its own, which runs once for each step.
@@ -76,7 +88,7 @@ struct Repeat {
 };
 
 struct Step {
-  std::variant<Nest, ProductPlan, Sort, Repeat> work;
+  std::variant<Nest, ProductPlan, Sort, Bags, Repeat> work;
   ir::Origins origins;
   int64_t launch = 0;
 };

@@ -85,6 +85,11 @@ class TouchLister {
     touches_.writes.push_back(whole(sort.result));
   }
 
+  void add(const Bags& bags) {
+    for (const Place& operand : bags.operands()) touches_.reads.push_back(touch(operand));
+    touches_.writes.push_back(whole(bags.result));
+  }
+
   void add(const Repeat& repeat) {
     for (const Repeat::Input& input : repeat.inputs) {
       Touch& steps = touches_.reads.emplace_back(touch(input.first_step));

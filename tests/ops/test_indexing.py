@@ -150,6 +150,18 @@ def test_embedding_bag_with_empty_and_uneven_bags(mode, options):
     check(bags, randint(5, (13,)), randn(5, 9), tensor([0, 0, 1, 7, 7, 13]))
 
 
+@pytest.mark.every_target
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
+@pytest.mark.parametrize("width", [1, 23, 128, 301])
+def test_embedding_bags_of_any_width(dtype, width):
+    def bags(indices, weight, offsets):
+        return F.embedding_bag(indices, weight[:, :width], offsets, mode="mean")
+
+    offsets = randint(900, (70,)).sort().values
+    offsets[0] = 0
+    check(bags, randint(50, (900,)), randint(-4, 5, (50, width + 3)).to(dtype), offsets)
+
+
 def test_embedding_bag_weighs_samples_and_checks_offsets():
     def bags(indices, weight, factors, offsets):
         return F.embedding_bag(indices, weight, offsets, mode="sum", per_sample_weights=factors)

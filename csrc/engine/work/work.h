@@ -91,6 +91,7 @@ class CopyableWork : public Work {
 std::unique_ptr<Work> make_work(const schedule::Nest& nest, const Context& context);
 std::unique_ptr<Work> make_work(const schedule::ProductPlan& plan, const Context& context);
 std::unique_ptr<Work> make_work(const schedule::Sort& sort, const Context& context);
+std::unique_ptr<Work> make_work(const schedule::Bags& bags, const Context& context);
 std::unique_ptr<Work> make_work(const schedule::Repeat& repeat, const Context& context);
 
 }  // namespace braid::engine

@@ -69,14 +69,19 @@ Extreme bag_maxima(Value rows, Value indices, Value bags, const Size& count) {
   return {where(has_rows, maxima, 0), where(has_rows, ir::take(indices, 0, turn), 0)};
 }
 
-Value weighted_rows(const Call& call, Value indices, Mode mode) {
-  const Value rows = widened(ir::take(call.self().read(), 0, indices));
+/// Null if there are none.
+Value read_factors(const Call& call, Value indices, Mode mode) {
   const Tensor factors = call["per_sample_weights"].optional_tensor();
-  if (!factors) return rows;
+  if (!factors) return {};
   require(mode == Mode::Sum && guard_equal(factors.sizes(), indices->shape) &&
               factors.dtype() == call.self().dtype(),
           "per_sample_weights has the wrong mode, shape or dtype");
-  return rows * ir::unsqueeze(factors.read_widened(), 1);
+  return factors.read_widened();
+}
+
+/// Whether the rows lie in memory. A quantised table would first have to be expanded whole.
+bool has_stored_rows(const Tensor& table) {
+  return table.storage()->contents()->is<ir::Input, ir::Weight>() && guard(table.strides()[1] == 1);
 }
 
 /// The result, and what eager keeps for the gradient: each index's bag, each bag's size and the
@@ -104,7 +109,9 @@ Argument::List embedding_bag(const Call& call, const Size& padding) {
   Value sizes =
       counts_all ? bag_ends - ir::slice(starts, 0, 0, count) : count_by_place(counted_bags, count);
 
-  const Value rows = weighted_rows(call, indices, mode);
+  const Value factors = read_factors(call, indices, mode);
+  const Value rows = affine(widened(ir::take(weight.read(), 0, indices)),
+                            factors ? ir::unsqueeze(factors, 1) : factors, {});
   // Indices past a final offset join the last bag, except in the sums of eager's fast kernel.
   const bool is_fast =
       weight.dtype() != DType::Float64 && counts_all && guard(weight.strides()[1] == 1);
@@ -113,6 +120,11 @@ Argument::List embedding_bag(const Call& call, const Size& padding) {
                             : fold_by_place(ir::Op::Add, rows,
                                             is_fast ? relu(bag_or_beyond) : counted_bags, count),
                  sizes};
+  if (counts_all && has_stored_rows(weight)) {
+    const Value sums = ir::bag_sum(weight.read(), indices, ir::slice(starts, 0, 0, count),
+                                   drops_none ? bag_ends : ir::slice(ends, 0, 0, count), factors);
+    result.value = with_gradient_of(sums, result.value);
+  }
   if (mode == Mode::Mean) {
     result.value = result.value / ir::cast(ir::unsqueeze(maximum(sizes, 1), 1), rows->dtype);
   } else if (mode == Mode::Max) {

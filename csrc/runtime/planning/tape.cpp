@@ -14,8 +14,8 @@ using c10::IValue;
 using ops::require;
 
 bool is_costly(const ir::Node& node) {
-  return !node.is_constant &&
-         node.is<ir::MatMul, ir::Convolution, ir::Gather, ir::Scatter, ir::ArgSort, ir::Loop>();
+  return !node.is_constant && node.is<ir::MatMul, ir::Convolution, ir::Gather, ir::Scatter,
+                                      ir::ArgSort, ir::BagSum, ir::Loop>();
 }
 
 int64_t integer_in(const IValue& number) { return pinned(number).toInt(); }

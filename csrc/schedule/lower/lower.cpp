@@ -278,6 +278,17 @@ class Lowering final : public Memory {
     return place;
   }
 
+  Place lower(Value value, const ir::BagSum& /*kind*/) {
+    const std::vector<Value>& operands = value->operands;
+    Bags bags{product_operand(operands[0]), contiguous(operands[1]), contiguous(operands[2]),
+              contiguous(operands[3])};
+    if (operands.size() > 4) bags.factors = contiguous(operands[4]);
+    Place place = allocate(value, ir::all_axes(2));
+    bags.result = place.buffer;
+    schedule_.steps.push_back({std::move(bags), value->origins});
+    return place;
+  }
+
   /// Micro-kernels take any strides but the last.
   Place product_operand(Value value) {
     if (auto place = resolve(value); place && has_unit_stride(place->geometry)) return *place;

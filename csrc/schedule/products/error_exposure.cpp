@@ -141,7 +141,7 @@ class ExposureFinder {
   bool magnifies(Value user, Value value) const {
     if (const auto* fold = user->as<ir::Reduce>()) return fold->op == Op::Mul;
     const auto* elementwise = user->as<ir::Elementwise>();
-    if (elementwise == nullptr) return user->is<ir::ArgSort, ir::Scan, ir::Loop>();
+    if (elementwise == nullptr) return user->is<ir::ArgSort, ir::BagSum, ir::Scan, ir::Loop>();
     const std::vector<Value>& operands = user->operands;
     switch (elementwise->op) {
       case Op::Add:
