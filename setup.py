@@ -43,7 +43,7 @@ class CMakeBuild(build_ext):
 major, minor, *_ = importlib.metadata.version("torch").split(".")
 
 setup(
-    install_requires=[f"torch=={major}.{minor}.*", "numpy"],
+    install_requires=[f"torch=={major}.{minor}.*", "numpy", "tqdm"],
     ext_modules=[Extension("torch_braid._C", sources=[])],
     options={"build": {"build_base": WHEEL_BUILD}},
     cmdclass={"build_ext": CMakeBuild},

@@ -70,7 +70,7 @@ class Runner:
                         print(f"  {name}: {entry.score.note}", file=sys.stderr)
 
     def run(self) -> Results:
-        machine = Machine(torch.get_num_threads(), self.scratch, cap_at_avx2=self.options.avx2)
+        machine = Machine(torch.get_num_threads())
         results = Results(self._describe(machine))
         earlier = Results.load(self.options.against) if self.options.against else Results({})
         if not self.options.cache:

@@ -8,6 +8,7 @@
 #include "codegen/disk_cache.h"
 #include "codegen/host.h"
 #include "fuser/executor_pass.h"
+#include "fuser/explain/idle_warning.h"
 #include "fuser/fuse.h"
 #include "fuser/glow/glow.h"
 #include "fuser/group_node.h"
@@ -41,7 +42,9 @@ void fuse(torch::jit::Module& module, const Options& options) {
         "precision needs frozen weights, and fusing a module in place keeps its parameters; use "
         "compile");
   }
-  module = fuser::fused_module(module, checked_settings(options));
+  const fuser::Settings settings = checked_settings(options);
+  module = fuser::fused_module(module, settings);
+  fuser::warn_if_nothing_fused(module, settings);
 }
 
 torch::jit::Module compile(const torch::jit::Module& module, const Options& options) {

@@ -3,6 +3,7 @@
 #include <pybind11/functional.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
+#include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
 
 #include "bindings/accelerating.h"
@@ -13,8 +14,11 @@
 #include "fuser/executor_pass.h"
 #include "fuser/explain/explain.h"
 #include "fuser/explain/extract.h"
+#include "fuser/explain/idle_warning.h"
+#include "fuser/explain/limits.h"
 #include "fuser/fuse.h"
 #include "fuser/glow/glow.h"
+#include "fuser/layer_names.h"
 #include "fuser/modules/compile.h"
 #include "fuser/modules/freeze.h"
 #include "fuser/modules/prepare.h"
@@ -28,6 +32,9 @@ namespace py = pybind11;
 
 namespace braid::fuser {
 namespace {
+
+/// Without this, a warning from C++ goes to standard error and past Python's filters.
+using MayWarn = py::call_guard<torch::PyWarningHandler>;
 
 void bind_options(py::module_& module) {
   py::class_<Options> options(module, "Options");
@@ -51,6 +58,7 @@ void bind_options(py::module_& module) {
       .def(py::init())
       .def(py::init<const Settings&>())
       .def_readwrite("quantizer", &Settings::quantizer)
+      .def_readwrite("warns_if_idle", &Settings::warns_if_idle)
       .def_readwrite("absent_arguments", &Settings::absent_arguments)
       .def_property_readonly("group_kind",
                              [](const Settings& settings) { return settings.policy.kind; })
@@ -93,12 +101,13 @@ void bind_glow(py::module_& module) {
 }
 
 void bind_fusion(py::module_& module) {
-  module.def("fuse_graph", py::overload_cast<Graph&, const Options&>(&fuse));
-  module.def("fuse_function", py::overload_cast<StrongFunctionPtr&, const Options&>(&fuse));
-  module.def("fused_function", &fused_function);
-  module.def("fuse_module", py::overload_cast<Module&, const Options&>(&fuse));
-  module.def("fuse_in_place", &fuse_in_place);
-  module.def("compile_module", &compile_module);
+  module.def("fuse_graph", py::overload_cast<Graph&, const Options&>(&fuse), MayWarn());
+  module.def("fuse_function", py::overload_cast<StrongFunctionPtr&, const Options&>(&fuse),
+             MayWarn());
+  module.def("fused_function", &fused_function, MayWarn());
+  module.def("fuse_module", py::overload_cast<Module&, const Options&>(&fuse), MayWarn());
+  module.def("fuse_in_place", &fuse_in_place, MayWarn());
+  module.def("compile_module", &compile_module, MayWarn());
   module.def("freeze_and_fuse", &freeze_and_fuse);
   module.def("private_copy", &private_copy);
   module.def("understudy_of", &understudy_of);
@@ -128,9 +137,9 @@ class Places {
 };
 
 /// The keys of each dict are the fields of a class in report.py.
-py::tuple explain_by_field(Graph& fused, const Settings& settings, const py::function& run) {
+py::tuple explain_by_field(Graph& fused, const Settings& settings, const Recording& recording) {
   using namespace py::literals;
-  const Explanation explanation = explain(fused, settings, [&] { run(); });
+  const Explanation explanation = explain(fused, settings, recording);
   const Places places(*explanation.graph);
   py::list groups, plans, kernels, unfused;
   for (const auto& nodes : explanation.groups) groups.append(places.of(nodes));
@@ -139,22 +148,44 @@ py::tuple explain_by_field(Graph& fused, const Settings& settings, const py::fun
         py::dict("group"_a = plan.group, "free_sizes"_a = plan.free_sizes, "cause"_a = plan.cause));
   }
   for (const auto& kernel : explanation.kernels) {
-    const py::dict fields("name"_a = kernel.name, "inputs"_a = kernel.inputs,
-                          "outputs"_a = kernel.outputs, "group"_a = kernel.group,
-                          "launch"_a = kernel.launch, "calls"_a = kernel.calls,
-                          "seconds"_a = kernel.seconds);
+    const schedule::Cost& cost = kernel.cost;
+    const py::dict fields(
+        "name"_a = kernel.name, "inputs"_a = kernel.inputs, "outputs"_a = kernel.outputs,
+        "group"_a = kernel.group, "launch"_a = kernel.launch, "calls"_a = kernel.calls,
+        "seconds"_a = kernel.seconds, "layers"_a = kernel.layers,
+        "input_shape"_a = kernel.input_shape, "output_shapes"_a = kernel.output_shapes,
+        "flops"_a = cost.flops, "bytes"_a = cost.bytes, "weight_bytes"_a = cost.weight_bytes,
+        "weights"_a = cost.weights ? ir::name_of(*cost.weights) : "");
     kernels.append(py::make_tuple(places.of(kernel.nodes), fields));
   }
   for (const auto& entry : explanation.unfused) {
-    const py::dict fields("reason"_a = entry.reason, "source"_a = entry.source,
-                          "group"_a = entry.group);
+    const py::dict fields(
+        "reason"_a = entry.reason, "source"_a = entry.source, "group"_a = entry.group,
+        "layer"_a = entry.is_whole_group ? "" : layer_of(entry.node->scope()),
+        "calls"_a = entry.calls, "seconds"_a = entry.seconds, "input_shape"_a = entry.shapes.input,
+        "output_shape"_a = entry.shapes.result, "is_whole_group"_a = entry.is_whole_group);
     unfused.append(py::make_tuple(places(entry.node), fields));
   }
   return py::make_tuple(explanation.graph, groups, plans, kernels, unfused);
 }
 
 void bind_inspection(py::module_& module) {
+  py::class_<Recording>(module, "Recording")
+      .def(py::init())
+      .def_readonly("seconds", &Recording::seconds);
+  module.def("record", [](const py::function& run) { return record([&] { run(); }); });
   module.def("explain", &explain_by_field);
+  // Gives the graph's next nodes to a layer, and returns the one that had them so far.
+  module.def("swap_layer", [](Graph& graph, const std::string& layer) {
+    const std::string earlier = layer_of(graph.current_scope());
+    graph.set_current_scope(scope_for(layer));
+    return earlier;
+  });
+  module.def("why_no_kernel", &why_no_kernel);
+  module.def("warn_of_no_kernel", &warn_of_no_kernel, MayWarn());
+  module.def("measure_flops", &measure_flops);
+  module.def("measure_bandwidth", &measure_bandwidth);
+  module.def("int8_speedup", &int8_speedup);
   module.def("has_groups", &has_groups);
   module.def("nodes_between", [](Graph& graph, const Names& inputs, const Names& outputs) {
     return Places(graph).of(nodes_between(graph, inputs, outputs));

@@ -102,6 +102,8 @@ BoundExecutable Executable::bind(const ir::Binding& sizes) const {
 
 const std::vector<KernelInfo>& Executable::kernels() const { return parts_->list.kernels; }
 
+size_t Executable::kernel_of(size_t step) const { return parts_->list.by_step[step]; }
+
 const schedule::Schedule& Executable::schedule() const { return parts_->compiled.schedule(); }
 
 BoundExecutable::BoundExecutable(std::shared_ptr<const Parts> parts)

@@ -76,6 +76,8 @@ class Executable {
   BoundExecutable bind(const ir::Binding& sizes) const;
 
   const std::vector<KernelInfo>& kernels() const;
+  /// The place among them of the one that a step of the schedule is part of.
+  size_t kernel_of(size_t step) const;
   const schedule::Schedule& schedule() const;
 
  private:

@@ -118,7 +118,8 @@ KernelList list_kernels(const schedule::Schedule& schedule,
 
   for (size_t i = 0; i < steps.size(); ++i) {
     list.by_launch.resize(steps[i].launch + 1);
-    list.by_launch.back().push_back(kernel_of[masters[i]]);
+    list.by_step.push_back(kernel_of[masters[i]]);
+    list.by_launch.back().push_back(list.by_step.back());
   }
   for (std::vector<size_t>& kernels : list.by_launch) {
     std::ranges::sort(kernels);

@@ -9,6 +9,7 @@ namespace braid::engine {
 struct KernelList {
   std::vector<KernelInfo> kernels;
   std::vector<std::vector<size_t>> by_launch;  ///< the kernels that each launch works on
+  std::vector<size_t> by_step;                 ///< the kernel that each step is part of
 };
 
 /// Steps of a launch that stand for the same source ops, like a concatenation's pieces, are one

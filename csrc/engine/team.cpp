@@ -199,4 +199,9 @@ uint32_t run_launches(std::span<const Launch> launches, const Frame& frame, int 
   return Team(launches, frame, threads, scratch_bytes).run();
 }
 
+void on_each_thread(int threads, std::function<void(int)> work) {
+  GOMP_parallel([](void* f) { (*static_cast<decltype(work)*>(f))(omp_get_thread_num()); }, &work,
+                threads, 0);
+}
+
 }  // namespace braid::engine

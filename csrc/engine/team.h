@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "engine/launch.h"
@@ -14,5 +15,8 @@ bool is_worth_a_team(int64_t cycles_saved);
 /// frame's.
 uint32_t run_launches(std::span<const Launch> launches, const Frame& frame, int threads,
                       int64_t scratch_bytes);
+
+/// Calls `work` with each thread's number, in one parallel region of that pool.
+void on_each_thread(int threads, std::function<void(int)> work);
 
 }  // namespace braid::engine

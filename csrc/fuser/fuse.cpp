@@ -3,6 +3,7 @@
 #include <torch/csrc/jit/passes/autocast.h>
 #include <torch/csrc/jit/passes/normalize_ops.h>
 
+#include "fuser/explain/idle_warning.h"
 #include "fuser/group_node.h"
 #include "fuser/partition/form_groups.h"
 #include "fuser/partition/normalize.h"
@@ -72,6 +73,9 @@ void fuse_into(Graph& target, Graph& source, const Settings& settings) {
   form_groups(*graph, aliases, placements, settings, target);
   close_deferred_calls(target.block());
   clear_body(*graph);
+  if (settings.warns_if_idle) {
+    for (const Node* group : groups_in(target)) group_of(group)->join_watch_of(target);
+  }
   log_graph("graph after fusion", target);
   if (settings.hooks.after) settings.hooks.after(target);
 }
@@ -91,6 +95,9 @@ GraphPtr saveable_fused_copy(Graph& source, const Settings& settings) {
   return fused;
 }
 
-void fuse_in_place(Graph& graph, const Settings& settings) { fuse_into(graph, graph, settings); }
+void fuse_in_place(Graph& graph, const Settings& settings) {
+  fuse_into(graph, graph, settings);
+  warn_if_nothing_fused(graph, settings);
+}
 
 }  // namespace braid::fuser

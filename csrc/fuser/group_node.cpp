@@ -26,13 +26,12 @@ at::Tensor make_handle(GroupPtr group) {
 
 torch::jit::Operation make_operation(const Node* node) {
   const GroupPtr group = group_of(node);
-  runtime::Group* runner = &group->runner();
   const size_t inputs = group->subgraph()->inputs().size();
   const size_t outputs = group->subgraph()->outputs().size();
   const bool has_saved_input = node->inputs().size() > inputs;
   const bool packs = node->outputs().size() != outputs;
-  return [group, runner, outputs, has_saved_input, packs](Stack& stack) {
-    group->hook() != nullptr ? group->hook()(*group, stack) : runner->run(stack);
+  return [group, outputs, has_saved_input, packs](Stack& stack) {
+    group->hook() != nullptr ? group->hook()(*group, stack) : group->run(stack);
     if (has_saved_input) stack.erase(stack.end() - 1 - static_cast<int64_t>(outputs));
     if (!packs) return;
     IValue packed;
@@ -63,6 +62,14 @@ bool is_group_kind(Symbol kind) { return std::ranges::count(group_kinds(), kind)
 runtime::Group& SharedGroup::runner() {
   std::call_once(made_, [&] { runner_.emplace(subgraph_, options_, divide); });
   return *runner_;
+}
+
+void SharedGroup::join_watch_of(Graph& graph) {
+  std::call_once(joined_, [&] { watch_ = IdleWatch::join(graph); });
+}
+
+void SharedGroup::run(torch::jit::Stack& stack) {
+  watch_ && !watch_->is_over() ? watch_->run(runner(), stack) : runner().run(stack);
 }
 
 void register_group_kind(const std::string& kind) {

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "fuser/explain/idle_watch.h"
 #include "fuser/settings.h"
 #include "runtime/group.h"
 
@@ -24,12 +25,18 @@ class SharedGroup {
   /// Made on first use, so that a graph that is only looked at pays nothing.
   runtime::Group& runner();
 
+  /// Before the first call, puts the group under the watch of the graph that holds it.
+  void join_watch_of(Graph& graph);
+  void run(torch::jit::Stack& stack);
+
  private:
   GraphPtr subgraph_;
   CompileOptions options_;
   Hooks::Call hook_;
   std::once_flag made_;
   std::optional<runtime::Group> runner_;
+  std::once_flag joined_;
+  std::shared_ptr<IdleWatch> watch_;
 };
 
 using GroupPtr = std::shared_ptr<SharedGroup>;

@@ -41,6 +41,7 @@ struct BRAID_API Settings : Options {
   Rounding rounding = Rounding::None;
   GroupPolicy policy;
   Hooks hooks;
+  bool warns_if_idle = true;             ///< off for a graph that is only a part of a model
   std::shared_ptr<Quantizer> quantizer;  ///< if several graphs share one
   /// Arguments that the example call leaves out. What runs only when they are given is cold.
   std::set<std::string> absent_arguments;

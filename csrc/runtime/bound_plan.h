@@ -44,8 +44,10 @@ class BoundPlan {
   /// Gets the memory that `run` would need, and gives outputs of zeros without running a kernel.
   void rehearse(CallState& call, torch::jit::Stack& stack, size_t input_count) const;
 
- private:
   const Computation& computation() const { return *std::get_if<Computation>(&plan_.action); }
+  const ir::Binding& sizes() const { return sizes_; }
+
+ private:
   bool rebind(const Signature& call);
   void bind_computation();
   void find_addresses(CallState& call) const;

@@ -92,10 +92,15 @@ class Group::State {
     if (is_rehearsed) return match.bound->rehearse(*call, stack, subgraph_.input_count);
 
     std::optional<LaunchObserver> observer;
-    if (report != nullptr || at::hasCallbacks()) observer.emplace(subgraph_, report);
+    if (report != nullptr || at::hasCallbacks()) observer.emplace(subgraph_, *match.bound, report);
     count(Counter::GroupCalls);
     if (!match.bound->run(*call, stack, subgraph_.input_count, observer ? &*observer : nullptr))
       run_original_ops(stack);
+  }
+
+  std::string first_refusal() {
+    const std::scoped_lock lock(code_mutex_);
+    return first_refusal_;
   }
 
  private:
@@ -115,6 +120,8 @@ class Group::State {
       report->fallback_node = refusal.node;
     }
     TORCH_CHECK(!options_.strict, "Braid would fall back, and strict is set: ", refusal.reason);
+    if (const std::scoped_lock lock(code_mutex_); first_refusal_.empty())
+      first_refusal_ = refusal.reason;
     if (!divides) return run_original_ops(stack);
     count(Counter::FallbackOps);
     run_parts(refusal.node, Between::Node, stack);
@@ -179,6 +186,7 @@ class Group::State {
   const Divide divide_;
   PlanCache plans_;
   ForkSafeMutex code_mutex_;
+  std::string first_refusal_;
   std::unique_ptr<torch::jit::Code> code_;
   std::shared_ptr<Backward> backward_;  ///< autograd may keep it for longer than the group lives
   std::map<std::pair<const torch::jit::Node*, Between>, std::optional<Parts>> parts_;
@@ -190,5 +198,7 @@ Group::Group(std::shared_ptr<torch::jit::Graph> subgraph, CompileOptions options
 Group::~Group() = default;
 
 void Group::run(torch::jit::Stack& stack) { state_->run(stack); }
+
+std::string Group::first_refusal() const { return state_->first_refusal(); }
 
 }  // namespace braid::runtime

@@ -8,6 +8,8 @@
 
 #include <torch/csrc/jit/ir/ir.h>
 
+#include "runtime/op_shapes.h"
+#include "schedule/step_cost.h"
 #include "support/compile_options.h"
 
 namespace braid::runtime {
@@ -16,13 +18,16 @@ struct KernelReport {
   std::string name;
   std::vector<const torch::jit::Node*> nodes;  ///< of the subgraph, that it computes all or part of
   int64_t launch = 0;
-  double seconds = 0;  ///< of its launch, shared evenly among the launch's kernels
+  double seconds = 0;  ///< the kernels of a launch share its time by their costs
+  schedule::Cost cost;
+  std::vector<OpShapes<std::vector<int64_t>>> shapes;  ///< of each of the nodes
 };
 
 /// What one call of a group did.
 struct CallReport {
   std::shared_ptr<torch::jit::Graph> subgraph;
   std::vector<KernelReport> kernels;
+  double observing_seconds = 0;         ///< by which making this report lengthened the call
   std::vector<std::string> free_sizes;  ///< of the plan that served it
   std::string plan_cause;               ///< why that plan was made, unless it was the first
   std::optional<std::string> fallback_reason;
@@ -83,6 +88,9 @@ class Group {
 
   /// Replaces the subgraph's inputs, on top of the stack, with its outputs. Thread-safe.
   void run(torch::jit::Stack& stack);
+
+  /// Why it first fell back. Empty if it never has.
+  std::string first_refusal() const;
 
  private:
   class State;

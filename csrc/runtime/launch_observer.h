@@ -1,22 +1,22 @@
 #pragma once
 
-#include <chrono>
-#include <map>
 #include <optional>
 
 #include <ATen/record_function.h>
 
 #include "engine/executable.h"
+#include "runtime/bound_plan.h"
 #include "runtime/group.h"
 #include "runtime/subgraph.h"
+#include "support/stopwatch.h"
 
 namespace braid::runtime {
 
 /// Shows each launch to torch's profiler, and adds its kernels to `report` unless that is null.
 class LaunchObserver final : public engine::Observer {
  public:
-  LaunchObserver(const Subgraph& subgraph, CallReport* report)
-      : subgraph_(subgraph), report_(report) {}
+  LaunchObserver(const Subgraph& subgraph, const BoundPlan& plan, CallReport* report)
+      : subgraph_(subgraph), plan_(plan), report_(report) {}
 
   LaunchObserver(const LaunchObserver&) = delete;
   LaunchObserver& operator=(const LaunchObserver&) = delete;
@@ -26,12 +26,16 @@ class LaunchObserver final : public engine::Observer {
   void end_launch() override;
 
  private:
+  std::vector<KernelReport> report_kernels() const;
+  KernelReport describe(const engine::KernelInfo& kernel) const;
+
   const Subgraph& subgraph_;
+  const BoundPlan& plan_;
   CallReport* report_;
-  std::vector<const engine::KernelInfo*> kernels_;
-  std::map<const engine::KernelInfo*, double> seconds_;  ///< a kernel may span launches
+  std::vector<double> seconds_;  ///< of each launch so far
   std::optional<at::RecordFunction> record_;
-  std::chrono::steady_clock::time_point start_;
+  Stopwatch call_;
+  Stopwatch launch_;
 };
 
 }  // namespace braid::runtime

@@ -3,12 +3,14 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <unordered_set>
 #include <variant>
 #include <vector>
 
 #include "engine/executable.h"
 #include "runtime/gradients/history.h"
+#include "runtime/op_shapes.h"
 #include "runtime/results.h"
 #include "runtime/scalar_program.h"
 #include "runtime/signature.h"
@@ -62,6 +64,7 @@ struct Computation {
   Results results;
   std::shared_ptr<const History> history;  ///< null if no result gets an autograd node
   std::unordered_set<size_t> read_leaves;  ///< only a backward plan says
+  std::unordered_map<const torch::jit::Node*, OpShapes<ir::Shape>> shapes;  ///< for reports
 };
 
 /// What a group does for one kind of call, at all the sizes that meet its guards.

@@ -12,8 +12,8 @@ from torch_braid.accelerating.report import explain_calls
 from torch_braid.accelerating.unit import Unit
 from torch_braid.compiling import compile, compile_with, fused_with
 from torch_braid.options import Options, settings_from
-from torch_braid.precision import layers_of
-from torch_braid.report import Group, Kernel, Plan, Report, Unfused
+from torch_braid.report import Report
+from torch_braid.reporting.recorded import fastest_of_several, report_from
 from torch_braid.tracing import copy_tensors, split_examples
 
 Names = str | Iterable[str]
@@ -26,7 +26,7 @@ def explain(
     calibration: Iterable[Any] | None = None,
     **options: Unpack[Options],
 ) -> Report:
-    """Runs a model on copies of the examples, and reports its groups, kernels and fallbacks.
+    """Runs a model on copies of the examples, and reports where its time goes, and why.
 
     A model that is fused or accelerated already is reported as it is, unless options are given. Any
     other goes through `compile`. The model's state and the random generator are left as they were.
@@ -37,7 +37,7 @@ def explain(
     arguments, keywords = split_examples(model, example_inputs)
     with torch.random.fork_rng(devices=[]):
         if as_it_is and isinstance(model, torch.nn.Module) and Unit.of(model):
-            return explain_calls(model, arguments, keywords, report_on)
+            return explain_calls(model, arguments, keywords)
         if not as_it_is or not _is_fused(model):
             if isinstance(calibration, Iterator):
                 calibration = list(calibration)
@@ -52,8 +52,8 @@ def explain(
             args, kwargs = copy_tensors((arguments, keywords))
             return lambda: callee(*args, **kwargs)
 
-        prepare()()  # compiles the kernels, so that the recorded call is a warm one
-        return report_on(model, prepare(), errors)
+        prepare()()  # compiles the kernels, so that the recorded calls are warm ones
+        return report_from(model, fastest_of_several(lambda: _C.record(prepare())), errors)
 
 
 @torch.no_grad()
@@ -61,6 +61,7 @@ def _errors_of_layers(
     model: Any, example_inputs: Any, calibration: Any, options: Options
 ) -> dict[str, float]:
     settings = settings_from({**options, "strict": False})
+    settings.warns_if_idle = False
     settings.quantizer = _C.Quantizer()
     settings.quantizer.task = _C.Quantizer.Task.OBSERVE_ERRORS
     arguments, keywords = copy_tensors(split_examples(model, example_inputs))
@@ -70,25 +71,7 @@ def _errors_of_layers(
 
 def report_on(fused: Any, run: Callable[[], object], errors: Mapping[str, float]) -> Report:
     """Reports on a fused function, method or module, as `run` calls it."""
-    settings = fused_with.get(fused, _C.Settings())
-    graph, groups, plans, kernels, unfused = _C.explain(fused.graph, settings, run)
-    every_node = list(torchscript.all_nodes(graph))
-
-    def members(places: list[int]) -> dict[str, Any]:
-        nodes = [every_node[place] for place in places]
-        return {"kinds": [node.kind() for node in nodes], "nodes": nodes}
-
-    def subject(place: int) -> dict[str, Any]:
-        return {"kind": every_node[place].kind(), "node": every_node[place]}
-
-    return Report(
-        graph,
-        [Group(**members(places)) for places in groups],
-        [Kernel(**fields, **members(places)) for places, fields in kernels],
-        [Unfused(**fields, **subject(place)) for place, fields in unfused],
-        [Plan(**fields) for fields in plans],
-        layers_of(graph, errors),
-    )
+    return report_from(fused, _C.record(run), errors)
 
 
 def _is_fused(model: Any) -> bool:

@@ -13,6 +13,31 @@ def format_seconds(seconds: float | None) -> str:
     return f"{seconds:.3g} s"
 
 
+def format_share(share: float) -> str:
+    """A whole percentage that shows neither nothing nor everything unless it is so."""
+    if 0 < share < 0.005:
+        return "<1%"
+    return ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def format_shape(shape: Sequence[int]) -> str:
+    return "x".join(map(str, shape))
+
+
+def format_source(source: str) -> str:
+    """A library's file goes by its path inside the package."""
+    return source.rpartition("site-packages/")[2]
+
+
+def format_count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def format_listing(items: Sequence[str], most: int) -> str:
+    more = len(items) - most
+    return ", ".join(items[:most]) + (f" and {more} more" if more > 0 else "")
+
+
 def format_table(
     rows: Sequence[Sequence[str]], align: Callable[[str, int], str] = str.rjust
 ) -> str:

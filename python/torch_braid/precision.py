@@ -8,6 +8,7 @@ from torch.utils._pytree import tree_leaves
 
 from torch_braid._native import _C
 from torch_braid.formatting import summarize_error
+from torch_braid.progress import with_progress
 from torch_braid.report import Layer
 from torch_braid.torchscript import all_nodes
 from torch_braid.tracing import copy_tensors, split_examples
@@ -47,7 +48,7 @@ def _checked(model: Any, example: Any, number: int) -> Example:
 @torch.no_grad()
 def run_examples(callee: Any, examples: list[Example]) -> None:
     with torch.random.fork_rng(devices=[]):
-        for number, example in enumerate(examples):
+        for number, example in enumerate(with_progress(examples, "calibrating", len(examples))):
             arguments, keywords = copy_tensors(example)
             try:
                 callee(*arguments, **keywords)
@@ -64,7 +65,7 @@ def add_names(quantizer: _C.Quantizer, weights: Iterable[tuple[str, torch.Tensor
 
 def is_quantized(fused: Any) -> bool:
     """Whether a compiled model holds weights or activations in fewer bits."""
-    graph, *_ = _C.explain(fused.graph, _C.Settings(), lambda: None)
+    graph, *_ = _C.explain(fused.graph, _C.Settings(), _C.Recording())
     return any(node.kind().startswith("braid::dequantize") for node in all_nodes(graph))
 
 

@@ -1,6 +1,7 @@
 """Getting ready for a range of sizes ahead of the calls: `prepare`."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 
 from torch_braid import torchscript
 from torch_braid._native import _C
+from torch_braid.progress import with_progress
 from torch_braid.tracing import split_examples
 
 
@@ -33,7 +35,9 @@ def prepare(
     call = getattr(torchscript.wrap(_C.understudy_of(model._c)), method) if is_module else model
 
     def sweep() -> None:
-        for sizes in itertools.product(*ranges):
+        choices = [list(each) for each in ranges]
+        total = math.prod(map(len, choices))
+        for sizes in with_progress(itertools.product(*choices), "preparing sizes", total):
             arguments, keywords = split_examples(call, make_inputs(*sizes))
             call(*arguments, **keywords)
 

@@ -1,13 +1,8 @@
 """What `explain` returns. Every node and value name belongs to `Report.graph`."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 
 import torch
-
-from torch_braid.formatting import format_seconds, format_table
-
-_MOST_LISTED = 6
 
 
 @dataclass(frozen=True)
@@ -22,8 +17,8 @@ class Group:
 class Kernel:
     """It reads `inputs`, writes `outputs`, and computes all or part of each of `nodes`.
 
-    Kernels of one `group` and `launch` start together and share its time evenly. `seconds` covers
-    all `calls`, of which a kernel in a loop has several.
+    Kernels of one `group` and `launch` start together and share its time by their work.
+    `seconds`, `flops` and `bytes` cover all `calls`, of which a kernel in a loop has several.
     """
 
     name: str
@@ -35,6 +30,13 @@ class Kernel:
     seconds: float
     kinds: list[str]
     nodes: list[torch._C.Node] = field(repr=False)
+    layers: list[str] = field(default_factory=list)  # several if it joins their products
+    input_shape: list[int] = field(default_factory=list)
+    output_shapes: list[list[int]] = field(default_factory=list)  # one for each of the layers
+    flops: float = 0  # of its products, as the float32 operations that take as long
+    bytes: float = 0  # that it reads or writes
+    weight_bytes: float = 0  # the part of those that is constant
+    weights: str = ""  # how a product's right operand is stored, such as "f32" or "i8"
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,16 @@ class Unfused:
     source: str
     group: int | None
     node: torch._C.Node | None = field(repr=False)  # None for a module that runs in Python
+    layer: str = ""
+    calls: int = 0  # of PyTorch's ops; none for work on numbers and lists, or a branch not taken
+    seconds: float = 0
+    input_shape: list[int] = field(default_factory=list, hash=False)
+    output_shape: list[int] = field(default_factory=list, hash=False)
+    is_whole_group: bool = False  # all of the group fell back, and not only the node
+
+    @property
+    def work(self) -> str:
+        return f"all of group {self.group}" if self.is_whole_group else self.kind
 
 
 @dataclass(frozen=True)
@@ -84,74 +96,14 @@ class Report:
     unfused: list[Unfused]
     plans: list[Plan] = field(default_factory=list)
     layers: list[Layer] = field(default_factory=list)
+    seconds: float = 0  # of the whole call
+    threads: int = field(default_factory=torch.get_num_threads)
+
+    def text(self, *, whole: bool = False) -> str:
+        """Where the time goes and what to change. Unless `whole`, long tables are cut short."""
+        from torch_braid.reporting.text import format_report  # which reads this module's classes
+
+        return format_report(self, whole=whole)
 
     def __repr__(self) -> str:
-        counts = (
-            f"{_count(len(self.groups), 'group')}, {_count(len(self.kernels), 'kernel')}, "
-            f"{len(self.unfused)} unfused"
-        )
-        tables = [
-            (("group", "nodes", "kinds"), self._group_rows()),
-            (("plan of group", "leaves free", "made because"), self._plan_rows()),
-            (("kernel", "group", "launch", "time", "reads", "writes"), self._kernel_rows()),
-            (("layer", "weights", "inputs", "error"), self._layer_rows()),
-            (("unfused", "count", "reason", "source"), self._unfused_rows()),
-        ]
-        texts = [format_table([head, *rows], align=str.ljust) for head, rows in tables if rows]
-        return "\n\n".join([counts, *texts])
-
-    def _group_rows(self) -> list[tuple[str, ...]]:
-        rows: list[tuple[str, ...]] = []
-        for number, group in enumerate(self.groups):
-            common = Counter(group.kinds).most_common()
-            kinds = [kind if count == 1 else f"{kind} x{count}" for kind, count in common]
-            rows.append((str(number), str(len(group.kinds)), _listing(kinds)))
-        return rows
-
-    def _plan_rows(self) -> list[tuple[str, ...]]:
-        return [
-            (
-                str(plan.group),
-                _listing(plan.free_sizes) or "nothing",
-                plan.cause or "it is the first",
-            )
-            for plan in self.plans
-        ]
-
-    def _kernel_rows(self) -> list[tuple[str, ...]]:
-        return [
-            (
-                kernel.name,
-                str(kernel.group),
-                str(kernel.launch),
-                format_seconds(kernel.seconds),
-                _listing([f"%{name}" for name in kernel.inputs]),
-                _listing([f"%{name}" for name in kernel.outputs]),
-            )
-            for kernel in self.kernels
-        ]
-
-    def _layer_rows(self) -> list[tuple[str, ...]]:
-        return [
-            (x.name, x.weights, x.inputs, "" if x.error is None else f"{x.error:.2%}")
-            for x in self.layers
-        ]
-
-    def _unfused_rows(self) -> list[tuple[str, ...]]:
-        rows = Counter((entry.kind, _reason(entry), entry.source) for entry in self.unfused)
-        return [
-            (kind, str(count), reason, source) for (kind, reason, source), count in rows.items()
-        ]
-
-
-def _reason(entry: Unfused) -> str:
-    return entry.reason if entry.group is None else f"group {entry.group} fell back: {entry.reason}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
-def _listing(items: list[str]) -> str:
-    more = len(items) - _MOST_LISTED
-    return ", ".join(items[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
+        return self.text()

@@ -2,8 +2,12 @@
 
 #include <map>
 
+#include <fmt/format.h>
+
 #include "fuser/class_code.h"
 #include "fuser/explain/kernel_boundary.h"
+#include "fuser/explain/kernel_layers.h"
+#include "fuser/explain/op_times.h"
 #include "fuser/group_node.h"
 #include "fuser/partition/normalize.h"
 #include "fuser/partition/partition.h"
@@ -14,6 +18,13 @@ namespace {
 bool is_plumbing(const Node* node) {
   return is_one_of(node, {prim::Constant, prim::Uninitialized, prim::GetAttr, prim::TupleConstruct,
                           prim::ListConstruct});
+}
+
+/// A loaded node's own line is one of the code in its file, which the user has never seen.
+std::string users_line(const Node* node) {
+  const auto original = node->sourceRange().findSourceRangeThatGenerated();
+  const auto place = original ? original->file_line_col() : std::nullopt;
+  return place ? fmt::format("{}:{}", std::get<0>(*place), std::get<1>(*place)) : source_line(node);
 }
 
 class Explainer {
@@ -41,13 +52,13 @@ class Explainer {
       if (const auto group = numbers_.find(original->owningGraph()); group != numbers_.end()) {
         result_.groups[group->second].push_back(node);
       } else if (!is_plumbing(node)) {
-        result_.unfused.push_back({node, reason_for(node, placements[node]), source_line(node)});
+        result_.unfused.push_back({node, reason_for(node, placements[node]), users_line(node)});
       }
     });
   }
 
-  Explanation finish(const std::vector<runtime::CallReport>& calls) {
-    for (const runtime::CallReport& call : calls) {
+  Explanation finish(const Recording& recording) {
+    for (const runtime::CallReport& call : recording.calls) {
       const auto group = numbers_.find(call.subgraph.get());
       if (group == numbers_.end()) continue;  // another model's, called from Python
       if (call.fallback_reason) add_fallback(call, group->second);
@@ -56,6 +67,7 @@ class Explainer {
       if (std::ranges::count(result_.plans, plan) == 0) result_.plans.push_back(plan);
     }
     name_kernel_boundaries(result_, *aliases_);
+    add_op_times(result_, recording.ops);
     return std::move(result_);
   }
 
@@ -88,7 +100,9 @@ class Explainer {
     const bool known = std::ranges::any_of(result_.unfused, [&](const auto& entry) {
       return entry.node == node && entry.reason == *call.fallback_reason;
     });
-    if (!known) result_.unfused.push_back({node, *call.fallback_reason, source_line(node), group});
+    if (known) return;
+    result_.unfused.push_back({node, *call.fallback_reason, users_line(node), group,
+                               /*is_whole_group=*/blamed == copies_.end()});
   }
 
   void add_kernels(const runtime::CallReport& call, size_t group) {
@@ -96,17 +110,26 @@ class Explainer {
       const runtime::KernelReport& report = call.kernels[i];
       const auto [place, added] =
           kernel_places_.try_emplace({group, i, report.name, report.nodes}, result_.kernels.size());
-      if (added) {
-        Explanation::Kernel kernel{.name = report.name, .group = group, .launch = report.launch};
-        for (const Node* node : report.nodes) {
-          if (copies_.contains(node) && std::ranges::count(kernel.nodes, copies_.at(node)) == 0)
-            kernel.nodes.push_back(copies_.at(node));
-        }
-        result_.kernels.push_back(std::move(kernel));
-      }
-      ++result_.kernels[place->second].calls;
-      result_.kernels[place->second].seconds += report.seconds;
+      if (added) result_.kernels.push_back(describe(report, group));
+      Explanation::Kernel& kernel = result_.kernels[place->second];
+      ++kernel.calls;
+      kernel.seconds += report.seconds;
+      if (!added) kernel.cost += report.cost;
     }
+  }
+
+  Explanation::Kernel describe(const runtime::KernelReport& report, size_t group) const {
+    Explanation::Kernel kernel{
+        .name = report.name, .group = group, .launch = report.launch, .cost = report.cost};
+    std::vector<ShapedNode> shaped;
+    for (size_t i = 0; i < report.nodes.size(); ++i) {
+      const auto copy = copies_.find(report.nodes[i]);
+      if (copy == copies_.end() || std::ranges::count(kernel.nodes, copy->second) != 0) continue;
+      kernel.nodes.push_back(copy->second);
+      shaped.push_back({copy->second, report.shapes[i]});
+    }
+    name_kernel_layers(kernel, std::move(shaped));
+    return kernel;
   }
 
   const Settings& settings_;
@@ -122,11 +145,8 @@ class Explainer {
 
 }  // namespace
 
-Explanation explain(Graph& fused, const Settings& settings, const std::function<void()>& run) {
-  Explainer explainer(fused, settings);
-  runtime::CallRecorder recorder;
-  run();
-  return explainer.finish(recorder.calls);
+Explanation explain(Graph& fused, const Settings& settings, const Recording& recording) {
+  return Explainer(fused, settings).finish(recording);
 }
 
 bool has_groups(Graph& graph) { return !groups_in(graph).empty(); }

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "fuser/explain/recording.h"
 #include "fuser/settings.h"
-#include "runtime/group.h"
 
 namespace braid::fuser {
 
@@ -19,6 +19,10 @@ struct BRAID_API Explanation {
     std::vector<Node*> nodes;
     std::vector<std::string> inputs;
     std::vector<std::string> outputs;
+    schedule::Cost cost;              ///< over all calls
+    std::vector<std::string> layers;  ///< several if it joins their products
+    std::vector<int64_t> input_shape;
+    std::vector<std::vector<int64_t>> output_shapes;  ///< one for each of the layers
   };
   struct Plan {
     size_t group;
@@ -32,6 +36,10 @@ struct BRAID_API Explanation {
     std::string reason;
     std::string source;
     std::optional<size_t> group;  ///< the one that fell back, if this is a fallback
+    bool is_whole_group = false;  ///< all of that group fell back, and not only the node
+    int64_t calls = 0;            ///< of PyTorch's ops; none for work on numbers and lists
+    double seconds = 0;
+    Shapes shapes;
   };
 
   GraphPtr graph;
@@ -41,9 +49,8 @@ struct BRAID_API Explanation {
   std::vector<Unfused> unfused;
 };
 
-/// Explains a graph that was fused with `settings`. `run` must call it, on this thread.
-BRAID_API Explanation explain(Graph& fused, const Settings& settings,
-                              const std::function<void()>& run);
+/// Explains a graph that was fused with `settings`, as it ran in `recording`.
+BRAID_API Explanation explain(Graph& fused, const Settings& settings, const Recording& recording);
 
 /// Whether the graph holds a group, at any depth.
 BRAID_API bool has_groups(Graph& graph);

@@ -1,5 +1,6 @@
 #include "fuser/modules/compile.h"
 
+#include "fuser/explain/idle_warning.h"
 #include "fuser/modules/freeze.h"
 #include "fuser/modules/panels.h"
 #include "fuser/modules/private_copy.h"
@@ -22,6 +23,12 @@ Module without_panels(const Module& module) {
   return freeze_and_fuse(module, unfused);
 }
 
+Module final_form(const Module& module, const Settings& settings) {
+  Module compiled = freeze_and_fuse(module, settings);
+  warn_if_nothing_fused(compiled, settings);
+  return compiled;
+}
+
 }  // namespace
 
 Module compile_module(const Module& module, Settings settings, const Calibrate& calibrate) {
@@ -32,7 +39,7 @@ Module compile_module(const Module& module, Settings settings, const Calibrate& 
     // If the options left a layer outside the groups, it would unpack its weight on each call.
     if (leaves_no_op_out(settings) && !settings.hooks.rewrite)
       settings.hooks.rewrite = [&](Graph& graph, const Settings&) { packer.pack(graph); };
-    return freeze_and_fuse(module, settings);
+    return final_form(module, settings);
   }
 
   if (!settings.quantizer) settings.quantizer = std::make_shared<Quantizer>();
@@ -49,7 +56,7 @@ Module compile_module(const Module& module, Settings settings, const Calibrate& 
     quantizer.finish_calibration();
     quantizer.task = task;
   }
-  return freeze_and_fuse(source, settings);
+  return final_form(source, settings);
 }
 
 }  // namespace braid::fuser

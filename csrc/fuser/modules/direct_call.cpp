@@ -67,7 +67,7 @@ IValue DirectCall::operator()(torch::jit::Stack& arguments) const {
   torch::jit::Stack stack;
   stack.reserve(std::max(arguments_.size(), group_->subgraph()->outputs().size()));
   for (const size_t argument : arguments_) stack.push_back(std::move(arguments[argument]));
-  group_->runner().run(stack);
+  group_->run(stack);
   return pack(packing_, stack);
 }
 

@@ -2,6 +2,7 @@
 
 #include <torch/csrc/jit/runtime/graph_executor.h>
 
+#include "fuser/explain/idle_warning.h"
 #include "fuser/fuse.h"
 
 namespace braid::fuser {
@@ -97,6 +98,7 @@ StrongFunctionPtr fused_function(const StrongFunctionPtr& original, const Settin
   Function& function = *original.function_;
   function.ensure_defined();
   GraphPtr graph = saveable_fused_copy(*toGraphFunction(function).graph(), settings);
+  warn_if_nothing_fused(*graph, settings);
   CompilationUnit& unit = *original.cu_;
   return {original.cu_, create_function(unit, unit.mangle(function.qualname()), std::move(graph),
                                         function.getSchema())};

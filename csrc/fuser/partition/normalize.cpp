@@ -6,6 +6,7 @@
 
 #include "fuser/class_code.h"
 #include "fuser/group_node.h"
+#include "fuser/layer_names.h"
 #include "fuser/partition/checks.h"
 
 namespace braid::fuser {
@@ -127,6 +128,7 @@ class Normalizer {
       callee = graph_of(type->findMethod(node->s(attr::name)));
     }
     if (!callee) return std::nullopt;
+    const torch::jit::WithCurrentScope layer(*graph_, scope_for_call(*graph_, inputs));
     return emit_call(*callee, inputs);
   }
 

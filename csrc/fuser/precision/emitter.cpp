@@ -28,6 +28,7 @@ IValue Emitter::constant(const std::string& name) const {
 Value* Emitter::operator()(const std::string& op, const Arguments& arguments,
                            const Arguments& keywords) const {
   const bool is_qualified = op.find("::") != std::string::npos;
+  const torch::jit::WithCurrentScope layer(graph_, node_->scope());
   try {
     return folded(graph_.insert(is_qualified ? Symbol::fromQualString(op) : Symbol::aten(op),
                                 arguments, keywords, node_->sourceRange()));

@@ -107,6 +107,7 @@ GroupPtr load_group(const Node* node) {
               "This Braid model is damaged: a group has no program");
   GroupPtr group = decode_once(saved_form_in(saved));
   check_signature(*group->subgraph(), node->inputs().slice(1), node->outputs());
+  group->join_watch_of(*const_cast<Node*>(node)->owningGraph());
   return group;
 }
 

@@ -201,6 +201,7 @@ class Planner {
     } else if (modes_.grad_enabled) {
       tape_.note(node, call, result, first_node);
     }
+    plan_.computation.shapes[node] = shapes_of(call, result);
     for (int index = 0; index < std::ssize(inputs); ++index)
       if (call[index].is_tensor() && bumps_version(node, call, index))
         note_write(call[index].tensor());

@@ -1,5 +1,6 @@
 """Stands in for one module's call, and picks for each call a graph or the module's own code."""
 
+import functools
 import threading
 import weakref
 from typing import Any
@@ -11,11 +12,13 @@ from torch.autograd import forward_ad
 from torch_braid._native import _C
 from torch_braid.accelerating.capture import Lesson, capture
 from torch_braid.accelerating.carried import Call, Carried
+from torch_braid.accelerating.idle_watch import IdleWatch
 from torch_braid.accelerating.knowledge import Findings, Knowledge
+from torch_braid.accelerating.listener import thread
 from torch_braid.accelerating.refusal import Uncapturable
 from torch_braid.accelerating.structure import Structure
-from torch_braid.accelerating.variant import Mismatch, Refusal
-from torch_braid.tracing.graphs import is_tracing
+from torch_braid.accelerating.variant import NEEDS_GRADIENTS, Mismatch, Refusal, Variant
+from torch_braid.tracing.graphs import is_tracing, traced_graph
 
 # nn.Module calls this attribute, if it is set, in place of its hooks and `forward`.
 _ATTRIBUTE = "_compiled_call_impl"
@@ -29,24 +32,19 @@ _EARNED_BY_PYTHON = 1 / 256
 # A graph that runs to its end and then fails a condition costs what several calls save.
 _LOST_BY_WASTED_WORK = 1 / 2
 
-_NEEDS_GRADIENTS = Refusal("it needs gradients; call it under torch.no_grad()")
 _DOES_NOT_PAY = Refusal("its calls differ so often that capturing them does not pay")
-
-
-class _ThreadState(threading.local):
-    runs_python = False  # for every unit, as during a capture
-    listener: Any = None  # for `explain`
-
-
-thread = _ThreadState()
 
 
 class Unit:
     """Every module of an accelerated model has one. Those inside a graph are not called."""
 
-    def __init__(self, module: nn.Module, settings: _C.Settings) -> None:
+    def __init__(
+        self, module: nn.Module, layer: str, settings: _C.Settings, watch: IdleWatch
+    ) -> None:
         self._module = weakref.ref(module)
+        self._layer = layer  # the module's path in the model
         self._settings = settings
+        self._watch = watch
         self._replaced = vars(module).get(_ATTRIBUTE)
         self._capturing = threading.Lock()
         self._knowledge = Knowledge(Carried())
@@ -60,9 +58,13 @@ class Unit:
 
     @staticmethod
     def install(model: nn.Module, settings: _C.Settings) -> None:
-        for module in model.modules():
+        Unit._install_below(model, "", settings, IdleWatch(settings))
+
+    @staticmethod
+    def _install_below(top: nn.Module, path: str, settings: _C.Settings, watch: IdleWatch) -> None:
+        for layer, module in top.named_modules(prefix=path):
             if Unit.of(module) is None:
-                vars(module)[_ATTRIBUTE] = Unit(module, settings)
+                vars(module)[_ATTRIBUTE] = Unit(module, layer, settings, watch)
 
     def uninstall(self) -> None:
         attributes = vars(self._module())
@@ -78,7 +80,11 @@ class Unit:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         module: Any = self._module()
         if _is_watched() or thread.runs_python:
+            if not torch.compiler.is_compiling() and thread.runs_python and is_tracing():
+                return self._name_traced_nodes(module, args, kwargs)
             return module._call_impl(*args, **kwargs)
+        if not self._watch.is_over and thread.listener is None:
+            return self._watch.follow(lambda: self(*args, **kwargs))
         knowledge = self._knowledge
         call = Call(args, kwargs, knowledge.carried)
         try:
@@ -92,7 +98,9 @@ class Unit:
                 try:
                     listener = thread.listener
                     result = (
-                        listener.run(variant, arguments) if listener else variant.run(arguments)
+                        listener.run(self._layer, variant, arguments)
+                        if listener
+                        else variant.run(arguments)
                     )
                 except Mismatch as mismatch:
                     self._credit -= _LOST_BY_WASTED_WORK * mismatch.wasted_work
@@ -106,7 +114,7 @@ class Unit:
                 return result
 
         if torch.is_grad_enabled() and _needs_gradients(module, arguments):
-            return self._run_in_python(call, _NEEDS_GRADIENTS)
+            return self._run_in_python(call, NEEDS_GRADIENTS)
         for known in (findings.refusal, self._inherited):
             if known is not None and (known.guard is None or known.guard.holds()):
                 return self._run_in_python(call, known)
@@ -116,13 +124,22 @@ class Unit:
             return self._run_in_python(call, _DOES_NOT_PAY)
         return self._learn(module, call, arguments, knowledge)
 
+    def _name_traced_nodes(self, module: Any, args: Any, kwargs: Any) -> Any:
+        graph = traced_graph()
+        outer = _C.swap_layer(graph, self._layer)
+        try:
+            return module._call_impl(*args, **kwargs)
+        finally:
+            _C.swap_layer(graph, outer)
+
     def _learn(self, module: Any, call: Call, arguments: Structure, knowledge: Knowledge) -> Any:
         is_first = self._capturing.acquire(blocking=False)
         thread.runs_python = True
         try:
             if not is_first:  # rather than wait for another thread's capture
                 return module._call_impl(*call.parts[0], **call.parts[1])
-            Unit.install(module, self._settings)  # submodules may have been added
+            # Submodules may have been added.
+            Unit._install_below(module, self._layer, self._settings, self._watch)
             knowledge.forget(lambda variant: not variant.guard.tensors_hold())
             findings = knowledge.findings_for(arguments)
             followed = findings.changing_numbers(arguments)
@@ -135,6 +152,8 @@ class Unit:
                 self._capturing.release()
         if isinstance(lesson.finding, Refusal):
             self._object_if_strict(lesson.finding)
+        if isinstance(lesson.finding, Variant) and thread.listener is not None:
+            thread.listener.captured(lesson.finding)
         return lesson.result
 
     def _remember(self, lesson: Lesson, knowledge: Knowledge, findings: Findings) -> None:
@@ -155,11 +174,11 @@ class Unit:
     def _run_in_python(self, call: Call, refusal: Refusal) -> Any:
         """The submodules' units then capture what they can."""
         module: Any = self._module()
-        if refusal is not _NEEDS_GRADIENTS:
+        if refusal is not NEEDS_GRADIENTS:
             self._object_if_strict(refusal)
-        if thread.listener is not None:
-            thread.listener.refused(module, refusal)
-        return module._call_impl(*call.parts[0], **call.parts[1])
+        run = functools.partial(module._call_impl, *call.parts[0], **call.parts[1])
+        listener = thread.listener
+        return listener.run_in_python(self._layer, module, refusal, run) if listener else run()
 
     def _object_if_strict(self, refusal: Refusal) -> None:
         if self._settings.strict:

@@ -37,6 +37,9 @@ class Refusal:
     guard: Guard | None = None
 
 
+NEEDS_GRADIENTS = Refusal("it needs gradients; call it under torch.no_grad()")
+
+
 class Variant:
     """A fused graph, with all that must hold for it to stand in for a call."""
 
@@ -109,6 +112,10 @@ class Variant:
             function(*copy_tensors(self.inputs_in(arguments)))  # `run` reports a failed condition
         return quantizer.take_errors()
 
+    def why_no_kernel(self) -> str:
+        """For a graph that has run none. Empty if it has no work for one."""
+        return _C.why_no_kernel(self.function.graph, self._settings)
+
     def inputs_in(self, arguments: Structure) -> list[Any]:
         return arguments.tensors + [arguments.numbers[place] for place in self.followed]
 
@@ -132,6 +139,8 @@ _AS_IT_IS = contextlib.nullcontext()  # under autocast, a graph has its casts al
 
 
 def _fused(graph: torch._C.Graph, settings: _C.Settings) -> Any:
+    settings = _C.Settings(settings)
+    settings.warns_if_idle = False  # the model's other graphs may run kernels
     original = torch._C._create_function_from_graph("forward", graph.copy())
     function = _C.fused_function(original, settings)
     shortcut.install(function)

@@ -12,6 +12,7 @@ from torch import fx
 from torch._C import Value
 from torch._ops import OpOverload
 
+from torch_braid._native import _C
 from torch_braid.dynamo import arithmetic
 from torch_braid.dynamo.builder import BOOL, SCALAR, TENSOR, ConversionError, GraphBuilder, type_of
 from torch_braid.dynamo.retrace import WRAPPERS, retrace
@@ -29,6 +30,11 @@ def _example(argument: Any) -> Any:
 
 def _is_number(argument: Any) -> bool:
     return isinstance(_example(argument), torch.types.py_sym_types + (int, float, complex))
+
+
+def _layer_of(node: fx.Node) -> str:
+    paths = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
+    return paths[-1] if paths else ""
 
 
 def bind_arguments(node: fx.Node, schema: Any) -> list[Any]:
@@ -53,7 +59,9 @@ class _Converter:
             if node.op == "get_attr":
                 self.values[node] = self._attribute(node.target)
             elif node.op == "call_function":
+                outer = _C.swap_layer(self.builder.graph, _layer_of(node))
                 self.values[node] = self._call(node)
+                _C.swap_layer(self.builder.graph, outer)
             elif node.op == "output":
                 return self._look_up(node.args[0])
             elif node.op != "placeholder":

@@ -1,0 +1,1 @@
+"""Makes a `Report` from a recorded call, and draws its conclusions."""
