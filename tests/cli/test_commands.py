@@ -12,8 +12,8 @@ from torch import nn
 import torch_braid
 from torch_braid import torchscript
 from torch_braid.cli.inputs import make_inputs
+from torch_braid.cli.loading import load_model
 from torch_braid.cli.main import main
-from torch_braid.cli.models import load_model
 
 INPUTS = ("float32[3,8]", "3x1")
 
@@ -32,20 +32,6 @@ class Gated(nn.Module):
 def model_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     torchscript.save(torchscript.script(Gated().eval()), "model.pt")
-
-
-@pytest.fixture
-def braid(capsys):
-    def run(*arguments, status=0):
-        actual = main(arguments)
-        out, err = capsys.readouterr()
-        assert actual == status, (out, err)
-        if status == 2:
-            assert not out and err.count("\n") == 1
-            return err
-        return out
-
-    return run
 
 
 def test_explain_gives_groups_kernels_and_reasons(braid):
@@ -67,6 +53,25 @@ def test_the_page_stands_alone_and_keeps_names_as_text(braid):
     assert "&lt;img src=x" in page and not re.search("<img|<script|<link|https?:", page)
     assert page.count('class="row group') == len(kernels) > 0
     assert page.count("<path") >= len(kernels)
+
+
+def test_the_page_opens_with_the_answer_and_leaves_out_work_on_numbers(braid):
+    class Counting(Gated):
+        def forward(self, x, steps: int):
+            while steps % 7 > 0:
+                x, steps = self.norm(x).lgamma(), steps - 1
+            return x
+
+    torchscript.save(torchscript.script(Counting()), "counting.pt")
+    braid("explain", "counting.pt", "3x8", "2", "--html", "page.html")
+    answer, steps = Path("page.html").read_text().split("Every step")
+    assert re.search("(?s)of it is in Braid.*could change.*<b>norm</b>.*3×8.*% of ", answer)
+    assert "aten::lgamma" in answer and steps.count('class="row unfused') == 1
+
+
+def test_a_model_that_runs_no_kernel_gets_one_warning(capsys):
+    assert main(["verify", "model.pt", *INPUTS, "--only", "lgamma"]) == 0
+    assert re.fullmatch("braid: warning: Braid runs no kernel.*only.*\n", capsys.readouterr().err)
 
 
 def test_a_compiled_file_runs_kernels_and_verifies(braid):

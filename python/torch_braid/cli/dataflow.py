@@ -5,7 +5,11 @@ from dataclasses import dataclass, field
 import torch
 
 from torch_braid import torchscript
-from torch_braid.report import Kernel, Report
+from torch_braid.formatting import format_source
+from torch_braid.report import Kernel, Report, Unfused
+from torch_braid.reporting.profile import layer_label, shapes_label
+
+_LEAST_SHARE = 0.001  # of the time, for an unfused op to be a step
 
 
 @dataclass
@@ -15,6 +19,9 @@ class Step:
     nodes: list[torch._C.Node]
     kernel: Kernel | None = None
     reason: str = ""
+    layer: str = ""
+    shapes: str = ""
+    seconds: float = 0
     sources: set[int] = field(default_factory=set)  # the earlier steps whose results it reads
 
 
@@ -27,19 +34,28 @@ def _latest_groups(report: Report) -> dict[torch._C.Node, int]:
     return latest
 
 
+def _kernel_step(kernel: Kernel) -> Step:
+    shapes = shapes_label(kernel.input_shape, kernel.output_shapes)
+    layer = layer_label(kernel.layers)
+    return Step(kernel.name, "kernel", kernel.nodes, kernel, "", layer, shapes, kernel.seconds)
+
+
+def _unfused_step(entry: Unfused, nodes: list[torch._C.Node]) -> Step:
+    reason = f"{entry.reason} ({format_source(entry.source)})" if entry.source else entry.reason
+    shapes = shapes_label(entry.input_shape, [entry.output_shape])
+    return Step(entry.work, "unfused", nodes, None, reason, entry.layer, shapes, entry.seconds)
+
+
 def _steps_in_order(report: Report) -> list[Step]:
-    """Each group's kernels as they ran, and after them the unfused nodes that they make ready."""
+    """Each group's kernels as they ran, and after them the unfused ops that they make ready."""
     latest = _latest_groups(report)
-    placed = [
-        (kernel.group, Step(kernel.name, "kernel", kernel.nodes, kernel))
-        for kernel in report.kernels
-    ]
+    placed = [(kernel.group, _kernel_step(kernel)) for kernel in report.kernels]
     for entry in sorted(report.unfused, key=lambda entry: entry.group is None):
         assert entry.node is not None  # the command explains graphs, never Python modules
-        nodes = [entry.node] if entry.group is None else report.groups[entry.group].nodes
-        title = entry.kind if entry.group is None else f"group {entry.group} fell back"
-        reason = f"{entry.reason} ({entry.source})" if entry.source else entry.reason
-        placed.append((latest[entry.node], Step(title, "unfused", nodes, reason=reason)))
+        if entry.group is not None and entry.is_whole_group:
+            placed.append((entry.group, _unfused_step(entry, report.groups[entry.group].nodes)))
+        elif entry.seconds > _LEAST_SHARE * report.seconds or entry.group is not None:
+            placed.append((latest[entry.node], _unfused_step(entry, [entry.node])))
     return [step for _, step in sorted(placed, key=lambda pair: pair[0])]
 
 

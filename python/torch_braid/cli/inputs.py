@@ -51,6 +51,8 @@ def _from_spec(spec: str, parameter: Parameter | None, generator: torch.Generato
         return None
     if kind == "Tensor":
         return tensor_from_spec(spec, generator)
+    if kind == "List[Tensor]":
+        return [tensor_from_spec(spec, generator)]
     if kind == "str":
         return spec
     if kind not in _LITERALS:
@@ -69,9 +71,14 @@ def _as_file(word: str) -> tuple[Path, str | None] | None:
     return (Path(word), None) if re.search(r"/|\.[a-z]+$", word, re.IGNORECASE) else None
 
 
+def _with_stand_ins(inputs: Sequence[Any], model: Model) -> tuple[Any, ...]:
+    left_out = model.parameters[len(inputs) :]
+    return (*inputs, *(each.stand_in(inputs[0]) for each in left_out if each.stand_in))
+
+
 def make_inputs(words: Sequence[str], model: Model, seed: int) -> tuple[Any, ...]:
     if not words and model.example_inputs is not None:
-        return model.example_inputs
+        return _with_stand_ins(model.example_inputs, model)
     generator = torch.Generator().manual_seed(seed)
     inputs: list[Any] = []
     for word in join_split_specs(words):
@@ -89,4 +96,4 @@ def make_inputs(words: Sequence[str], model: Model, seed: int) -> tuple[Any, ...
         count = f"{least} to {most} inputs" if least < most else f"{most} input{'s' * (most != 1)}"
         names = ", ".join(parameter.name for parameter in model.parameters)
         raise UsageError(f"the model takes {count} ({names}), but got {len(inputs)}")
-    return tuple(inputs)
+    return _with_stand_ins(inputs, model)

@@ -1,14 +1,13 @@
-"""Loads a model file, or says what it is instead."""
+"""A loaded model, with what the commands need to know of it."""
 
 import copy
-import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
-from torch.export.graph_signature import ConstantArgument, InputKind, TensorArgument
-from torch.utils._pytree import tree_leaves, tree_unflatten
+from torch.export.graph_signature import ConstantArgument, InputKind
+from torch.utils._pytree import tree_unflatten
 
 import torch_braid
 from torch_braid import torchscript
@@ -18,26 +17,33 @@ from torch_braid.explaining import with_own_state
 from torch_braid.formatting import summarize_error
 from torch_braid.tracing import copy_tensors
 
-_WANTED = "Braid reads files from torch.jit.save or torch.export.save"
-
 
 @dataclass(frozen=True)
 class Parameter:
     name: str
     type: str  # as TorchScript writes it, such as "Optional[int]"
     is_required: bool = True
+    # If it is left out and the model has no default for it: makes one from the first input.
+    stand_in: Callable[[torch.Tensor], torch.Tensor] | None = None
 
 
 @dataclass(frozen=True)
 class Model:
-    source: Any  # a ScriptModule or an ExportedProgram
+    source: Any  # a ScriptModule, an ExportedProgram, or an nn.Module that has no state
     parameters: list[Parameter]
     example_inputs: tuple[Any, ...] | None = None
 
+    @property
+    def needs_inputs(self) -> bool:
+        """Whether it must be traced to be compiled."""
+        return not isinstance(self.source, torchscript.ScriptModule | torch.export.ExportedProgram)
+
     def make_unfused(self) -> Any:
         """The model without Braid, with a state of its own."""
-        if not isinstance(self.source, torchscript.ScriptModule):
+        if isinstance(self.source, torch.export.ExportedProgram):
             return _FlatProgram(self.source).eval()
+        if not isinstance(self.source, torchscript.ScriptModule):
+            return self.source
         if _C.has_groups(self.source.inlined_graph):
             return torch_braid.compile(self.source, only=())
         return with_own_state(self.source)
@@ -46,7 +52,7 @@ class Model:
         try:
             with torch.jit.optimized_execution(False):
                 return self.make_unfused()(*copy_tensors(inputs))
-        except (AssertionError, IndexError, RuntimeError, torch.jit.Error) as error:
+        except Exception as error:  # a model in Python may raise anything
             raise UsageError(f"the model rejects these inputs: {summarize_error(error)}") from None
 
 
@@ -71,63 +77,3 @@ class _FlatProgram(torch.nn.Module):
         ]
         arguments, keywords = tree_unflatten(leaves, self.structure)
         return self.module(*arguments, **keywords)
-
-
-def _load_torchscript(path: Path) -> Model:
-    module = torchscript.load(path, map_location="cpu").eval()
-    if not hasattr(module, "forward"):
-        raise UsageError(f"{path} has no forward method")
-    parameters = [
-        Parameter(argument.name, argument.type.annotation_str, not argument.has_default_value())
-        for argument in module.forward.schema.arguments[1:]
-    ]
-    return Model(module, parameters)
-
-
-def _load_export(path: Path) -> Model:
-    with path.open("rb") as file:  # given a name, torch insists on the suffix .pt2
-        program = torch.export.load(file)
-    specs = [s for s in program.graph_signature.input_specs if s.kind == InputKind.USER_INPUT]
-    names = [spec.arg.name for spec in specs if isinstance(spec.arg, TensorArgument)]
-    examples = tuple(x for x in tree_leaves(program.example_inputs) if isinstance(x, torch.Tensor))
-    return Model(program, [Parameter(name, "Tensor") for name in names], examples or None)
-
-
-def _describe_other_file(path: Path, members: set[str]) -> str:
-    with path.open("rb") as file:
-        head = file.read(64)
-    if "data.pkl" in members or head.startswith(b"\x80"):
-        return "a state dict or other pickle from torch.save, which holds no graph"
-    if head[8:9] == b"{":
-        return "a safetensors file, which holds weights but no graph"
-    if head.startswith(b"\x08") or path.suffix.lower() == ".onnx":
-        return "an ONNX file"
-    if head.startswith(b"version https://git-lfs"):
-        return "a Git LFS pointer, whose file `git lfs pull` fetches"
-    if head.startswith(b"PK") and not members:
-        return "a damaged or incomplete archive"
-    return "not a model" if head else "empty"
-
-
-def _archive_members(path: Path) -> set[str]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return {Path(name).name for name in archive.namelist()}
-    except zipfile.BadZipFile:
-        return set()
-
-
-def load_model(path: Path) -> Model:
-    if not path.is_file():
-        raise UsageError(f"{path} is a folder" if path.is_dir() else f"there is no file {path}")
-    members = _archive_members(path)
-    if "constants.pkl" in members:
-        load = _load_torchscript
-    elif members & {"archive_format", "serialized_exported_program.json"}:
-        load = _load_export
-    else:
-        raise UsageError(f"{path} is {_describe_other_file(path, members)}; {_WANTED}")
-    try:
-        return load(path)
-    except RuntimeError as error:
-        raise UsageError(f"cannot load {path}: {summarize_error(error)}") from None

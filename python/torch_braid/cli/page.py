@@ -1,87 +1,82 @@
-"""Draws a report as one self-contained page, with no script.
+"""Writes a report as one self-contained page, with no script. It opens with the answer."""
 
-Steps run down the page, one a row, as commits do in a history. Each result keeps a lane until its
-last reader, so a residual connection is a line beside the steps that it skips.
-"""
-
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from pathlib import Path
 
-from torch_braid.cli.dataflow import Step, dataflow
-from torch_braid.formatting import format_seconds
+from torch_braid.cli.steps_view import render_steps
+from torch_braid.formatting import format_seconds, format_share
 from torch_braid.report import Report
+from torch_braid.reporting import wording
+from torch_braid.reporting.advice import Advice, advice_for
+from torch_braid.reporting.profile import Profile, Row, profile_of
 
-_ROW, _LANE = 26, 14  # pixels; page.css has the same row height
-_COLOURS = 4  # that page.css gives to groups in turn
-_LONGEST_LINE = 240
-
-
-def _assign_lanes(steps: Sequence[Step]) -> list[int]:
-    last_reader = {source: index for index, step in enumerate(steps) for source in step.sources}
-    busy_until: list[int] = []
-    lanes = []
-    for index in range(len(steps)):
-        lane = next((lane for lane, end in enumerate(busy_until) if end <= index), len(busy_until))
-        busy_until[lane : lane + 1] = [last_reader.get(index, index)]
-        lanes.append(lane)
-    return lanes
+_MOST_ROWS = 15
+_LEAST_SHOWN = 0.005
+_LIMIT_NOTE = (
+    "The limit is the least time that this machine needs for a kernel's arithmetic, or to read its "
+    "weights or other memory. A * stands for the index of layers that do the same work."
+)
 
 
-def _style_of(step: Step) -> str:
-    return f"group{step.kernel.group % _COLOURS}" if step.kernel else step.role
+def _stacked_bar(shares: Mapping[str, tuple[str, float]]) -> str:
+    """`shares` has a label and a share for each style."""
+    shown = {style: part for style, part in shares.items() if part[1] >= _LEAST_SHOWN}
+    bar = (f'<i class="{x}" style="width:{share:.2%}"></i>' for x, (_, share) in shown.items())
+    legend = (
+        f'<span class="{style}"><b>{escape(format_share(share))}</b> {escape(label)}</span>'
+        for style, (label, share) in shown.items()
+    )
+    return f'<div class="stack">{"".join(bar)}</div><p class="legend">{"".join(legend)}</p>'
 
 
-def _drawing(steps: Sequence[Step]) -> str:
-    lanes = _assign_lanes(steps)
-    points = [(_LANE * (lane + 1), _ROW * row + _ROW // 2) for row, lane in enumerate(lanes)]
-    edges, dots = [], []
-    for step, (x, y) in zip(steps, points, strict=True):
-        for from_x, from_y in (points[source] for source in sorted(step.sources)):
-            edges.append(f'<path d="M{from_x} {from_y}V{y - _ROW // 2}Q{from_x} {y} {x} {y}"/>')
-        dots.append(f'<circle class="{_style_of(step)}" cx="{x}" cy="{y}" r="4.5"/>')
-    size = f'width="{_LANE * (max(lanes) + 2)}" height="{_ROW * len(steps)}"'
-    return f"<svg {size}>{''.join(edges + dots)}</svg>"
+def _opening(profile: Profile) -> Iterator[str]:
+    yield f'<p class="headline">{escape(wording.headline(profile))}</p>'
+    yield _stacked_bar({x: (wording.PLACES[x], share) for x, share in profile.shares.items()})
+    yield f"<p>{escape(wording.limit_sentence(profile))}</p>"
 
 
-def _kinds(step: Step) -> str:
-    counts = Counter(node.kind().removeprefix("aten::") for node in step.nodes)
-    return ", ".join(kind if count == 1 else f"{kind} ×{count}" for kind, count in counts.items())
+def _advice(advice: Sequence[Advice]) -> str:
+    items = [f"<li>{escape(x.finding)} <b>{escape(x.remedy)}</b></li>" for x in advice]
+    return f"<ul>{''.join(items)}</ul>" if items else f"<p>{wording.NOTHING_TO_CHANGE}</p>"
 
 
-def _row(index: int, step: Step, longest: float) -> str:
-    tag, time, bar = step.role, "", ""
-    if kernel := step.kernel:
-        tag, time = f"group {kernel.group}", format_seconds(kernel.seconds)
-        bar = f'<i style="width:{80 * kernel.seconds / longest:.0f}px"></i>'
+def _time_row(row: Row, profile: Profile) -> str:
+    repeats = f" <small>×{row.count}</small>" if row.count > 1 else ""
+    layer = escape(wording.layer_name(row.layer)).replace(".", ".<wbr>")
+    shapes = escape(row.shapes).replace("x", "×").replace("-&gt;", "→")
     return (
-        f'<a class="row {_style_of(step)}" href="#step{index}"><span class="tag">{tag}</span>'
-        f"<b>{escape(step.title)}</b><span>{escape(step.reason or _kinds(step))}</span>"
-        f'<span class="time">{time}</span><span>{bar}</span></a>'
+        f'<tr class="{row.runs_in}" title="{escape(row.reason)}">'
+        f"<td>{escape(format_share(profile.share_of([row])))}"
+        f'<td><i style="width:{row.seconds / profile.rows[0].seconds:.1%}"></i>'
+        f"<td>{format_seconds(row.seconds)}<td><b>{layer}</b>{repeats}"
+        f"<td>{escape(row.work).replace('_', '_<wbr>')}<td>{shapes}"
+        f"<td>{escape(wording.limit_cell(row))}"
     )
 
 
-def _details(index: int, step: Step) -> Iterator[str]:
-    yield f'<aside id="step{index}"><h2>{escape(step.title)}</h2><p>{escape(step.reason)}</p>'
-    if kernel := step.kernel:
-        time = format_seconds(kernel.seconds)
-        yield f"<p>Group {kernel.group}, launch {kernel.launch}, {time}.</p>"
-        for verb, names in (("Reads", kernel.inputs), ("Writes", kernel.outputs)):
-            yield f"<p>{verb} <code>{escape(', '.join(f'%{name}' for name in names))}</code></p>"
-    for node in step.nodes:
-        yield f"<pre>{escape(str(node).splitlines()[0][:_LONGEST_LINE])}</pre>"
-    yield "</aside>"
+def _time_table(rows: Sequence[Row], profile: Profile) -> str:
+    head = "<tr><th>Share<th><th>Time<th>Layer<th>Work<th>Shapes<th>Limit reached"
+    return f"<table>{head}{''.join(_time_row(row, profile) for row in rows)}</table>"
+
+
+def _where_the_time_goes(profile: Profile) -> Iterator[str]:
+    if len(profile.parts) > 1:
+        yield _stacked_bar(
+            {
+                f"colour{number}": (wording.layer_name(part), seconds / profile.seconds)
+                for number, (part, seconds) in enumerate(profile.parts.items())
+            }
+        )
+    yield _time_table(profile.rows[:_MOST_ROWS], profile)
+    if rest := profile.rows[_MOST_ROWS:]:
+        summary = f"{len(rest)} more, which take {escape(format_share(profile.share_of(rest)))}"
+        yield f"<details><summary>{summary}</summary>{_time_table(rest, profile)}</details>"
+    yield f'<p class="note">{_LIMIT_NOTE}</p>'
 
 
 def render_page(report: Report, title: str) -> str:
-    steps = dataflow(report)
-    seconds = [kernel.seconds for kernel in report.kernels]
-    longest = max(seconds, default=0) or 1
-    summary = (
-        f"Groups: {len(report.groups)}. Kernels: {len(report.kernels)}, which took "
-        f"{format_seconds(sum(seconds))}. Unfused: {len(report.unfused)}."
-    )
+    profile = profile_of(report)
     return "\n".join(
         [
             '<!doctype html><html lang="en"><meta charset="utf-8">',
@@ -89,11 +84,16 @@ def render_page(report: Report, title: str) -> str:
             "style-src 'unsafe-inline'\">",
             f"<title>{escape(title)}</title>",
             f"<style>{Path(__file__).with_suffix('.css').read_text()}</style>",
-            f"<h1>{escape(title)}</h1><p>{summary}</p><main>{_drawing(steps)}<div>",
-            *(_row(index, step, longest) for index, step in enumerate(steps)),
-            '</div></main><aside class="hint">Lines carry data downwards. Click a row to see the '
-            "nodes that it stands for.</aside>",
-            *(part for index, step in enumerate(steps) for part in _details(index, step)),
+            f"<h1>{escape(title)}</h1>",
+            *_opening(profile),
+            "<h2>What you could change</h2>",
+            _advice(advice_for(report, profile)),
+            "<h2>Where the time goes</h2>",
+            *_where_the_time_goes(profile),
+            "<h2>Every step</h2>",
+            f'<p class="note">{wording.counts(report)}. Lines carry data downwards. Click a row to '
+            "see the nodes that it stands for. Unfused ops that take no time are left out.</p>",
+            *render_steps(report),
             "</html>\n",
         ]
     )

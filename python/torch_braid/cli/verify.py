@@ -20,6 +20,7 @@ from torch_braid.cli.output import replacing
 from torch_braid.explaining import with_own_state
 from torch_braid.options import FIELDS
 from torch_braid.precision import is_quantized
+from torch_braid.progress import ProgressBar, with_progress
 from torch_braid.report import Kernel, Report
 
 _COUNTS = "Kernel launches: {kernel_launches}, ops that fell back: {fallback_ops}."
@@ -82,7 +83,8 @@ def _wrong_pieces(model: Model, inputs: tuple[Any, ...], fusion: Any) -> Iterato
     slicer = _Slicer(report, compiled, inputs)
     # The other options count the whole model's nodes, so they mean nothing for a piece.
     kept = {name: value for name, value in fusion.items() if FIELDS[name].outlives_partitioning}
-    for cut, kernel in itertools.product((slicer.alone, slicer.with_all_before), report.kernels):
+    cuts = list(itertools.product((slicer.alone, slicer.with_all_before), report.kernels))
+    for cut, kernel in with_progress(cuts, "looking for the wrong kernel", len(cuts)):
         try:
             piece = cut(kernel)
             if _mismatches(Model(piece.module, []), piece.inputs, kept):
@@ -104,16 +106,21 @@ def _unused_path() -> Path:
     return next(path for path in paths if not path.exists())
 
 
-def _save(reproducer: Reproducer, path: Path) -> None:
+def _save(reproducer: Reproducer, options: argparse.Namespace) -> None:
+    path = options.reproducer or _unused_path()
     inputs_path = path.with_suffix(".inputs.pt")
     with replacing(path) as module_file, replacing(inputs_path) as inputs_file:
         torchscript.save(reproducer.module, module_file)
         torch.save(reproducer.inputs, inputs_file)
-    print(f"To reproduce it: {shlex.join(['braid', 'verify', str(path), str(inputs_path)])}")
+    command = ["braid", "verify", str(path), str(inputs_path)]
+    command += [f"--import={name}" for name in options.imports]
+    command += [f"--load-library={library}" for library in options.libraries]
+    print(f"To reproduce it: {shlex.join(command)}")
 
 
 def verify(model: Model, inputs: tuple[Any, ...], options: argparse.Namespace) -> int:
-    fused = torch_braid.compile(model.source, inputs, **options.fusion)
+    with ProgressBar("compiling the model"):
+        fused = torch_braid.compile(model.source, inputs, **options.fusion)
     if is_quantized(fused):
         layers = torch_braid.explain(model.source, inputs, **options.fusion).layers
         print(f"Against {'float32' if 'precision' in options.fusion else 'the unfused model'}:")
@@ -129,5 +136,5 @@ def verify(model: Model, inputs: tuple[Any, ...], options: argparse.Namespace) -
     print("Braid differs from the unfused model:", *mismatches, sep="\n  ")
     reproducer = _find_reproducer(model, inputs, options.fusion)
     print(reproducer.finding)
-    _save(reproducer, options.reproducer or _unused_path())
+    _save(reproducer, options)
     return 1

@@ -111,6 +111,7 @@ CONTESTANTS: dict[str, Contestant] = {
     "openvino": openvino,
 }
 PEERS = [name for name in CONTESTANTS if name != "braid"]
+ONNX_PEERS = ("onnxruntime", "openvino")
 _PACKAGES = {"onnxruntime": ("onnx", "onnxruntime"), "openvino": ("openvino",)}
 
 

@@ -13,7 +13,7 @@ import torch_braid
 from torch_braid.contract import relative_error
 from torch_braid.formatting import summarize_error
 from torch_braid.precision import is_quantized
-from torch_braid.racing.contestants import CONTESTANTS
+from torch_braid.racing.contestants import CONTESTANTS, ONNX_PEERS
 from torch_braid.racing.subject import Subject
 from torch_braid.racing.timing import QUICK, Call, Effort, Timeable, time_interleaved, time_rounds
 
@@ -73,6 +73,16 @@ def _measure_loss(outputs: Any, expected: Sequence[torch.Tensor], most: float = 
     return loss
 
 
+def _measure_conversion(outputs: Any, expected: Sequence[torch.Tensor]) -> float:
+    """A file of the user's may be quantised, and may have fewer or more outputs than the model."""
+    pairs = list(zip(flatten_outputs(outputs), expected, strict=False))
+    for index, (got, wanted) in enumerate(pairs):
+        if got.shape != wanted.shape:
+            shapes = f"{list(got.shape)}, and the model's is {list(wanted.shape)}"
+            raise ValueError(f"wrong answer: output {index} is {shapes}")
+    return _measure_loss([got for got, _ in pairs], expected[: len(pairs)])
+
+
 def note_counters(call: Call, score: Score) -> None:
     torch_braid.reset_stats()
     call()
@@ -100,6 +110,8 @@ def enter(name: str, subject: Subject, expected: Sequence[torch.Tensor]) -> Entr
             elif subject.has_kinks:
                 check_answer(outputs[0], expected[:1])
                 _measure_loss(outputs, expected, _MOST_ERROR_WITH_KINKS)
+            elif subject.onnx and name in ONNX_PEERS:
+                entry.score.error = _measure_conversion(outputs, expected)
             else:
                 check_answer(outputs, expected)
             if not entry.calls:

@@ -35,9 +35,17 @@ def input_name(index: int) -> str:
     return f"input_{index}"
 
 
-def _input_index(name: str) -> int:
-    """A converter may drop the inputs that a model does not read, so each carries its place."""
-    return int(name.removeprefix("input_"))
+def _input_places(subject: Subject, names: Sequence[str]) -> list[int]:
+    """A converter may drop or reorder inputs, so they go by their names if those are known."""
+    count = len(tree_leaves(subject.inputs))
+    known = list(
+        subject.onnx.input_names[:count] if subject.onnx else map(input_name, range(count))
+    )
+    if set(names) <= set(known):
+        return list(map(known.index, names))
+    if len(names) != count:
+        raise ValueError(f"it takes {', '.join(names)}, but the model is given {', '.join(known)}")
+    return list(range(count))
 
 
 def _those_that_work(set_ups: Sequence[Callable[[], Call]]) -> Iterator[Call]:
@@ -105,17 +113,20 @@ def onnx_runtime_call(subject: Subject, path: Path) -> Call:
     options.log_severity_level = 4
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     names = [argument.name for argument in session.get_inputs()]
+    places = dict(zip(names, _input_places(subject, names), strict=True))
     outputs = [output.name for output in session.get_outputs()]
 
     def convert(inputs: tuple[Any, ...]) -> tuple[Any, ...]:
         tensors = tree_leaves(inputs)
-        return outputs, {name: tensors[_input_index(name)].numpy() for name in names}
+        return outputs, {name: tensors[place].numpy() for name, place in places.items()}
 
     return Call(session.run, convert=convert).on(subject.inputs)
 
 
 def onnx_runtime(subject: Subject) -> Iterator[Call]:
-    if not subject.trains:
+    if subject.onnx:
+        yield onnx_runtime_call(subject, subject.onnx.path)
+    elif not subject.trains:
         # Each of torch's exporters writes patterns that ONNX Runtime fuses and the other does not.
         def call(*, dynamo: bool) -> Call:
             return onnx_runtime_call(subject, onnx_file(subject, dynamo=dynamo))
@@ -151,7 +162,7 @@ def openvino_call(
     openvino = import_openvino()
     core = openvino.Core()
     model = make_model(core)
-    places = [_input_index(port.get_any_name()) for port in model.inputs]
+    places = _input_places(subject, [port.get_any_name() for port in model.inputs])
     examples = tree_leaves(subject.inputs)
 
     def shape(place: int) -> Any:
@@ -198,7 +209,9 @@ def openvino_call(
 
 
 def openvino(subject: Subject) -> Iterator[Call]:
-    if not subject.trains:
+    if onnx := subject.onnx:
+        yield openvino_call(subject, lambda core: core.read_model(onnx.path))
+    elif not subject.trains:
         sources = (
             lambda core: convert_for_openvino(subject),
             lambda core: core.read_model(onnx_file(subject, dynamo=False)),

@@ -9,6 +9,14 @@ from typing import Any
 from torch_braid import torchscript
 
 
+@dataclass(frozen=True)
+class OnnxFile:
+    """The user's own conversion of the model."""
+
+    path: Path
+    input_names: Sequence[str]  # as the model has them
+
+
 @dataclass
 class Subject:
     """Whatever is found in `directory` is reused, so the model is made lazily."""
@@ -23,6 +31,7 @@ class Subject:
     draws: bool = False  # random numbers, in training
     # Rounding decides which side of a ReLU or a maximum an element is on, so gradients jump.
     has_kinks: bool = False
+    onnx: OnnxFile | None = None  # if set, the peers that read ONNX run it, and convert nothing
 
     @functools.cached_property
     def model(self) -> Any:
