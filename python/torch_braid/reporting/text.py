@@ -4,7 +4,13 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator
 
-from torch_braid.formatting import format_listing, format_seconds, format_share, format_table
+from torch_braid.formatting import (
+    format_listing,
+    format_seconds,
+    format_share,
+    format_source,
+    format_table,
+)
 from torch_braid.report import Report, Unfused
 from torch_braid.reporting import wording
 from torch_braid.reporting.advice import advice_for
@@ -135,7 +141,7 @@ def _layer_rows(report: Report) -> list[Cells]:
 def _unfused_rows(report: Report) -> list[Cells]:
     """The slowest come first, and so work on numbers and lists last."""
     entries = sorted(report.unfused, key=lambda entry: (-entry.seconds, entry.group is None))
-    rows = Counter((entry.kind, _reason(entry), entry.source) for entry in entries)
+    rows = Counter((entry.kind, _reason(entry), format_source(entry.source)) for entry in entries)
     return [(kind, str(count), reason, source) for (kind, reason, source), count in rows.items()]
 
 

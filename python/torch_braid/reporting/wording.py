@@ -26,8 +26,8 @@ def limit_sentence(profile: Profile) -> str:
         return ""
     peak = limits.peak_flops(profile.threads) / 1e9
     return (
-        f"The kernels reach {format_share(share)} of this machine's limit, which is set by its "
-        f"arithmetic ({peak:.0f} GFLOP/s) and its memory."
+        f"The kernels reach {format_share(share)} of this machine's limit, set by its arithmetic "
+        f"({peak:.0f} GFLOP/s) and memory."
     )
 
 
