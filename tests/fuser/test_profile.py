@@ -14,7 +14,7 @@ from torch_braid._native import _C
 from torch_braid.report import Kernel, Report, Unfused
 from torch_braid.reporting import limits
 from torch_braid.reporting.advice import advice_for
-from torch_braid.reporting.profile import profile_of
+from torch_braid.reporting.profile import layer_label, profile_of
 
 
 class Gamma(nn.Module):
@@ -152,6 +152,12 @@ def test_a_part_that_takes_most_of_the_time_is_broken_down(known_machine):
     layers = {"body.0.mlp.up": 3, "body.1.mlp.up": 2, "body.0.attention": 4, "head.out": 1}
     profile = profile_of(report_of([product(x, seconds, 0, 0) for x, seconds in layers.items()]))
     assert profile.parts == {"body.*.mlp": 5, "body.*.attention": 4, "head": 1}
+
+
+def test_a_kernel_that_serves_several_blocks_has_a_short_label():
+    layers = [f"blocks.{i}.cross.{name}" for i in range(9) for name in "kv"]
+    assert layer_label(layers) == "blocks.*.cross.{k,v}"
+    assert layer_label(["0", "1"]) == "{0,1}"
 
 
 BLOCKED = Unfused("aten::erf", "its kind is in the option block", "", None, None, seconds=1)

@@ -72,6 +72,8 @@ def profile_of(report: Report) -> Profile:
 
 def layer_label(layers: Sequence[str]) -> str:
     """Siblings that share a kernel are written as `attention.{query,key}`."""
+    if len({tuple(_INDEX_OF_A_BLOCK.findall(layer)) for layer in layers}) > 1:
+        layers = [_INDEX_OF_A_BLOCK.sub("*", layer) for layer in layers]
     if len(set(layers)) <= 1:
         return "".join(layers[:1])
     parent = os.path.commonprefix([layer.split(".")[:-1] for layer in layers])
