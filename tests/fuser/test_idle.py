@@ -11,6 +11,8 @@ import torch_braid
 from torch_braid import torchscript
 from torch_braid.dynamo.backend import backend
 
+COMPLEX = torch.ones(3, dtype=torch.complex64)
+
 
 class Unsupported(nn.Module):
     def forward(self, x):
@@ -19,7 +21,7 @@ class Unsupported(nn.Module):
 
 class TwoGroups(nn.Module):
     def forward(self, x):
-        return (x * 2).lgamma().tanh()
+        return torch.linalg.inv((x * 2).diag()).tanh()
 
 
 def saved_and_loaded(model, x):
@@ -63,11 +65,10 @@ def test_a_model_with_nothing_to_fuse_warns_once(way):
     assert "runs no kernel" in message and "aten::lgamma has no lowering" in message
 
 
-# The back end of torch.compile compiles the gradient too.
-@pytest.mark.parametrize("way", [way for way in ENTRY_POINTS if way != "torch.compile"])
+@pytest.mark.parametrize("way", ENTRY_POINTS)
 def test_a_model_whose_groups_all_fall_back_warns_once(way):
-    (message,) = warnings_of(ENTRY_POINTS[way], TwoGroups(), torch.rand(3, requires_grad=True))
-    assert "runs no kernel" in message and "gradient" in message
+    (message,) = warnings_of(ENTRY_POINTS[way], TwoGroups(), COMPLEX)
+    assert "runs no kernel" in message and "ComplexFloat" in message
     assert torch_braid.stats()["kernel_launches"] == 0
 
 
@@ -79,12 +80,11 @@ def test_a_model_that_runs_a_kernel_is_quiet(way):
 
 def test_a_later_group_that_runs_makes_up_for_one_that_falls_back():
     def program(x):
-        return (x * 2).lgamma().detach().lgamma().tanh()
+        return torch.view_as_real(x * 2).lgamma().tanh()
 
     model = nn.Module()
     model.forward = program
-    x = torch.rand(3, requires_grad=True)
-    assert not warnings_of(lambda _, x: torch_braid.compile(program, x), model, x)
+    assert not warnings_of(lambda _, x: torch_braid.compile(program, x), model, COMPLEX)
     assert torch_braid.stats()["kernel_launches"] > 0 < torch_braid.stats()["fallback_ops"]
 
 
@@ -99,6 +99,11 @@ def test_an_option_is_named_as_the_reason():
     make = lambda *both: torch_braid.compile(*both, block={"aten::tanh"})
     (message,) = warnings_of(make, nn.Tanh(), torch.rand(3))
     assert "aten::tanh: its kind is in the option block" in message
+
+
+def test_an_accelerated_model_says_that_gradients_are_on():
+    (message,) = warnings_of(ENTRY_POINTS["accelerate"], nn.Linear(3, 3), torch.rand(3))
+    assert "torch.no_grad()" in message
 
 
 def test_code_that_cannot_be_captured_is_named():

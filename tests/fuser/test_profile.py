@@ -113,10 +113,10 @@ def test_work_on_numbers_takes_no_row():
 
 @pytest.mark.filterwarnings("ignore:Braid runs no kernel")
 def test_a_group_that_falls_back_gets_the_time_of_all_its_ops():
-    report = explain(lambda x: (x * 2).tanh(), torch.ones(1 << 16, requires_grad=True))
+    report = explain(lambda x: (x * 2).tanh(), torch.ones(1 << 16, dtype=torch.complex64))
     (entry,) = report.unfused
     assert entry.is_whole_group and entry.calls == 2
-    assert "no kernel runs" in str(report) and "torch.no_grad()" in str(report)
+    assert "no kernel runs" in str(report) and "for all of group 0, dtype Complex" in str(report)
 
 
 @pytest.fixture

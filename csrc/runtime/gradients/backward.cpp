@@ -199,7 +199,7 @@ std::optional<std::vector<at::Tensor>> Recording::run_plan(
   require_unchanged(call.signature, std::get<Computation>(action));
 
   std::optional<LaunchObserver> observer;
-  if (at::hasCallbacks()) observer.emplace(backward_->subgraph, nullptr);
+  if (at::hasCallbacks()) observer.emplace(backward_->subgraph, *match.bound, nullptr);
   count(Counter::GroupCalls);
   if (!match.bound->run(call, stack, stack.size(), observer ? &*observer : nullptr))
     return std::nullopt;

@@ -69,7 +69,8 @@ def _details(index: int, step: Step) -> Iterator[str]:
         for verb, names in (("Reads", kernel.inputs), ("Writes", kernel.outputs)):
             yield f"<p>{verb} <code>{escape(', '.join(f'%{name}' for name in names))}</code></p>"
     for node in step.nodes:
-        yield f"<pre>{escape(str(node).splitlines()[0][:_LONGEST_LINE])}</pre>"
+        line = str(node).splitlines()[0].partition(", scope: ")[0]
+        yield f"<pre>{escape(line[:_LONGEST_LINE])}</pre>"
     yield "</aside>"
 
 

@@ -56,6 +56,8 @@ def _remedy_for(runs_in: str, reason: str) -> str:
         return "Call the model under torch.no_grad(), or train it through torch.compile."
     if "option" in reason or "_index" in reason or "_group_size" in reason:
         return "Leave that option out."
+    if "dtype" in reason:
+        return "Use a real dtype there, such as float32."
     if runs_in == "Python":
         return "Move that step out of the module, or its tensor work into a submodule."
     return "Use ops from torch_braid.supported_kinds() there, or give this step less data."
