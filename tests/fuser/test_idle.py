@@ -21,7 +21,7 @@ class Unsupported(nn.Module):
 
 class TwoGroups(nn.Module):
     def forward(self, x):
-        return torch.linalg.inv((x * 2).diag()).tanh()
+        return torch.linalg.matrix_exp((x * 2).view(-1, 1, 1)).tanh()
 
 
 def saved_and_loaded(model, x):
