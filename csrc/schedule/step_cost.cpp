@@ -26,6 +26,14 @@ class Meter {
 
   void add(const Sort& sort) { touch(sort.source); }
 
+  /// It reads only the rows that the indices name.
+  void add(const Bags& bags) {
+    const double row = value(bags.table.geometry.sizes.back());
+    touch(bags.table.buffer, row * value(bags.indices.geometry.sizes.back()));
+    touch(bags.indices);
+    touch(bags.result, row * value(bags.starts.geometry.sizes.back()));
+  }
+
   /// Every step of a loop finds the weights of the one before in the cache.
   void add(const Repeat& repeat) {
     Cost body;

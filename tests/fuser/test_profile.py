@@ -82,6 +82,11 @@ def test_shapes_are_those_of_the_call_and_not_of_the_plan():
     assert kernel.output_shapes == [[1, 16, 12, 20]] and kernel.flops == 2 * 8 * 16 * 12 * 20
 
 
+def test_a_bag_costs_only_the_rows_that_it_reads():
+    report = explain(nn.EmbeddingBag(1000, 32, mode="sum"), torch.randint(1000, (3, 5)))
+    assert max(kernel.weight_bytes for kernel in report.kernels) == 4 * 3 * 5 * 32
+
+
 def test_a_module_in_python_gets_only_its_own_time():
     class Slow(nn.Module):
         def __init__(self):
