@@ -225,7 +225,7 @@ class Verifier {
     const int64_t padded = round_up(columns, layout.width);
     const int64_t in_b = sizes_[product.b.geometry.sizes[layout.batch_rank + 1]];
     const Multiplication& how = product.multiplication;
-    const bool stops_at_the_end = how.general.ragged.b || how.packs_b || padded == columns;
+    const bool stops_at_the_end = how.ragged_b_length || how.packs_b || padded == columns;
     expect(layout.reads_b_in_place
                ? stops_at_the_end && sizes_[product.b.geometry.sizes.back()] == columns
            : layout.form == Form::Dot ? in_b == columns

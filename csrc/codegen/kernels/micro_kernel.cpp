@@ -1,6 +1,5 @@
 #include "codegen/kernels/micro_kernel.h"
 
-#include <fmt/format.h>
 #include <llvm/Analysis/VectorUtils.h>
 
 #include "codegen/kernels/strip_emitter.h"
@@ -28,9 +27,6 @@ class OuterEmitter : public StripEmitter {
     llvm::Value* step_stride = b_.CreateMul(panel_row_stride(), b_.index(way_.stored(way_.depth)));
     const Variable b_row(b_, panel(0));
     const int64_t parts = way_.depth / way_.terms;
-    columns_in_.clear();
-    for (int64_t j = 0; kernel_.ragged.b && j < totals_in_row(); ++j)
-      columns_in_.push_back(columns_in(j, kernel_.lanes));
     const auto step = [&](llvm::Value* k) {
       llvm::Value* stored = b_row.get();
       b_row.set(b_.advance(way_.stored_b, stored, step_stride));
@@ -85,8 +81,7 @@ class OuterEmitter : public StripEmitter {
           b_.advance(way_.stored_b, first, b_.CreateMul(sliver_stride_, b_.index(s)));
       for (int64_t j = 0; j < kernel_.sliver; j += kernel_.lanes) {
         llvm::Value* address = b_.advance(way_.stored_b, row, way_.stored(j * way_.depth));
-        vectors.push_back(kernel_.ragged.b ? adder_.load_b(address, columns_in_[vectors.size()])
-                                           : adder_.load_part_of_b(address, part));
+        vectors.push_back(adder_.load_part_of_b(address, part));
       }
       if (kernel_.lookahead != 0 && part == 0) look_ahead(row);
     }
@@ -112,7 +107,6 @@ class OuterEmitter : public StripEmitter {
   }
 
   llvm::Value* sliver_stride_ = nullptr;
-  std::vector<llvm::Value*> columns_in_;  ///< each vector of a ragged panel
 };
 
 /// Each tap is a stretch of the depth, whose totals are scaled and added to sums in float32.
@@ -278,9 +272,6 @@ class DotEmitter final : public StripEmitter {
 std::string key_part(const ir::MultiplyAdd* way) { return std::string(way->name); }
 std::string key_part(std::optional<ir::DType> type) {
   return std::string(type ? ir::name_of(*type) : "none");
-}
-std::string key_part(MicroKernel::Ragged ragged) {
-  return fmt::format("{:d}{:d}", ragged.b, ragged.c);
 }
 std::string key_part(auto number) { return std::to_string(static_cast<int64_t>(number)); }
 

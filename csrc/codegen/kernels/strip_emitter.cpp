@@ -53,7 +53,7 @@ llvm::Value* StripEmitter::columns_in(int64_t vector, int64_t lanes) {
 }
 
 Lanes StripEmitter::lanes_of_c(int64_t vector, unsigned lanes) {
-  return {lanes, kernel_.ragged.c ? columns_in(vector, lanes) : nullptr};
+  return {lanes, kernel_.has_ragged_c ? columns_in(vector, lanes) : nullptr};
 }
 
 void StripEmitter::for_each_panel_group(llvm::function_ref<void()> body) {

@@ -44,25 +44,27 @@ codegen::MicroKernelArguments Multiplier::pack_b(codegen::MicroKernelArguments p
   const int64_t width = plan_->general.width;
   const int64_t piece_bytes = width * b_bytes_;
   const int64_t row_bytes = (pass.last_column + 1) * b_bytes_;
-  for (int64_t k = 0; k < pass.run; ++k) {
+  const int64_t depth = pass.taps * pass.run;
+  for (int64_t k = 0; k < depth; ++k) {
     const std::byte* row = static_cast<const std::byte*>(pass.b) + k * b_stride_ * b_bytes_;
     for (int64_t at = 0; at < row_bytes; at += schedule::kCacheLine)
       __builtin_prefetch(row + kRowsAhead * b_stride_ * b_bytes_ + at, /*write=*/0, /*into L2=*/2);
     std::byte* to = panels + k * piece_bytes;
     int64_t at = 0;
-    for (; at + piece_bytes <= row_bytes; at += piece_bytes, to += pass.run * piece_bytes) {
+    for (; at + piece_bytes <= row_bytes; at += piece_bytes, to += depth * piece_bytes) {
       for (int64_t i = 0; i < piece_bytes; i += kPiece) std::memcpy(to + i, row + at + i, kPiece);
     }
     if (at < row_bytes)
       std::fill(std::copy(row + at, row + row_bytes, to), to + piece_bytes, std::byte{0});
   }
   pass.b = pass.next_b = panels;
-  pass.panel_stride = pass.run * width;
+  pass.b_stride = width;
+  pass.panel_stride = depth * width;
   return pass;
 }
 
 void Multiplier::run_panels(const Block& block, codegen::MicroKernelFunction kernel,
-                            int64_t first_panel, int64_t groups) const {
+                            int64_t first_panel, int64_t groups, bool packs_b) const {
   const schedule::MicroKernel& shape = plan_->general;
   const int64_t first_column_bytes = first_panel * shape.width * c_bytes_;
   const int64_t strips = std::max<int64_t>(block.rows / shape.rows, 1);
@@ -104,7 +106,7 @@ void Multiplier::run_panels(const Block& block, codegen::MicroKernelFunction ker
       arguments.c = block.destination;
       kernel = finishing_;
     }
-    if (plan_->packs_b) {
+    if (packs_b) {
       codegen::MicroKernelArguments on_panels = pack_b(arguments, block.panels);
       kernel(&on_panels);
     } else {
@@ -119,14 +121,25 @@ void Multiplier::run_panels(const Block& block, codegen::MicroKernelFunction ker
   }
 }
 
+bool Multiplier::overruns_b(const Block& block, int64_t panels) const {
+  const int64_t last_row = (std::ssize(tap_offsets_) * run_ - 1) * b_stride_;
+  return block.b_end != nullptr &&
+         (last_row + panels * plan_->general.width) * b_bytes_ > block.b_end - block.b;
+}
+
 void Multiplier::operator()(const Block& block) const {
-  const int64_t panels = ceil_div(block.columns, plan_->general.width);
+  const int64_t all = ceil_div(block.columns, plan_->general.width);
+  // A ragged panel that is read in place takes in what lies beyond its columns, and those sums are
+  // dropped. That needs no masks. Only where b ends is the panel copied.
+  const int64_t panels = all - (overruns_b(block, all) ? 1 : 0);
   int64_t done = 0;
   if (const auto& few = plan_->few_rows; few && block.rows == few->rows) {
     // A group finishes its whole depth before the next starts, so b is read in the order stored.
-    for (; done + few->panels <= panels; done += few->panels) run_panels(block, few_rows_, done, 1);
+    for (; done + few->panels <= panels; done += few->panels)
+      run_panels(block, few_rows_, done, 1, plan_->packs_b);
   }
-  if (done < panels) run_panels(block, general_, done, panels - done);
+  if (done < panels) run_panels(block, general_, done, panels - done, plan_->packs_b);
+  if (panels < all) run_panels(block, general_, panels, 1, /*packs_b=*/true);
 }
 
 }  // namespace braid::engine

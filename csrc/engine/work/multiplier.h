@@ -11,8 +11,9 @@ struct Block {
   const std::byte* a;
   const int64_t* row_offsets;
   int64_t rows;
-  const std::byte* b;     ///< at the block's first column
-  const std::byte* bias;  ///< likewise; may be null
+  const std::byte* b;                ///< at the block's first column
+  const std::byte* bias;             ///< likewise; may be null
+  const std::byte* b_end = nullptr;  ///< if a panel may reach beyond b
   int64_t columns;
   std::byte* c;  ///< with room for whole panels
   int64_t c_stride;
@@ -38,7 +39,8 @@ class Multiplier {
   /// The same pass, on a copy of its part of b.
   codegen::MicroKernelArguments pack_b(codegen::MicroKernelArguments pass, std::byte* panels) const;
   void run_panels(const Block& block, codegen::MicroKernelFunction kernel, int64_t first_panel,
-                  int64_t groups) const;
+                  int64_t groups, bool packs_b) const;
+  bool overruns_b(const Block& block, int64_t panels) const;
 
   const schedule::Multiplication* plan_;
   codegen::MicroKernelFunction general_ = nullptr;

@@ -70,6 +70,10 @@ void ProductCall::bind(const CallLayout& call, int64_t most_rows, schedule::Dept
   tile_stride_ = call[product.tile_stride];
   row_offsets_ = scratch.reserve(most_rows * kOffsetBytes);
   if (product.multiplication.packs_b) panels_ = scratch.reserve(cut.run * tile_stride_ * b_bytes_);
+  if (const auto& length = product.multiplication.ragged_b_length) {
+    b_length_ = call[*length];
+    panels_ = scratch.reserve(cut.taps * cut.run * product.layout.width * b_bytes_);
+  }
 
   const std::optional<schedule::RegisterEpilogue>& finish = product.in_registers;
   result_ = finish ? call.address(finish->destination) : call.address(product.result);
@@ -147,6 +151,7 @@ void ProductCall::multiply(const Frame& frame, const Part& part, Left a, std::by
               .c_stride = c_stride,
               .depth = part.depth};
   block.panels = frame.scratch + panels_;
+  if (b_length_ > 0) block.b_end = b_.in(frame) + b_length_ * b_bytes_;
   if (product_->factors) block.factors = factors(frame, part);
   if (product_->in_registers) aim_finish(frame, part, block);
   multiplier_(block);
@@ -171,7 +176,7 @@ uint32_t ProductCall::finish(const Frame& frame, const Part& part, const std::by
 }
 
 uint32_t ProductCall::run(const Frame& frame, const Part& part, Left a, std::byte* tile) const {
-  const bool fits = product_->multiplication.general.ragged.c ||
+  const bool fits = product_->multiplication.general.has_ragged_c ||
                     part.columns.size() % product_->layout.width == 0;
   if (!product_->epilogue && fits) {
     multiply(frame, part, a, result(frame, part), result_stride_);

@@ -100,6 +100,7 @@ class ProductCall {
   BoundWindow destination_rows_;
   int64_t a_group_stride_ = 0;
   int64_t b_group_stride_ = 0;
+  int64_t b_length_ = 0;
   int64_t residual_stride_ = 0;
   int64_t rows_ = 0;
   int64_t columns_ = 0;

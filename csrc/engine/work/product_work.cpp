@@ -40,7 +40,8 @@ class PlainWork final : public CopyableWork<PlainWork> {
   }
 
   std::span<const std::byte> stream_from(int64_t task, const Frame& frame) const override {
-    if (!has_weights_ || tasks != blocks_.across || !streams_b(plan_.product, product_.rows()))
+    if (!has_weights_ || tasks != blocks_.across ||
+        !streams_b(plan_.product.multiplication.general, product_.rows()))
       return {};
     return product_.b(frame, task * blocks_.columns);
   }

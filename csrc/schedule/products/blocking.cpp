@@ -142,7 +142,7 @@ BlockSize fit_to_caches(const Product& product, const Extents& whole, int64_t mo
                              : std::min(l2 / kL2PerBlockOfA / a_depth, kMostBlockRows),
                  strip);
   const int64_t room = stays_in_l1 ? l1 : l2 / kL2PerBlockOfResult;
-  if (streams_b(product, whole.rows))
+  if (streams_b(product.multiplication.general, whole.rows))
     most_columns = std::min(most_columns, kStreamedInATask / b_depth);
   return {rows, even_block(whole.columns, std::min(room / std::min(rows, whole.rows), most_columns),
                            column_unit(product, whole))};
@@ -175,8 +175,7 @@ BlockSize share_among_threads(const Product& product, const Extents& whole, Bloc
 
 }  // namespace
 
-bool streams_b(const Product& product, int64_t rows) {
-  const MicroKernel& kernel = product.multiplication.general;
+bool streams_b(const MicroKernel& kernel, int64_t rows) {
   return kernel.form == Form::Outer && kernel.packed && rows < 2 * kernel.rows;
 }
 

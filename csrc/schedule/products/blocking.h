@@ -66,7 +66,7 @@ ChainBlocks blocks_of(const ProductChain& plan, SizeValues sizes, int64_t thread
 
 /// Whether so few rows use no element of a packed b again from cache, so that reading b takes the
 /// time.
-bool streams_b(const Product& product, int64_t rows);
+bool streams_b(const MicroKernel& kernel, int64_t rows);
 
 /// Roughly how many cycles one thread takes over the direct product and its epilogue.
 int64_t estimate_cycles(const Product& product, const ir::Binding& sizes);

@@ -92,16 +92,15 @@ Value build(const ProductBuilder& builder, const Multiplying& m, const ir::Produ
   return builder.product(layout, joined(first_axes(m.a, last), {m.columns()}), {a, b, m.bias});
 }
 
-/// Summing the lanes repays from two vectors of depth on, or if it spares a few rows a
-/// transposition.
+/// Summing the lanes repays if it spares a few rows a transposition, or if the columns would leave
+/// most lanes idle.
 bool prefers_dots(const Multiplying& m, int64_t lanes) {
   constexpr int64_t kTermsAsLongAsALaneSum = 4;
   const int64_t depth = m.depth().typical();
-  const bool spares_packing = !m.repays_packing() && m.has_contiguous_columns();
-  if (m.reads_a_by_terms()) return false;
-  if (depth < 2 * lanes)
-    return spares_packing && kTermsAsLongAsALaneSum * m.rows.typical() <= depth;
-  return spares_packing || m.columns().typical() <= lanes / 2;
+  const bool spares_packing = !m.repays_packing() && m.has_contiguous_columns() &&
+                              kTermsAsLongAsALaneSum * m.rows.typical() <= depth;
+  return !m.reads_a_by_terms() &&
+         (spares_packing || (depth >= 2 * lanes && m.columns().typical() <= lanes / 2));
 }
 
 Value as_one_product(const ProductBuilder& builder, const Multiplying& m) {
@@ -116,11 +115,9 @@ Value as_one_product(const ProductBuilder& builder, const Multiplying& m) {
     return build(builder, m, layout, factors);
   }
 
-  // Only AVX-512 can mask the loads of a narrower type.
-  const bool can_mask = ir::size_of(m.b->dtype) >= 4 || surely(m.columns() % layout.width == 0);
   // Other ways to multiply are faster, but need b to be packed.
   const bool is_plain = m.b->dtype == m.a->dtype && ir::is_float(m.a->dtype);
-  layout.reads_b_in_place = !m.repays_packing() && m.has_contiguous_rows() && can_mask &&
+  layout.reads_b_in_place = !m.repays_packing() && m.has_contiguous_rows() &&
                             (is_plain || m.rows.typical() <= kRowsToRepayPacking);
   if (layout.reads_b_in_place) {
     factors.b = ir::unsqueeze(m.b, m.batch_rank());

@@ -34,11 +34,7 @@ struct MicroKernel {
   int64_t stretch = 0;  ///< unless it is 0, each tap has this depth and factors of its own
   std::optional<ir::DType> b_terms;
   std::optional<ir::DType> b_scales;  ///< unless all are 1
-  /// Which operands may end within a panel, so that their moves are masked.
-  struct Ragged {
-    bool b = false;
-    bool c = false;
-  } ragged;
+  bool has_ragged_c = false;          ///< it may end within a panel, so its moves are masked
 
   ir::DType result_type() const { return stretch != 0 ? ir::DType::Float32 : multiply_add->sum; }
 };

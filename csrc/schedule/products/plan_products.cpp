@@ -65,15 +65,15 @@ class Planner {
     Product& product = plan.product;
     prepare(product);
     // Copying a row out of its tile costs more than a short sum does.
-    product.multiplication.general.ragged.c = !product.epilogue &&
-                                              product.layout.form != Form::Depthwise &&
-                                              product.depth.typical() <= kShortDepth &&
-                                              !surely(product.columns % product.layout.width == 0);
+    product.multiplication.general.has_ragged_c =
+        !product.epilogue && product.layout.form != Form::Depthwise &&
+        product.depth.typical() <= kShortDepth &&
+        !surely(product.columns % product.layout.width == 0);
     plan.most_columns = widest_block(product);
     if (should_pack_in_tasks(product)) {
       Multiplication& multiplication = product.multiplication;
       multiplication.packs_b = multiplication.general.packed = true;
-      multiplication.general.ragged.b = false;
+      multiplication.ragged_b_length.reset();
       plan.most_columns =
           std::min(plan.most_columns, round_up(kPackedColumns, product.layout.width));
     }
@@ -154,8 +154,9 @@ class Planner {
                                         ? layout.width
                                         : strides[after_groups] * (layout.width / layout.sliver);
       product.multiplication = walk(layout, product.depth_axes(), row_stride, panel_stride);
-      MicroKernel& kernel = product.multiplication.general;
-      kernel.ragged.b = layout.reads_b_in_place && !surely(product.columns % layout.width == 0);
+      const ir::Geometry& b = product.b.geometry;
+      if (layout.reads_b_in_place && !surely(product.columns % layout.width == 0))
+        product.multiplication.ragged_b_length = b.last() - b.offset + 1;
     }
     if (const auto& factors = product.factors) {
       MicroKernel& kernel = product.multiplication.general;
@@ -197,9 +198,7 @@ class Planner {
 
   void tune_prefetches(Multiplication& multiplication, int64_t rows, int64_t block_rows) const {
     MicroKernel& kernel = multiplication.general;
-    // With a single whole strip, no element of b is used again from cache.
-    const bool streams_b = kernel.form == Form::Outer && kernel.packed && rows < 2 * kernel.rows;
-    kernel.lookahead = streams_b ? target_.l1_lookahead : 0;
+    kernel.lookahead = streams_b(kernel, rows) ? target_.l1_lookahead : 0;
     kernel.least_strips = least_strips(block_rows / kernel.rows, kernel.lookahead != 0);
   }
 
