@@ -87,9 +87,11 @@ void NestCall::bind(const CallLayout& call) {
   for (size_t a = 0; a < operands_.size(); ++a) {
     const schedule::Access& access = nest_->accesses[a];
     Operand& operand = operands_[a];
-    if (operand.kind == Operand::Kind::Position) operand.position = call[access.offset];
-    if (operand.kind == Operand::Kind::Memory)
+    if (operand.kind == Operand::Kind::Memory) {
       operand.address = call.address(access.buffer, access.offset);
+    } else {
+      operand.position = call[access.offset];
+    }
   }
 }
 
@@ -124,12 +126,12 @@ int64_t NestCall::take_box(const Axis& axis, Range range, int64_t* corner, int64
 
 int64_t NestCall::origin(const Operand& operand, const Frame& frame, const Tiles& tiles,
                          int64_t tile_corner) {
+  const int64_t in_tile = (operand.position - tile_corner) * operand.element_bytes;
   switch (operand.kind) {
     case Operand::Kind::Memory: return std::bit_cast<int64_t>(operand.address.in(frame));
     case Operand::Kind::Position: return operand.position;
-    case Operand::Kind::LoadedTile:
-      return std::bit_cast<int64_t>(tiles.loaded) - tile_corner * operand.element_bytes;
-    default: return std::bit_cast<int64_t>(tiles.stored) - tile_corner * operand.element_bytes;
+    case Operand::Kind::LoadedTile: return std::bit_cast<int64_t>(tiles.loaded) + in_tile;
+    default: return std::bit_cast<int64_t>(tiles.stored) + in_tile;
   }
 }
 
@@ -150,6 +152,8 @@ uint32_t NestCall::run(const Frame& frame, Range rows, Range columns, const Tile
   if (tiles.row_length != 0) extents[rank - 1] = tiles.row_length;
   std::fill_n(corner.begin(), rank, 0);
   const int64_t tile_corner = rows.begin * tiles.row_stride + columns.begin;
+  if (tiles.columns_at_once > 1)
+    columns = {columns.begin / tiles.columns_at_once, columns.end / tiles.columns_at_once};
 
   uint32_t faults = 0;
   while (rows.size() > 0) {

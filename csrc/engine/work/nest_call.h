@@ -11,7 +11,8 @@ struct Tiles {
   const std::byte* loaded = nullptr;
   std::byte* stored = nullptr;
   int64_t row_stride = 0;
-  int64_t row_length = 0;  ///< if nonzero, it cuts the last loop, a reduced one, short
+  int64_t row_length = 0;       ///< if nonzero, it cuts the last loop, a reduced one, short
+  int64_t columns_at_once = 1;  ///< that one iteration takes, if the columns are unrolled
 };
 
 /// Runs a nest's kernel on any rows and columns, as the few boxes that they make up.

@@ -165,7 +165,9 @@ uint32_t ProductCall::finish(const Frame& frame, const Part& part, const std::by
   if (epilogue_) {
     return epilogue_->run(frame, part.rows + part.batch * rows_,
                           part.columns + part.group * columns_,
-                          {.loaded = tile, .row_stride = tile_stride_});
+                          {.loaded = tile,
+                           .row_stride = tile_stride_,
+                           .columns_at_once = result_stride_ / epilogue_->columns()});
   }
   std::byte* out = result(frame, part);
   for (int64_t row = 0; row < part.rows.size(); ++row) {

@@ -7,8 +7,7 @@
 namespace braid::schedule {
 namespace {
 
-constexpr int64_t kMaxUnrolledExprs = 256;          // bounds the time to compile one kernel
-constexpr int64_t kTransposedRows = 2 * kMaxGroup;  // half a cache line of float32 from each column
+constexpr int64_t kMaxUnrolledExprs = 256;  // bounds the time to compile one kernel
 
 /// Writes out `factor` iterations of a loop. A grouped load steps through its group's members.
 void unroll(Nest& nest, int64_t loop, int64_t factor) {

@@ -6,6 +6,8 @@ namespace braid::schedule {
 
 /// The widest stride that shuffles serve better than single loads and stores.
 constexpr int64_t kMaxGroup = 4;
+/// A transposition takes so many at once: half a cache line of float32 from each column.
+constexpr int64_t kTransposedRows = 2 * kMaxGroup;
 
 /// Whether elements that lie `stride` apart can move as a group.
 bool is_groupable(const ir::Size& stride);

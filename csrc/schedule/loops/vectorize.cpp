@@ -80,6 +80,16 @@ bool needs_wide_folds(const Nest& nest) {
   return nest.is_ordered() || terms.typical() > longest || !can_assume(terms <= 4 * longest);
 }
 
+/// Whether the epilogue transposes its columns, and each block has whole steps of them.
+bool has_whole_transposed_blocks(const Product& product) {
+  const Nest& nest = *product.epilogue;
+  const int64_t loop = transposed_loop(nest);
+  return is_large(nest) && loop == nest.rank() - 1 && nest.loops[loop].kind == Loop::Kind::Column &&
+         product.layout.width % kTransposedRows == 0 &&
+         same(product.columns % kTransposedRows, 0) &&
+         same(nest.loops[loop].extent % kTransposedRows, 0);
+}
+
 class Vectorizer {
  public:
   Vectorizer(Schedule& schedule, const Config& config)
@@ -99,6 +109,7 @@ class Vectorizer {
       for (Product* product : products_of(*plan)) {
         if (!product->epilogue || product->in_registers) continue;
         choose_vector_loop(*product->epilogue, target_);
+        if (has_whole_transposed_blocks(*product)) unroll_transposed_loop(*product->epilogue);
         finish(*product->epilogue);
       }
     }

@@ -1,6 +1,7 @@
 #include "schedule/products/blocking.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "schedule/loops/tasks.h"
 #include "support/arithmetic.h"
@@ -66,6 +67,15 @@ Extents extents_of(const Product& p, SizeValues sizes) {
 int64_t least_of(const ir::Size& extent) { return std::max<int64_t>(extent.range().least, 1); }
 int64_t strip_of(const Product& product) { return product.multiplication.general.rows; }
 
+/// Whole strips, and whole vectors of an epilogue that transposes. Its last, partial vector would
+/// move lane by lane, and take as long as the others together.
+int64_t row_unit(const Product& product) {
+  const std::optional<Nest>& nest = product.epilogue;
+  const bool runs_down_rows =
+      nest && nest->vector.loop != kNone && nest->loops[nest->vector.loop].kind == Loop::Kind::Row;
+  return std::lcm(strip_of(product), runs_down_rows ? nest->vector.lanes : 1);
+}
+
 /// The smallest multiple of `unit` that cuts `total` into no more blocks than `most` would.
 int64_t even_block(int64_t total, int64_t most, int64_t unit) {
   const int64_t blocks = ceil_div(total, std::max(round_down(most, unit), unit));
@@ -127,7 +137,7 @@ BlockSize fit_to_caches(const Product& product, const Extents& whole, int64_t mo
     // The block of the result shares L1 with the part of the image that it comes from.
     const int64_t columns = even_block(whole.columns, std::min(kMostDepthwiseColumns, most_columns),
                                        product.layout.width);
-    return {even_block(whole.rows, l1 / 2 / columns, strip), columns};
+    return {even_block(whole.rows, l1 / 2 / columns, row_unit(product)), columns};
   }
   const int64_t depth = depth_block(product, whole);
   const int64_t a_depth = in_sums(product, product.layout.multiply_add->a, depth);
@@ -140,7 +150,7 @@ BlockSize fit_to_caches(const Product& product, const Extents& whole, int64_t mo
       even_block(whole.rows,
                  stays_in_l1 ? std::max(l1 / whole.columns, kLeastStrips * strip)
                              : std::min(l2 / kL2PerBlockOfA / a_depth, kMostBlockRows),
-                 strip);
+                 row_unit(product));
   const int64_t room = stays_in_l1 ? l1 : l2 / kL2PerBlockOfResult;
   if (streams_b(product.multiplication.general, whole.rows))
     most_columns = std::min(most_columns, kStreamedInATask / b_depth);

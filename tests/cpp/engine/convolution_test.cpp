@@ -97,6 +97,17 @@ TEST(Pointwise, StridesAndPaddingKeepTheChannelsFirst) {
   ASSERT_TRUE(h.matches_at({35, 44}));
 }
 
+TEST(FewInputs, AnEpilogueTransposesBlocksInRegisters) {
+  for (const int64_t outputs : {16, 40, 200}) {
+    Harness h;
+    const Value x = h.input({2, 3, h.symbol(33), h.symbol(35)});
+    h.graph().add_output(ir::maximum(layer(h, x, {outputs, 3, 2, 2}, {{1, 1}, {1, 1}, {1, 1}}), 0));
+    ASSERT_TRUE(h.matches_reference());
+    if (outputs == 16) EXPECT_THAT(h.printed_schedule(), HasSubstr("+ 4].3"));
+    ASSERT_TRUE(h.matches_at({32, 41}));
+  }
+}
+
 TEST(Transposed, LongStridesForReadersOfEitherLayout) {
   for (const int64_t groups : {1, 3}) {
     Harness h;
