@@ -6,7 +6,11 @@ from typing import Any
 import torch
 from torch import fx
 from torch._functorch import config
-from torch._functorch.partitioners import get_default_op_list, min_cut_rematerialization_partition
+from torch._functorch.partitioners import (
+    OpTypes,
+    get_default_op_list,
+    min_cut_rematerialization_partition,
+)
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils.checkpoint import CheckpointPolicy
 
@@ -27,36 +31,43 @@ _RECOMPUTE_ELEMENTWISE_WORK = {
 }
 
 
-def _scores_of(softmax: fx.Node) -> Iterator[fx.Node]:
+def _tensors_of(node: fx.Node) -> set[fx.Node]:
+    return {source for source in node.all_input_nodes if torch.is_tensor(source.meta.get("val"))}
+
+
+def _scores_of(softmax: fx.Node, ops: OpTypes) -> Iterator[fx.Node]:
     """The batched products that reach the softmax through elementwise work and views alone."""
-    ops = get_default_op_list()
-    reached = list(softmax.all_input_nodes)
+    count = softmax.meta["val"].numel()
+    reached = list(_tensors_of(softmax))
     for node in reached:
         if node.target is aten.bmm.default:
             yield node
-        elif node.op == "call_function" and ops.is_recomputable(node):
+        elif ops.is_recomputable(node):
             reached += [
                 source
-                for source in node.all_input_nodes
-                if source not in reached and _has_same_length(source, softmax)
+                for source in _tensors_of(node).difference(reached)
+                if statically_known_true(source.meta["val"].numel() == count)
             ]
 
 
-def _has_same_length(node: fx.Node, other: fx.Node) -> bool:
-    example = node.meta.get("val")
-    return torch.is_tensor(example) and statically_known_true(
-        example.numel() == other.meta["val"].numel()
-    )
-
-
 def _mark_what_to_keep(joint: fx.Graph) -> None:
-    """Attention with dropout is traced as plain products, and keeps only its bits."""
+    """A mask is kept as its bits. Attention with dropout is traced as plain products, and keeps no
+    more than that."""
+    ops = get_default_op_list()
+    masks: set[fx.Node] = set()
     for node in joint.nodes:
+        recomputed = []
         if node.target is random_bits:
             node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
-        elif node.target in _SOFTMAXES and (scores := list(_scores_of(node))):
-            for each in (*scores, node):
-                each.meta.setdefault("recompute", CheckpointPolicy.MUST_RECOMPUTE)
+            recomputed = list(node.users)
+            masks.update(recomputed)
+        elif _tensors_of(node) and _tensors_of(node) <= masks and ops.is_recomputable(node):
+            recomputed = [node]
+            masks.add(node)
+        elif node.target in _SOFTMAXES and (scores := list(_scores_of(node, ops))):
+            recomputed = [*scores, node]
+        for each in recomputed:
+            each.meta.setdefault("recompute", CheckpointPolicy.MUST_RECOMPUTE)
 
 
 def _images(forward: fx.Graph) -> set[fx.Node]:
