@@ -108,7 +108,7 @@ void BoundPlan::replace_inputs(CallState& call, torch::jit::Stack& stack,
                                size_t input_count) const {
   const Results& results = computation().results;
   results.assemble(
-      {call.signature.leaves(), registers_, call.buffers, result_sizes_, call.recording.get()},
+      {call.signature.leaves(), registers_, call.buffers, result_sizes_, call.forward.get()},
       call.items);
   torch::jit::drop(stack, input_count);
   for (const size_t item : results.outputs) stack.push_back(call.items[item]);

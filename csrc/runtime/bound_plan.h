@@ -19,7 +19,7 @@ struct CallState {
   std::vector<void*> addresses;       ///< of the IR's inputs, and then of its outputs
   std::vector<c10::IValue> items;     ///< of the plan's Results
   UndoLog undo_log;
-  std::shared_ptr<Recording> recording;  ///< if the plan has a History
+  std::shared_ptr<ForwardCall> forward;  ///< if the plan has a History
 };
 
 /// A plan at the extents and scalars of one call. It serves one thread at a time, and does no work

@@ -41,7 +41,7 @@ class BorrowedCallState {
   ~BorrowedCallState() {
     call_->buffers.clear();
     call_->items.clear();
-    call_->recording = nullptr;
+    call_->forward = nullptr;
     thread_.spare_call_state = std::move(call_);
   }
 
@@ -88,7 +88,7 @@ class Group::State {
     if (const auto* refusal = std::get_if<Refusal>(&plan.action))
       return refuse(*refusal, stack, report);
     if (const auto& history = std::get<Computation>(plan.action).history)
-      (*call).recording = std::make_shared<Recording>(backward(), history, (*call).signature);
+      (*call).forward = std::make_shared<ForwardCall>(backward(), history, (*call).signature);
     if (is_rehearsed) return match.bound->rehearse(*call, stack, subgraph_.input_count);
 
     std::optional<LaunchObserver> observer;

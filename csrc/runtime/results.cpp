@@ -45,8 +45,8 @@ struct Assembler {
     return earlier[item.tensor].toTensor().requires_grad_();
   }
   c10::IValue operator()(const Results::Derivation& item) const {
-    from.recording->save(gather(item.saved));
-    from.recording->derive(item.node, gather(item.results), gather(item.sources));
+    from.forward->save(gather(item.saved));
+    from.forward->derive(item.node, gather(item.results), gather(item.sources));
     return {};
   }
 

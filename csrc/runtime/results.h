@@ -12,7 +12,7 @@
 
 namespace braid::runtime {
 
-class Recording;
+class ForwardCall;
 
 /// How a plan assembles the group's outputs once its kernels have run: a list of items, each made
 /// from the call and from earlier items. An object that is reached twice is one item, so outputs
@@ -76,7 +76,7 @@ struct Results {
     const std::vector<c10::IValue>& registers;
     const std::vector<c10::Storage>& buffers;
     c10::IntArrayRef sizes;  ///< the call's value of each
-    Recording* recording;    ///< if the plan has a History
+    ForwardCall* forward;    ///< if the plan has a History
   };
 
   Window add_window(const ir::Geometry& geometry);

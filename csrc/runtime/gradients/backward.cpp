@@ -17,29 +17,29 @@ using torch::autograd::variable_list;
 
 class FusedBackward final : public torch::autograd::Node {
  public:
-  FusedBackward(std::shared_ptr<const Recording> recording, const History::Node& ports,
+  FusedBackward(std::shared_ptr<const ForwardCall> forward, const History::Node& ports,
                 torch::autograd::edge_list sources)
-      : Node(std::move(sources)), recording_(std::move(recording)), ports_(ports) {}
+      : Node(std::move(sources)), forward_(std::move(forward)), ports_(ports) {}
 
   std::string name() const override { return "BraidBackward"; }
 
   void release_variables() override {
     const std::scoped_lock lock(mutex_);
-    if (recording_ && ports_.reads_data) recording_ = nullptr;
+    if (forward_ && ports_.reads_data) forward_ = nullptr;
   }
 
  private:
   variable_list apply(variable_list&& gradients) override {
     std::unique_lock lock(mutex_);
-    const std::shared_ptr<const Recording> recording = recording_;
+    const std::shared_ptr<const ForwardCall> forward = forward_;
     lock.unlock();
-    TORCH_CHECK(recording, torch::autograd::ERR_BACKWARD_TWICE);
+    TORCH_CHECK(forward, torch::autograd::ERR_BACKWARD_TWICE);
     if (std::ranges::none_of(gradients, &at::Tensor::defined)) return variable_list(num_outputs());
-    return recording->pull_back(ports_, *this, gradients);
+    return forward->pull_back(ports_, *this, gradients);
   }
 
-  std::shared_ptr<const Recording> recording_;
-  const History::Node& ports_;  ///< which the recording keeps
+  std::shared_ptr<const ForwardCall> forward_;
+  const History::Node& ports_;  ///< which the forward call keeps
 };
 
 int64_t version_of(const at::Tensor& tensor) {
@@ -93,8 +93,8 @@ Backward::Backward(const Subgraph& forward, const CompileOptions& options)
       plans(subgraph, options),
       replay(subgraph) {}
 
-Recording::Recording(std::shared_ptr<Backward> backward, std::shared_ptr<const History> history,
-                     const Signature& call)
+ForwardCall::ForwardCall(std::shared_ptr<Backward> backward, std::shared_ptr<const History> history,
+                         const Signature& call)
     : backward_(std::move(backward)),
       history_(std::move(history)),
       autocast_dtype_(call.modes().autocast_dtype) {
@@ -110,12 +110,12 @@ Recording::Recording(std::shared_ptr<Backward> backward, std::shared_ptr<const H
   });
 }
 
-void Recording::save(std::span<const c10::IValue> tensors) {
+void ForwardCall::save(std::span<const c10::IValue> tensors) {
   for (const c10::IValue& tensor : tensors) saved_.emplace_back(tensor.toTensor(), false);
 }
 
-void Recording::derive(size_t index, std::span<const c10::IValue> results,
-                       std::span<const c10::IValue> sources) {
+void ForwardCall::derive(size_t index, std::span<const c10::IValue> results,
+                         std::span<const c10::IValue> sources) {
   torch::autograd::edge_list edges;
   for (const c10::IValue& source : sources)
     edges.push_back(torch::autograd::impl::gradient_edge(source.toTensor()));
@@ -124,10 +124,10 @@ void Recording::derive(size_t index, std::span<const c10::IValue> results,
   for (const c10::IValue& result : results) torch::autograd::set_history(result.toTensor(), node);
 }
 
-bool Recording::Input::has_changed() const { return version_of(tensor) != version; }
+bool ForwardCall::Input::has_changed() const { return version_of(tensor) != version; }
 
 /// Tensors and lists that one backward pass may write to and attach history to.
-torch::jit::Stack Recording::roots() const {
+torch::jit::Stack ForwardCall::roots() const {
   const auto addresses = c10::fmap(roots_, [](const c10::IValue& root) { return &root; });
   return replace_each(addresses, [&](size_t port, const at::Tensor& tensor, at::Tensor own) {
     if (own.defined()) return own;
@@ -136,7 +136,7 @@ torch::jit::Stack Recording::roots() const {
   });
 }
 
-void Recording::require_unchanged(const Signature& call, const Computation& work) const {
+void ForwardCall::require_unchanged(const Signature& call, const Computation& work) const {
   size_t port = 0;
   for (size_t leaf = 0; port < inputs_.size(); ++leaf) {
     if (!call.leaves()[leaf]->isTensor()) continue;
@@ -146,9 +146,9 @@ void Recording::require_unchanged(const Signature& call, const Computation& work
   }
 }
 
-std::vector<at::Tensor> Recording::pull_back(const History::Node& ports,
-                                             const torch::autograd::Node& node,
-                                             const std::vector<at::Tensor>& gradients) const {
+std::vector<at::Tensor> ForwardCall::pull_back(const History::Node& ports,
+                                               const torch::autograd::Node& node,
+                                               const std::vector<at::Tensor>& gradients) const {
   if (at::GradMode::is_enabled()) {
     fall_back("a backward pass with create_graph runs PyTorch's own ops");
   } else if (auto results = run_plan(ports, node, gradients)) {
@@ -163,7 +163,7 @@ std::vector<at::Tensor> Recording::pull_back(const History::Node& ports,
   return Replay::pull_back(run, ports, node, gradients);
 }
 
-std::optional<std::vector<at::Tensor>> Recording::run_plan(
+std::optional<std::vector<at::Tensor>> ForwardCall::run_plan(
     const History::Node& ports, const torch::autograd::Node& node,
     const std::vector<at::Tensor>& gradients) const {
   c10::List<int64_t> results;
@@ -207,7 +207,7 @@ std::optional<std::vector<at::Tensor>> Recording::run_plan(
                    [](const c10::IValue& x) { return x.isNone() ? at::Tensor() : x.toTensor(); });
 }
 
-void Recording::fall_back(std::string_view reason) const {
+void ForwardCall::fall_back(std::string_view reason) const {
   TORCH_CHECK(!backward_->options.strict, "Braid would fall back, and strict is set: ", reason);
   count(Counter::FallbackOps, backward_->subgraph.op_count);
 }

@@ -25,11 +25,11 @@ struct Backward {
 };
 
 /// What one forward call keeps for its autograd nodes, which share it.
-class Recording : public std::enable_shared_from_this<Recording> {
+class ForwardCall : public std::enable_shared_from_this<ForwardCall> {
  public:
   /// Comes before the call's kernels, which may write to its roots.
-  Recording(std::shared_ptr<Backward> backward, std::shared_ptr<const History> history,
-            const Signature& call);
+  ForwardCall(std::shared_ptr<Backward> backward, std::shared_ptr<const History> history,
+              const Signature& call);
 
   void save(std::span<const c10::IValue> tensors);
   /// Makes the History's node `index` the `grad_fn` of the results.
