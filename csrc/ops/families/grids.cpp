@@ -52,15 +52,15 @@ class Sampler {
   Tensor sample() const {
     const Size batch = x_.size(0);
     const Size channels = x_.size(1);
-    const Size pixels = ir::numel(std::span(x_.sizes()).subspan(2));
-    Value table = ir::transpose(ir::reshape(x_.read(), {batch, channels, pixels}), 1, 2);
+    Value table = ir::transpose(ir::reshape(x_.read(), {batch, channels, pixels()}), 1, 2);
     if (method_ != Method::Nearest && channels.typical() >= kManyChannels &&
-        4 * points().typical() >= pixels.typical())
+        4 * points().typical() >= pixels().typical())
       table = ir::copy(table);
 
     Value total;
     for (const Neighbour& at : neighbours()) {
-      Value term = ir::gather(table, {at.place}, along_axis(1, 3), {batch, points(), channels});
+      Value term = ir::gather(table, {ir::cast(at.place, DType::Int64)}, along_axis(1, 3),
+                              {batch, points(), channels});
       term = axes_ == 2 ? affine(where(at.is_inside, term, 0), at.weight, {})
                         : where(at.is_inside, affine(term, at.weight, {}), 0);
       total = total ? total + term : term;
@@ -72,6 +72,7 @@ class Sampler {
   }
 
  private:
+  Size pixels() const { return ir::numel(std::span(x_.sizes()).subspan(2)); }
   Size points() const { return ir::numel(std::span(grid_.sizes()).subspan(1, axes_)); }
 
   /// With flat places in the image.
@@ -92,9 +93,11 @@ class Sampler {
   std::vector<Neighbour> neighbours_along(int64_t d) const {
     const Value grid = ir::reshape(grid_.read(), {x_.size(0), points(), axes_});
     const Value size = ir::number_like(grid, x_.size(2 + d));
+    // AVX2 can neither convert to int64 nor multiply it.
+    const DType place_type = guard(pixels() <= INT32_MAX) ? DType::Int32 : DType::Int64;
     const auto at = [&](Value place, Value weight) -> Neighbour {
       const Value is_inside = (place >= 0) & (place < size);
-      return {ir::cast(where(is_inside, place, 0), DType::Int64), is_inside, weight};
+      return {ir::cast(where(is_inside, place, 0), place_type), is_inside, weight};
     };
 
     Value place = in_pixels(ir::slice(grid, 2, axes_ - 1 - d, 1), size);
