@@ -34,6 +34,8 @@ struct ProductLayout {
   int64_t stretch = 0;
   /// Outer: b is [batch..., groups, 1, depth, n], and each panel is a run of its columns.
   bool reads_b_in_place = false;
+  /// Such a b is [batch..., groups, 1, n, depth] instead, so each task must pack its part.
+  bool is_b_transposed = false;
 
   DType result_type() const { return stretch != 0 ? DType::Float32 : multiply_add->sum; }
 };

@@ -227,7 +227,9 @@ class Verifier {
     const Multiplication& how = product.multiplication;
     const bool stops_at_the_end = how.ragged_b_length || how.packs_b || padded == columns;
     expect(layout.reads_b_in_place
-               ? stops_at_the_end && sizes_[product.b.geometry.sizes.back()] == columns
+               ? stops_at_the_end &&
+                     sizes_[product.b.geometry.sizes.end()[layout.is_b_transposed ? -2 : -1]] ==
+                         columns
            : layout.form == Form::Dot ? in_b == columns
                                       : in_b * layout.sliver >= padded,
            "is out of bounds: b{} lacks columns", product.b.buffer);

@@ -108,3 +108,14 @@ def test_arguments_are_multiplied_whichever_way_they_lie(rows, depth, columns):
     first, *others = [(a, b, bias) for a in layouts(rows, depth) for b in layouts(depth, columns)]
     check(lambda a, b, bias: a @ b, *first, also=others)
     check(lambda a, b, bias: (a @ b + bias).relu(), *first, also=others)
+
+
+@pytest.mark.every_target
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_batches_whose_right_operand_lies_transposed(dtype):
+    def operands(rows, depth, columns):
+        a, b = (torch.randint(-4, 5, (9, count, depth)).to(dtype) for count in (rows, columns))
+        return a, b.mT
+
+    others = [operands(*sizes) for sizes in [(7, 3, 5), (30, 9, 70), (20, 301, 33), (9, 16, 64)]]
+    check(torch.bmm, *operands(10, 17, 18), also=others)

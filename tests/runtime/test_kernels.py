@@ -110,7 +110,7 @@ def test_two_hundred_lengths_need_few_more_kernels():
         [sys.executable, "-c", SERVE_LENGTHS], cwd=Path(__file__).parents[1] / "support"
     )
     first, every = map(int, output.split())
-    assert 0 < every <= 3 * first
+    assert 0 < first < every <= first + 28
 
 
 def test_the_parts_of_a_fused_encoder_layer_are_named():

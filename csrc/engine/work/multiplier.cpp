@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
+#include "engine/work/packing.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
 
@@ -39,24 +39,15 @@ void Multiplier::bind(const CallLayout& call, schedule::DepthCut cut) {
 
 codegen::MicroKernelArguments Multiplier::pack_b(codegen::MicroKernelArguments pass,
                                                  std::byte* panels) const {
-  constexpr int64_t kRowsAhead = 4;
-  constexpr int64_t kPiece = 16;  // bytes, of which a panel's row is a multiple
   const int64_t width = plan_->general.width;
-  const int64_t piece_bytes = width * b_bytes_;
-  const int64_t row_bytes = (pass.last_column + 1) * b_bytes_;
   const int64_t depth = pass.taps * pass.run;
-  for (int64_t k = 0; k < depth; ++k) {
-    const std::byte* row = static_cast<const std::byte*>(pass.b) + k * b_stride_ * b_bytes_;
-    for (int64_t at = 0; at < row_bytes; at += schedule::kCacheLine)
-      __builtin_prefetch(row + kRowsAhead * b_stride_ * b_bytes_ + at, /*write=*/0, /*into L2=*/2);
-    std::byte* to = panels + k * piece_bytes;
-    int64_t at = 0;
-    for (; at + piece_bytes <= row_bytes; at += piece_bytes, to += depth * piece_bytes) {
-      for (int64_t i = 0; i < piece_bytes; i += kPiece) std::memcpy(to + i, row + at + i, kPiece);
-    }
-    if (at < row_bytes)
-      std::fill(std::copy(row + at, row + row_bytes, to), to + piece_bytes, std::byte{0});
-  }
+  const Packing part{.source = static_cast<const std::byte*>(pass.b),
+                     .stride = plan_->transposes_b ? panel_stride_ / width : b_stride_,
+                     .depth = depth,
+                     .columns = pass.last_column + 1,
+                     .width = width,
+                     .element_bytes = b_bytes_};
+  (plan_->transposes_b ? pack_columns : pack_rows)(part, panels);
   pass.b = pass.next_b = panels;
   pass.b_stride = width;
   pass.panel_stride = depth * width;

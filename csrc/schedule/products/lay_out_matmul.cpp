@@ -16,8 +16,17 @@ using Form = ir::ProductLayout::Form;
 constexpr int64_t kMostRowsPackingInTasks = 400;
 // So many elements span a few cache lines. Operands this narrow are as good as packed.
 constexpr int64_t kFewRowsOrColumns = 64;
+// In a batch, so many rows are one block, which alone reads its matrix of b.
+constexpr int64_t kRowsOfOneBlock = 48;
+// Below so many elements, a matrix of the result does not repay a kernel's call to transpose it.
+constexpr int64_t kSmallestTurnedMatrix = 1024;
+constexpr double kCostOfCopyInCache = 0.5;  // against one through memory
 constexpr int64_t kDepthOfAPart = 1024;
 constexpr int64_t kFewestParts = 16;
+
+Value transposed(Value matrix) {
+  return ir::transpose(matrix, matrix->rank() - 2, matrix->rank() - 1);
+}
 
 /// The columns of a Dot kernel: with fewer rows, it has registers for more.
 int64_t dot_width(const Size& rows, const Size& columns) {
@@ -64,13 +73,20 @@ struct Multiplying {
     return rows.typical() > (batch_rank() == 0 ? kMostRowsPackingInTasks : kRowsToRepayPacking);
   }
 
+  bool transposes_b_in_tasks() const {
+    return !is_packed_once() && !has_contiguous_rows() && has_contiguous_columns() &&
+           a->dtype == b->dtype && ir::is_float(a->dtype) &&
+           rows.typical() <= (batch_rank() == 0 ? kMostRowsPackingInTasks : kRowsOfOneBlock);
+  }
+
   /// On each call.
   double elements_copied() const {
     const bool copies_a = !has_contiguous_depth() && !reads_a_by_terms();
     const bool copies_b =
         !is_packed_once() &&
         (repays_packing() || (!has_contiguous_rows() && !has_contiguous_columns()));
-    return (copies_a ? a->numel().mean() : 0) + (copies_b ? b->numel().mean() : 0);
+    const double share_of_b = !copies_b ? 0 : transposes_b_in_tasks() ? kCostOfCopyInCache : 1;
+    return (copies_a ? a->numel().mean() : 0) + share_of_b * b->numel().mean();
   }
 
   Value a;
@@ -95,7 +111,7 @@ Value build(const ProductBuilder& builder, const Multiplying& m, const ir::Produ
 /// Summing the lanes repays if it spares a few rows a transposition, or if the columns would leave
 /// most lanes idle.
 bool prefers_dots(const Multiplying& m, int64_t lanes) {
-  constexpr int64_t kTermsAsLongAsALaneSum = 4;
+  constexpr int64_t kTermsAsLongAsALaneSum = 6;
   const int64_t depth = m.depth().typical();
   const bool spares_packing = !m.repays_packing() && m.has_contiguous_columns() &&
                               kTermsAsLongAsALaneSum * m.rows.typical() <= depth;
@@ -108,7 +124,7 @@ Value as_one_product(const ProductBuilder& builder, const Multiplying& m) {
   ir::ProductLayout layout{Form::Outer, factors.way, m.batch_rank(), m.row_rank(),
                            builder.panel_width(m.columns())};
   if (prefers_dots(m, builder.lanes())) {
-    factors.b = ir::transpose(m.b, m.batch_rank(), m.batch_rank() + 1);
+    factors.b = transposed(m.b);
     if (m.b->is_constant) factors.b = ir::copy(factors.b);
     layout.form = Form::Dot;
     layout.sliver = layout.width = dot_width(m.rows, m.columns());
@@ -119,7 +135,10 @@ Value as_one_product(const ProductBuilder& builder, const Multiplying& m) {
   const bool is_plain = m.b->dtype == m.a->dtype && ir::is_float(m.a->dtype);
   layout.reads_b_in_place = !m.repays_packing() && m.has_contiguous_rows() &&
                             (is_plain || m.rows.typical() <= kRowsToRepayPacking);
-  if (layout.reads_b_in_place) {
+  if (m.transposes_b_in_tasks()) {
+    layout.reads_b_in_place = layout.is_b_transposed = true;
+    factors.b = ir::unsqueeze(transposed(m.b), m.batch_rank());
+  } else if (layout.reads_b_in_place) {
     factors.b = ir::unsqueeze(m.b, m.batch_rank());
   } else {
     const Value panels = panels_of(m.b, layout.width);
@@ -127,10 +146,6 @@ Value as_one_product(const ProductBuilder& builder, const Multiplying& m) {
     factors.b = packed(panels, *(layout.multiply_add = factors.way));
   }
   return build(builder, m, layout, factors);
-}
-
-Value transposed(Value matrix) {
-  return ir::transpose(matrix, matrix->rank() - 2, matrix->rank() - 1);
 }
 
 Value with_bias(const ProductBuilder& builder, Value product, Value bias) {
@@ -144,6 +159,8 @@ bool is_better_turned(const Multiplying& m, Value a, Value b) {
       (m.batch_rank() > 0 && m.has_contiguous_depth()))
     return false;
   const bool is_vector = same(m.rows, 1) || same(m.columns(), 1);
+  if (!is_vector && m.batch_rank() > 0 && (m.rows * m.columns()).typical() < kSmallestTurnedMatrix)
+    return false;
   const double result = is_vector ? 0 : (ir::numel(m.batch) * m.rows * m.columns()).mean();
   return Multiplying(transposed(b), transposed(a), {}).elements_copied() + result <
          m.elements_copied();

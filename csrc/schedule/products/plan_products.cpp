@@ -56,6 +56,11 @@ bool should_pack_in_tasks(const Product& product) {
          !few_rows_of(product.rows);
 }
 
+void pack_in_tasks(Multiplication& multiplication) {
+  multiplication.packs_b = multiplication.general.packed = true;
+  multiplication.ragged_b_length.reset();
+}
+
 class Planner {
  public:
   Planner(const Schedule& schedule, const Config& config)
@@ -70,10 +75,8 @@ class Planner {
         product.depth.typical() <= kShortDepth &&
         !surely(product.columns % product.layout.width == 0);
     plan.most_columns = widest_block(product);
-    if (should_pack_in_tasks(product)) {
-      Multiplication& multiplication = product.multiplication;
-      multiplication.packs_b = multiplication.general.packed = true;
-      multiplication.ragged_b_length.reset();
+    if (should_pack_in_tasks(product)) pack_in_tasks(product.multiplication);
+    if (product.multiplication.packs_b) {
       plan.most_columns =
           std::min(plan.most_columns, round_up(kPackedColumns, product.layout.width));
     }
@@ -148,6 +151,11 @@ class Planner {
       const ir::Size& column_stride = strides[after_groups];
       product.multiplication =
           walk(layout, product.depth_axes(), column_stride, layout.width * column_stride);
+    } else if (layout.is_b_transposed) {
+      product.multiplication =
+          walk(layout, product.depth_axes(), 1, layout.width * strides[after_groups + 1]);
+      product.multiplication.transposes_b = true;
+      pack_in_tasks(product.multiplication);
     } else {
       const ir::Size row_stride = same(product.depth, 1) ? layout.width : strides[after_groups + 1];
       const ir::Size panel_stride = layout.reads_b_in_place
@@ -206,7 +214,8 @@ class Planner {
                            const ir::Size& columns) {
     MicroKernel kernel = multiplication.general;
     const std::optional<int64_t> rows = few_rows_of(all_rows);
-    if (kernel.form != Form::Outer || !rows || columns.typical() < kMostPanels * kernel.width)
+    if (kernel.form != Form::Outer || !rows || multiplication.packs_b ||
+        columns.typical() < kMostPanels * kernel.width)
       return;
     // With integers, one panel keeps up with memory. Stretches need the registers for themselves.
     if (!ir::is_float(kernel.multiply_add->sum) || kernel.stretch != 0) return;

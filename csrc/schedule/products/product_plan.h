@@ -25,6 +25,7 @@ struct Multiplication {
   ir::Size panel_stride;
   /// Each pass over the depth first copies its part of b into panels, in the thread's scratch.
   bool packs_b = false;
+  bool transposes_b = false;  ///< as it does so. Its columns then lie `panel_stride / width` apart.
   /// From b's first element to just past its last, if it is read in place and may end in a panel.
   std::optional<ir::Size> ragged_b_length;
 };
