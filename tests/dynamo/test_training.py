@@ -59,6 +59,10 @@ def test_embeddings_have_eagers_gradients(settings):
     assert_same_gradients(embed, torch.randint(6, (4, 5)), torch.randn(9, 20))
 
 
+def test_slices_of_one_tensor_have_eagers_gradients():
+    assert_same_gradients(lambda x: x[0] * x[-1].sin() + x[1, :, -2, None], torch.randn(3, 5, 4))
+
+
 def test_images_of_every_size_and_layout_share_both_graphs():
     def layers(x, first, second):
         y = F.batch_norm(F.conv2d(x, first, padding=1), None, None, training=True).relu()
@@ -113,6 +117,16 @@ def test_bits_are_atens_wherever_the_generator_stands(p):
         bits = torch.ops.braid.random_bits([count], [0], p)
         flips = (bits >> torch.arange(8)[:, None] & 1).flatten()[:count]
         assert flips.tolist() == expected.tolist() and torch.equal(torch.get_rng_state(), after)
+
+
+def test_the_last_bit_of_a_draw_decides_a_close_flip():
+    torch.manual_seed(1)
+    drawn = torch.rand((), dtype=torch.float64).item()
+    for p in (drawn, drawn + 2**-53):
+        torch.manual_seed(1)
+        expected = torch.empty(1).bernoulli_(p).item()
+        torch.manual_seed(1)
+        assert torch.ops.braid.random_bits([1], [0], p).item() == expected
 
 
 def test_attention_with_dropout_keeps_one_bit_for_each_score():

@@ -113,6 +113,15 @@ def _embedding_backward(
     return rows.new_zeros((count, rows.size(1))).index_add(0, indices, rows).to(gradient.dtype)
 
 
+def _select_backward(gradient: Tensor, sizes: Sequence[int], dim: int, index: int) -> Tensor:
+    """Torch's rule writes into zeros. This fuses with the sum of the other slices' gradients."""
+    dim %= len(sizes)
+    places = torch.arange(sizes[dim], device=gradient.device)
+    is_chosen = (places == index) | (places == index + sizes[dim])
+    is_chosen = is_chosen.view(sizes[dim], *[1] * (len(sizes) - 1 - dim))
+    return torch.where(is_chosen, gradient.unsqueeze(dim), 0).contiguous()
+
+
 def _fill_by_strides(
     x: Tensor, source: Tensor, size: Sequence[int], stride: Sequence[int], offset: int | None = None
 ) -> Any:
@@ -145,5 +154,6 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         aten.as_strided_scatter.default: _fill_by_strides,
         aten.embedding_dense_backward.default: _embedding_backward,
         aten.nll_loss_backward.default: _nll_loss_backward,
+        aten.select_backward.default: _select_backward,
         inductor_prims.fma: lambda a, b, c: a * b + c,  # how Dynamo spells `addcmul_`
     }
