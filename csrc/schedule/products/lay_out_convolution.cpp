@@ -130,7 +130,7 @@ Value convolve_by_columns(const ProductBuilder& builder, const Convolving& c) {
 
 /// A 1x1 convolution of a channels-last image, as a matrix product. That has a form for few
 /// columns.
-Value convolve_by_rows(const ProductBuilder& builder, const Convolving& c) {
+Value convolve_by_dots(const ProductBuilder& builder, const Convolving& c) {
   const Value x = as_channels_last(picked_pixels(c));
   const Value w = ir::transpose(ir::reshape(c.w, first_axes(c.w, 2)), 0, 1);
   const Value product = lay_out_matmul(
@@ -212,6 +212,10 @@ bool is_pointwise(const Convolving& c) {
 /// Whether lanes along the rows beat lanes along the channels, which would be mostly idle, or would
 /// need the image transposed for little work.
 bool prefers_rows(const Convolving& c, int64_t lanes) {
+  // Half a vector of outputs beats taking interleaved channels apart and together again.
+  const bool is_interleaved =
+      c.window.groups == 1 && !same(c.x->shape[1], 1) && !lies_channels_first(c.x);
+  if (is_thin(c, lanes)) return !is_interleaved || surely(c.result[1] < lanes / 2);
   if (ir::is_byte(c.x->dtype) || c.window.stride.back() != 1 ||
       c.result.back().typical() < 2 * lanes)
     return false;
@@ -241,10 +245,11 @@ Value lay_out_convolution(const ProductBuilder& builder, const Convolving& c,
   const int64_t lanes = builder.lanes();
   if (const int64_t axes = axes_to_take_apart(c, lanes))
     return convolve_taps_apart(builder, c, axes);
-  if (is_pointwise(c) && surely(c.result[1] <= lanes / 2) && surely(c.w->shape[1] >= 2 * lanes) &&
-      !lies_channels_first(c.x))
-    return convolve_by_rows(builder, c);
-  if (is_thin(c, lanes) || prefers_rows(c, lanes)) return convolve_thin(builder, c);
+  const bool sums_long_rows =
+      surely(c.result[1] <= lanes / 2) && surely(c.w->shape[1] >= 2 * lanes);
+  if (is_pointwise(c) && sums_long_rows && !lies_channels_first(c.x))
+    return convolve_by_dots(builder, c);
+  if (prefers_rows(c, lanes)) return convolve_thin(builder, c);
   const bool has_many_pixels = ir::numel(spatial_sizes(c.result)).typical() >= 8 * lanes;
   if (is_pointwise(c) && has_many_pixels && c.wanted != Channels::Last && lies_channels_first(c.x))
     return convolve_by_columns(builder, c);
