@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string_view>
 
 #include "ops/argument.h"
@@ -30,6 +31,9 @@ struct Call {
   Modes modes;
   std::vector<Argument> arguments;
   std::vector<std::string_view> names;
+  /// Gives the same value, and lets a backward pass take it from the forward call. The results of
+  /// a costly op are kept without this.
+  std::function<Value(Value)> keep = std::identity();
 
   /// The schema must have this argument.
   const Argument& operator[](int position) const;

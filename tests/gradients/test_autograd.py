@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.autograd import grad
 from torch.testing import assert_close
+from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
 
 import torch_braid
@@ -327,3 +328,35 @@ def test_at_kinks_ties_and_zeros_the_gradient_is_eagers(name):
     x = torch.randint(-2, 3, (8, 8)).float()
     candidate, eager = differentiated(fused(KINKS[name], x)), differentiated(KINKS[name])
     assert fate_of_call(candidate, eager, x) == "compiled"
+
+
+class Recurrent(nn.Module):
+    def __init__(self, layer):
+        super().__init__()
+        self.layer = layer.double()
+
+    def forward(self, x):
+        return self.layer(x)
+
+
+@pytest.mark.every_target
+@pytest.mark.parametrize("is_frozen", [False, True])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: nn.LSTM(5, 12, num_layers=2, bidirectional=True),
+        lambda: nn.LSTM(5, 12, proj_size=7, batch_first=True),
+        lambda: nn.GRU(5, 9, bias=True),
+        lambda: nn.RNN(5, 9, nonlinearity="relu", bias=False),
+    ],
+)
+def test_a_recurrent_layer_is_differentiated_by_a_loop(make, is_frozen):
+    model = Recurrent(make()).requires_grad_(not is_frozen)
+    candidate = fused(model, mode="script")
+    for x in variable(70, 3, 5), variable(1, 1, 5), variable(9, 6, 5):
+        gradients = []
+        for each in model, candidate:
+            loss = sum(result.sin().sum() for result in tree_leaves(each(x)))
+            gradients.append(grad(loss, [x, *([] if is_frozen else each.parameters())]))
+        assert_close(*gradients)
+    assert torch_braid.stats()["fallback_ops"] == 0

@@ -8,6 +8,7 @@
 #include "ir/convolution_gradients.h"
 #include "ir/formula.h"
 #include "ir/gradients/gradient_sum.h"
+#include "ir/gradients/reverse_loop.h"
 #include "ir/gradients/rules.h"
 #include "ir/gradients/slopes.h"
 #include "ir/print.h"
@@ -97,7 +98,8 @@ class Differentiator {
 
     for (const auto& [value, gradient] : seeds) add(value, [&] { return gradient; });
     for (const Value value : between | std::views::reverse) {
-      if (sum_of(value)->is_zero()) continue;
+      note_for_loop(value);
+      if (sum_of(value)->is_zero() && !value->is<Loop>()) continue;
       if (const Origins& origins = origins_of(value); !origins.empty())
         value->graph->set_origins(origins);
       try {
@@ -236,12 +238,33 @@ class Differentiator {
     add(w, [&] { return convolution_filter_gradient(x, w, kind.window, total(y)); });
   }
 
+  /// Tells a loop of its results, and of saved twins that spare it from running again.
+  void note_for_loop(Value value) {
+    if (const auto* tracked = value->as<Tracked>()) {
+      const GradientRule& rule = value->graph->rule_of(*tracked);
+      if (!rule.pullback && rule.inputs[0]->is<Yielded>()) twins_[rule.inputs[0]->id] = value;
+    } else if (const auto* yielded = value->as<Yielded>()) {
+      yield_gradients_[value->operands[0]->id].push_back(
+          {*yielded, sum_of(value)->is_zero() ? Value() : total(value),
+           twins_.try_emplace(value->id, value).first->second});
+    }
+  }
+
+  static void pull_back(Value /*y*/, const Yielded& /*kind*/) {}
+
+  void pull_back(Value y, const Loop& /*kind*/) {
+    for (const auto& [input, term] : reverse_loop(y, yield_gradients_.at(y->id)))
+      add(input, [&] { return term; });
+  }
+
   static void pull_back(Value y, const auto& /*kind*/) {
-    unsupported("the gradient of {} is not compiled", y->is<Yielded>() ? "a loop" : kind_name(*y));
+    unsupported("the gradient of {} is not compiled", kind_name(*y));
   }
 
   std::unordered_map<int32_t, GradientSum> sums_;
   std::unordered_map<int32_t, Value> totals_;
+  std::unordered_map<int32_t, std::vector<YieldGradient>> yield_gradients_;  ///< by loop
+  std::unordered_map<int32_t, Value> twins_;
   NodeIds unwritten_;
 };
 

@@ -139,18 +139,29 @@ class Packing {
 
 /// Runs over `from_input`[time, batch, gates] from `state`, which it advances, and gives every
 /// output. A sequence keeps its state through the steps in which it is not present.
-Value run_direction(Cell cell, const Weights& weights, Value from_input, Value is_present,
-                    State& state, bool is_reversed) {
+Value run_direction(const Call& call, Cell cell, const Weights& weights, Value from_input,
+                    Value is_present, State& state, bool is_reversed) {
   const auto in_order = [&](Value x) { return is_reversed ? ir::flip(x, 0) : x; };
   ir::LoopBuilder loop(*from_input->graph, from_input->shape[0]);
-  for (Value& part : state) part = loop.state(part);
+  // From the second step on, a state needs a gradient if anything that a step reads does.
+  std::vector<Value> reads{state.front(),  state.front(),       state.back(),      from_input,
+                           weights.hidden, weights.hidden_bias, weights.projection};
+  std::erase(reads, Value());
+  for (Value& part : state) {
+    reads.front() = part;
+    part = loop.state(with_gradient(part, reads, nullptr));
+  }
   State next = step(cell, weights, loop.element(in_order(from_input)), state);
   for (size_t i = 0; is_present && i < next.size(); ++i) {
     next[i] = where(loop.element(in_order(is_present)), next[i], state[i]);
   }
   loop.finish(next);
   for (size_t i = 0; i < next.size(); ++i) state[i] = loop.last(next[i]);
-  return in_order(loop.stacked(next[0]));
+  if (!loop.stacked(next[0])->needs_gradient) return in_order(loop.stacked(next[0]));
+  // The backward pass reads each step's states.
+  std::vector<Value> histories;
+  for (const Value part : next) histories.push_back(call.keep(loop.stacked(part)));
+  return in_order(with_gradient(histories[0], histories, nullptr));
 }
 
 /// Shares out the flat list of parameters among `count` directions of layers.
@@ -191,12 +202,13 @@ std::vector<Value> run_layers(const Call& call, Cell cell, Value x, const Packin
     for (int64_t d = 0; d < directions; ++d) {
       for (const Value all : initial) states[d].push_back(ir::select_index(all, 0, first + d));
       check_shapes(cell, weights[first + d], x, batch, states[d]);
-      const Value from_input = project_input(cell, weights[first + d], x);
+      const Value from_input = call.keep(project_input(cell, weights[first + d], x));
       sequences.push_back(ir::copy(is_present ? packing->to_grid(from_input) : from_input));
     }
     for (int64_t d = 0; d < directions; ++d) {
-      sequences[d] = run_direction(cell, weights[first + d], sequences[d], is_present, states[d],
-                                   /*is_reversed=*/d == 1);
+      sequences[d] =
+          run_direction(call, cell, weights[first + d], sequences[d], is_present, states[d],
+                        /*is_reversed=*/d == 1);
       for (size_t i = 0; i < initial.size(); ++i) finals[i].push_back(states[d][i]);
     }
     x = ir::concat(sequences, 2);

@@ -11,6 +11,7 @@
 namespace braid::runtime {
 
 /// An op's origin, how often the walk had lowered it before, and the place of one of its results.
+/// Values from within the op have negative places.
 using OpResult = std::array<int64_t, 3>;
 
 /// What autograd is told about a call, and what the call keeps for its backward pass.

@@ -193,15 +193,12 @@ class Planner {
 
     const std::optional<std::vector<IValue>> on_host = operands_on_host(node, inputs);
     apply_autocast(plan_.guards.modes, node, call);
-    const size_t first_node = plan_.graph.nodes().size();
-    const ops::Argument result = overload_of(node)->lower(call);
-    if (rolled_ != nullptr) {
-      require(std::ranges::none_of(ops::tensors_in(call.arguments), &ops::Tensor::needs_gradient),
-              "a gradient is needed in a loop that is not unrolled");
-    } else if (modes_.grad_enabled) {
-      tape_.note(node, call, result, first_node);
-    }
-    plan_.computation.shapes[node] = shapes_of(call, result);
+    require(rolled_ == nullptr ||
+                std::ranges::none_of(ops::tensors_in(call.arguments), &ops::Tensor::needs_gradient),
+            "a gradient is needed in a loop that is not unrolled");
+    const ops::Argument result = modes_.grad_enabled && rolled_ == nullptr
+                                     ? tape_.lower(node, call)
+                                     : overload_of(node)->lower(call);
     for (int index = 0; index < std::ssize(inputs); ++index)
       if (call[index].is_tensor() && bumps_version(node, call, index))
         note_write(call[index].tensor());

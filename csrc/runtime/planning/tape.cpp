@@ -5,6 +5,7 @@
 #include "ir/gradients/differentiate.h"
 #include "ops/gradients.h"
 #include "runtime/gradients/request.h"
+#include "runtime/nodes.h"
 #include "runtime/planning/sequences.h"
 
 namespace braid::runtime {
@@ -37,30 +38,42 @@ void Tape::begin(std::span<const IValue> roots) {
     saved_.emplace(OpResult{*next++, *next++, *next++}, stand_ins_.tensor_behind(tensor));
 }
 
-void Tape::note(const torch::jit::Node* node, const ops::Call& call, const ops::Argument& result,
-                size_t first_node) {
+ops::Argument Tape::lower(const torch::jit::Node* node, ops::Call& call) {
+  const int64_t origin = subgraph_.origin_of.at(node);
+  const int64_t visit = visits_[origin]++;
+  const size_t first_node = call.graph.nodes().size();
+  const bool may_save = is_running_ && expects_backward();
+  if (may_save) {
+    call.keep = [=, this, place = int64_t{0}](ir::Value value) mutable {
+      return keep({origin, visit, --place}, value, ir::contiguous_strides(value->shape));
+    };
+  }
+  ops::Argument result = overload_of(node)->lower(call);
   const std::vector<ops::Tensor> results = ops::tensors_in({&result, 1});
   is_running_ = is_running_ || std::ranges::any_of(results, &ops::Tensor::needs_gradient);
   if (node->kind() == c10::aten::grad) require_whole_path(call);
-  if (!is_running_ || !expects_backward()) return;
 
-  const int64_t origin = subgraph_.origin_of.at(node);
-  const int64_t visit = visits_[origin]++;
-  const bool may_save =
-      !subgraph_.is_backward &&
-      std::ranges::any_of(call.graph.nodes() | std::views::drop(first_node), is_costly);
+  if (!may_save ||
+      std::ranges::none_of(call.graph.nodes() | std::views::drop(first_node), is_costly))
+    return result;
   for (int64_t place = 0; place < std::ssize(results); ++place) {
     const ops::Tensor& x = results[place];
-    const OpResult name{origin, visit, place};
-    if (const auto saved = saved_.find(name); saved != saved_.end()) {
-      x.write(ir::with_gradient_of(ir::expand(saved->second.read(), x.sizes()), x.read()));
-    } else if (may_save && x.source() < 0 && !x.is_empty() && !x.is_detached() &&
-               ops::has_distinct_elements(x.geometry())) {
-      costly_.push_back(
-          {name, call.graph.track(x.read(), {.inputs = {x.read()}}), strides_like(x)});
-      x.write(costly_.back().value);
-    }
+    if (x.source() < 0 && !x.is_empty() && !x.is_detached() &&
+        ops::has_distinct_elements(x.geometry()))
+      x.write(keep({origin, visit, place}, x.read(), strides_like(x)));
   }
+  return result;
+}
+
+ir::Value Tape::keep(const OpResult& name, ir::Value value, ir::Strides strides) {
+  if (!subgraph_.is_backward) {
+    costly_.push_back({name, value->graph->track(value, {.inputs = {value}}), std::move(strides)});
+    return costly_.back().value;
+  }
+  const auto saved = saved_.find(name);
+  return saved == saved_.end()
+             ? value
+             : ir::with_gradient_of(ir::expand(saved->second.read(), value->shape), value);
 }
 
 /// A gradient with respect to a tensor from outside may also flow through the history of another.

@@ -26,9 +26,8 @@ class Tape {
 
   /// In a backward walk, the roots end with a Request.
   void begin(std::span<const c10::IValue> roots);
-  /// `first_node` is how many nodes the graph had before the op was lowered.
-  void note(const torch::jit::Node* node, const ops::Call& call, const ops::Argument& result,
-            size_t first_node);
+  /// Lowers the node.
+  ops::Argument lower(const torch::jit::Node* node, ops::Call& call);
   void end(std::span<const c10::IValue> outputs);
 
   /// Whether any tensor so far has needed a gradient.
@@ -44,6 +43,7 @@ class Tape {
   std::vector<c10::IValue> answer_request();
 
  private:
+  ir::Value keep(const OpResult& name, ir::Value value, ir::Strides strides);
   void add_to_boundary(std::span<const c10::IValue> values);
   void require_whole_path(const ops::Call& grad);
   std::vector<ops::Tensor> at_ports(const c10::IValue& ports) const;
