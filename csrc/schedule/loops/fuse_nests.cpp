@@ -91,12 +91,21 @@ class Fuser {
     });
   }
 
+  bool read_the_same_product(const Nest& a, const Nest& b) const {
+    return std::ranges::any_of(a.accesses, [&](const Access& access) {
+      return access.buffer != kNone && schedule_.buffers[access.buffer].is_product &&
+             b.loads(access.buffer);
+    });
+  }
+
   bool is_worthwhile(const Nest& first, const Nest& second, bool dependent) const {
     // Work on a product is better done as its epilogue than in a walk down columns.
     const bool walks_columns = second.reduces() && !second.loops.back().is_reduced();
     if (walks_columns && !first.reduces() && reads_a_product(first)) return false;
     if (dependent) return true;
     if (reads_a_product(first) != reads_a_product(second)) return false;
+    // A nest can be the epilogue of one product only.
+    if (reads_a_product(first) && !read_the_same_product(first, second)) return false;
     return share_a_stream(first, second, schedule_) ||
            (!first.reduces() && !second.reduces() && !reads_a_product(first) &&
             same(first.extents(), second.extents()) &&

@@ -14,8 +14,7 @@ using ir::Value;
 
 /// Whether the product has one set of weights, and so has channels worth the name.
 bool is_layer(Value product) {
-  if (const auto* convolution = product->as<ir::Convolution>())
-    return !convolution->window.transposed;
+  if (product->is<ir::Convolution>()) return true;
   return product->is<ir::MatMul>() && ir::is_float(product->dtype) &&
          varying_batch_rank(product->operands[1]) == 0;
 }

@@ -63,6 +63,10 @@ ir::Axes channels_last(int64_t rank) {
 
 Value as_channels_last(Value x) { return ir::permute(x, channels_last(x->rank())); }
 
+Value along_channels(Value vector, const Convolving& c) {
+  return ir::reshape(vector, joined({c.result[1]}, Shape(c.result.size() - 2, 1)));
+}
+
 Value repeat_channels(Value x, const Size& count) {
   Shape shape = x->shape;
   shape.insert(shape.begin() + 2, count / x->shape[1]);

@@ -40,6 +40,9 @@ inline ir::Shape spatial_sizes(const ir::Shape& shape) { return {shape.begin() +
 ir::Axes channels_last(int64_t rank);
 ir::Value as_channels_last(ir::Value x);
 
+/// One number for each channel, ready to broadcast against the result.
+ir::Value along_channels(ir::Value vector, const Convolving& c);
+
 /// Each of x's channels, repeated so that there are `count`.
 ir::Value repeat_channels(ir::Value x, const ir::Size& count);
 

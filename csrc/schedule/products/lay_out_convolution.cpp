@@ -168,8 +168,7 @@ Value convolve_taps_apart(const ProductBuilder& builder, const Convolving& c, in
   return builder.as_the_op([&] {
     const Value all = ir::view(terms, chained({own_taps, shifted}));
     const Value sum = ir::reshape(ir::reduce(ir::Op::Add, all, ir::all_axes(axes)), c.result);
-    const Shape per_channel = joined({c.result[1]}, Shape(c.x->rank() - 2, 1));
-    return c.bias ? sum + ir::reshape(c.bias, per_channel) : sum;
+    return c.bias ? sum + along_channels(c.bias, c) : sum;
   });
 }
 

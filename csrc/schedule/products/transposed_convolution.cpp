@@ -16,6 +16,8 @@ using ir::Value;
 // The micro-kernel can store a lone phase straight into its place, which outweighs reading the
 // inputs twice.
 constexpr int64_t kLongestStrideKeptApart = 2;
+// Fewer channels would not fill a vector.
+constexpr int64_t kLeastChannelsInARun = 8;
 
 /// Consecutive phases that read the same inputs, each through the taps just after the last one's.
 struct Phases {
@@ -56,6 +58,19 @@ std::vector<Phases> phases_along(const ir::Window& window, int64_t d, int64_t ta
   return runs;
 }
 
+Value only_bias(const Convolving& c) {
+  return c.bias ? ir::expand(along_channels(c.bias, c), c.result)
+                : ir::full(*c.x->graph, 0.0, c.x->dtype, c.result);
+}
+
+/// Whether the phases had best be stored side by side in a channels-last image. Left to itself,
+/// lowering could not tell where their axes belong.
+bool interleaves_pixels(const Convolving& c) {
+  const std::vector<int64_t>& strides = c.window.stride;
+  return std::ranges::max(strides) > 1 && surely(c.result[1] >= kLeastChannelsInARun) &&
+         (c.wanted != Channels::First || strides.back() <= kLongestStrideKeptApart);
+}
+
 /// Makes the phases further channels, of an ordinary convolution.
 class PhaseSplitter {
  public:
@@ -64,21 +79,24 @@ class PhaseSplitter {
         channels_first_(whole.wanted == Channels::First && !ir::as_quantized(whole.w)),
         groups_(whole.window.groups) {}
 
-  /// The spatial axes before `d` are ordinary already.
+  /// The spatial axes before `d` are ordinary already. The result has whole strides.
   Value split(const Convolving& c, int64_t d) const {
     if (d == std::ssize(c.window.stride)) return convolve_(c);
     const int64_t axis = 2 + d;
     const int64_t stride = c.window.stride[d];
     ir::Shape shape = c.result;
-    shape[axis] = ceil_div(c.result[axis], stride);
+    shape[axis] = c.result[axis] / stride;
 
     std::vector<Value> parts;
     for (const Phases& phases : phases_along(c.window, d, c.w->shape[axis].fixed())) {
       Convolving ordinary = c;
       ordinary.result = shape;
       ordinary.result[1] *= phases.count;
-      Value part = ir::full(*c.x->graph, 0.0, c.x->dtype, ordinary.result);
-      if (phases.taps > 0) {
+      if (c.bias) ordinary.bias = for_each_phase(c.bias, phases.count);
+      Value part;
+      if (phases.taps == 0) {
+        part = only_bias(ordinary);
+      } else {
         ordinary.w = filters_of(c, d, phases);
         ordinary.window.stride[d] = 1;
         ordinary.window.padding[d] = phases.padding;
@@ -88,8 +106,7 @@ class PhaseSplitter {
       }
       parts.push_back(phases_after(part, axis, phases.count));
     }
-    shape[axis] *= stride;
-    return ir::slice(ir::reshape(ir::concat(parts, axis + 1), shape), axis, 0, c.result[axis]);
+    return ir::reshape(ir::concat(parts, axis + 1), c.result);
   }
 
  private:
@@ -97,6 +114,14 @@ class PhaseSplitter {
   /// reader wants innermost, the phases or a group's channels, is then copied in whole runs.
   ir::Size outside_phases(const ir::Size& channels) const {
     return channels_first_ ? channels : groups_;
+  }
+
+  Value for_each_phase(Value bias, int64_t phases) const {
+    const ir::Size outside = outside_phases(bias->numel());
+    const ir::Size inside = bias->numel() / outside;
+    const Value each =
+        ir::expand(ir::reshape(bias, {outside, 1, inside}), {outside, phases, inside});
+    return ir::reshape(each, {each->numel()});
   }
 
   Value filters_of(const Convolving& c, int64_t d, const Phases& phases) const {
@@ -143,7 +168,15 @@ Value convolve_transposed(Convolving c, const Convolve& convolve) {
     c.x = ir::pad(c.x, 2 + d, zeros, zeros, 0.0);
     c.window.padding[d] += zeros * stride;
   }
-  return PhaseSplitter(c, convolve).split(c, 0);
+  const ir::Shape exact = c.result;
+  for (int64_t d = 0; d < std::ssize(c.window.stride); ++d)
+    c.result[2 + d] = round_up(exact[2 + d], c.window.stride[d]);
+  if (interleaves_pixels(c)) c.wanted = Channels::Last;
+  Value y = PhaseSplitter(c, convolve).split(c, 0);
+  if (c.wanted == Channels::Last)
+    y = ir::permute(ir::copy(as_channels_last(y)),
+                    ir::inverse_permutation(channels_last(y->rank())));
+  return ir::view(y, {exact, ir::contiguous_strides(y->shape)});
 }
 
 }  // namespace braid::schedule

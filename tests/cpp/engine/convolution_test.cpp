@@ -108,6 +108,16 @@ TEST(FewInputs, AnEpilogueTransposesBlocksInRegisters) {
   }
 }
 
+TEST(Transposed, PhasesAndTheirBiasGoStraightToTheirPixels) {
+  Harness h;
+  const Value x = channels_last_input(h, {2, 9, h.symbol(9), h.symbol(10)});
+  const Value y = layer(h, x, {16, 9, 2, 2}, {{2, 2}, {0, 0}, {1, 1}, 1, true});
+  h.graph().add_output(ir::permute(y, {0, 2, 3, 1}));
+  ASSERT_TRUE(h.matches_reference());
+  EXPECT_THAT(h.printed_schedule(), Not(HasSubstr("launch 1")));
+  ASSERT_TRUE(h.matches_at({12, 11}));
+}
+
 TEST(Transposed, LongStridesForReadersOfEitherLayout) {
   for (const int64_t groups : {1, 3}) {
     Harness h;
