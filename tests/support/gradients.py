@@ -43,7 +43,7 @@ def differentiated(function, order=1):
 
 
 def with_inner_gradient(function, arguments):
-    """A script function that itself differentiates the sum of the sines of `function`'s results.
+    """A script function that itself differentiates the sum of the arctangents of `function`'s results.
     None if there is nothing to differentiate."""
     names = [f"x{index}" for index in range(len(arguments))]
     variables = [name for name, x in zip(names, arguments, strict=True) if is_real(x)]
@@ -51,7 +51,7 @@ def with_inner_gradient(function, arguments):
         results = function(*(x.detach().requires_grad_() if is_real(x) else x for x in arguments))
     parts = enumerate(results) if isinstance(results, tuple) else [(None, results)]
     terms = [
-        f"y{'' if index is None else [index]}.sin().sum()"
+        f"y{'' if index is None else [index]}.atan().sum()"
         for index, x in parts
         if is_real(x) and x.requires_grad
     ]

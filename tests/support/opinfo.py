@@ -320,8 +320,11 @@ def _fate(label, candidate, reference, sample, tensors, order):
     if order and _raises(reference, tensors):
         return "has no gradient"
     try:
-        return fate_of_call(candidate, reference, *tensors)
+        close = _assert_close_where_defined if order == 2 else None
+        return fate_of_call(candidate, reference, *tensors, close=close)
     except AssertionError:
+        if order == 2 and _has_odd_second_derivative(label, sample, tensors):
+            return "differed as known"
         if label in SETTLED_TIES and not sample.kwargs.get("stable"):
             settled = _of_tensors(SETTLED_TIES[label], sample)
             assert_agrees(candidate, differentiated(settled) if order else settled, *tensors)
@@ -330,6 +333,19 @@ def _fate(label, candidate, reference, sample, tensors, order):
         else:
             raise
     return "differed as known"
+
+
+def _assert_close_where_defined(actual, expected, exact):
+    """Eager's second derivative is NaN at some points where there is one, as that of sinc at 0."""
+    assert_close(torch.where(expected.isnan(), expected, actual), expected, exact)
+
+
+def _has_odd_second_derivative(label, sample, tensors):
+    """Eager's 0-norm has no gradient, not a zero one. At 0, its prelu takes one slope for the first
+    derivative and the other for the second."""
+    order = sample.args[0] if sample.args else None
+    is_count = "norm" in label and isinstance(order, int | float) and order == 0
+    return is_count or (label == "nn.functional.prelu" and not tensors[0].all())
 
 
 def _assert_nearly_as_accurate(actual, expected, exact):

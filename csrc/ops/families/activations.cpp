@@ -25,7 +25,8 @@ Value leaky(Value x, ir::Term slope) { return where(x > 0, x, x * slope); }
 Value elu(Value x, ir::Term alpha, ir::Term scale, ir::Term input_scale) {
   const Value y = where(x > 0, x, expm1(x * input_scale) * alpha) * scale;
   return with_gradient(y, x, [=](Value g) {
-    return where(x > 0, g, g * exp(where(x > 0, 0, x) * input_scale) * alpha * input_scale) * scale;
+    return where(x > 0, g, g * exp(where(x >= 0, 0, x) * input_scale) * alpha * input_scale) *
+           scale;
   });
 }
 

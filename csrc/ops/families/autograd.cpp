@@ -33,6 +33,14 @@ std::vector<Value> output_gradients(const Call& call, const std::vector<Tensor>&
   return gradients;
 }
 
+Tensor with_history(const Call& call, const Tensor& gradient, const std::vector<Tensor>& outputs) {
+  const Value value = gradient.read();
+  if (!call.flag("create_graph")) return make_tensor(without_gradient(value), gradient.strides());
+  // Eager computes most gradients that are zero, and so they can be differentiated again.
+  if (ir::as_literal(value) != ir::Scalar(0.0)) return gradient;
+  return make_tensor(with_zero_gradient(value, memories_of(outputs)), gradient.strides());
+}
+
 Argument grad(const Call& call) {
   const std::vector<Tensor> outputs = call["outputs"].tensors();
   const std::vector<Tensor> inputs = call["inputs"].tensors();
@@ -48,11 +56,7 @@ Argument grad(const Call& call) {
   Argument::List results;
   for (const Tensor& gradient : gradients(outputs, output_gradients(call, outputs), inputs)) {
     require(gradient || call.flag("allow_unused"), "an input is unused");
-    if (!gradient || call.flag("create_graph")) {
-      results.emplace_back(gradient);
-    } else {
-      results.emplace_back(make_tensor(ir::without_gradient(gradient.read()), gradient.strides()));
-    }
+    results.emplace_back(gradient ? with_history(call, gradient, outputs) : gradient);
   }
   return results;
 }

@@ -173,6 +173,8 @@ void index_put(const Call& call, const Tensor& target) {
   if (!accumulates && fills_where(target, given, values)) return;
   const auto [table, indices] = WithoutMasks(call, target, given);
   const AdvancedIndex at(table, indices);
+  require(!values->needs_gradient || !guard_empty(at.shape),
+          "values that need a gradient go nowhere");
   table.scatter(ir::expand(values, at.shape), at.indices, at.indexing,
                 accumulates ? ir::Fold(ir::Op::Add) : std::nullopt);
 }
