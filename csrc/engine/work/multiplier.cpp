@@ -55,7 +55,7 @@ codegen::MicroKernelArguments Multiplier::pack_b(codegen::MicroKernelArguments p
 }
 
 void Multiplier::run_panels(const Block& block, codegen::MicroKernelFunction kernel,
-                            int64_t first_panel, int64_t groups, bool packs_b) const {
+                            int64_t first_panel, int64_t groups) const {
   const schedule::MicroKernel& shape = plan_->general;
   const int64_t first_column_bytes = first_panel * shape.width * c_bytes_;
   const int64_t strips = std::max<int64_t>(block.rows / shape.rows, 1);
@@ -97,7 +97,7 @@ void Multiplier::run_panels(const Block& block, codegen::MicroKernelFunction ker
       arguments.c = block.destination;
       kernel = finishing_;
     }
-    if (packs_b) {
+    if (plan_->packs_b || overruns_b(block, arguments.b, arguments.taps * arguments.run, groups)) {
       codegen::MicroKernelArguments on_panels = pack_b(arguments, block.panels);
       kernel(&on_panels);
     } else {
@@ -112,25 +112,26 @@ void Multiplier::run_panels(const Block& block, codegen::MicroKernelFunction ker
   }
 }
 
-bool Multiplier::overruns_b(const Block& block, int64_t panels) const {
-  const int64_t last_row = (std::ssize(tap_offsets_) * run_ - 1) * b_stride_;
+bool Multiplier::overruns_b(const Block& block, const void* start, int64_t depth,
+                            int64_t panels) const {
+  const int64_t reach = (depth - 1) * b_stride_ + panels * plan_->general.width;
   return block.b_end != nullptr &&
-         (last_row + panels * plan_->general.width) * b_bytes_ > block.b_end - block.b;
+         reach * b_bytes_ > block.b_end - static_cast<const std::byte*>(start);
 }
 
 void Multiplier::operator()(const Block& block) const {
   const int64_t all = ceil_div(block.columns, plan_->general.width);
   // A ragged panel that is read in place takes in what lies beyond its columns, and those sums are
   // dropped. That needs no masks. Only where b ends is the panel copied.
-  const int64_t panels = all - (overruns_b(block, all) ? 1 : 0);
+  const int64_t panels =
+      all - (overruns_b(block, block.b, std::ssize(tap_offsets_) * run_, all) ? 1 : 0);
   int64_t done = 0;
   if (const auto& few = plan_->few_rows; few && block.rows == few->rows) {
     // A group finishes its whole depth before the next starts, so b is read in the order stored.
-    for (; done + few->panels <= panels; done += few->panels)
-      run_panels(block, few_rows_, done, 1, plan_->packs_b);
+    for (; done + few->panels <= panels; done += few->panels) run_panels(block, few_rows_, done, 1);
   }
-  if (done < panels) run_panels(block, general_, done, panels - done, plan_->packs_b);
-  if (panels < all) run_panels(block, general_, panels, 1, /*packs_b=*/true);
+  if (done < panels) run_panels(block, general_, done, panels - done);
+  if (panels < all) run_panels(block, general_, panels, 1);
 }
 
 }  // namespace braid::engine

@@ -39,8 +39,8 @@ class Multiplier {
   /// The same pass, on a copy of its part of b.
   codegen::MicroKernelArguments pack_b(codegen::MicroKernelArguments pass, std::byte* panels) const;
   void run_panels(const Block& block, codegen::MicroKernelFunction kernel, int64_t first_panel,
-                  int64_t groups, bool packs_b) const;
-  bool overruns_b(const Block& block, int64_t panels) const;
+                  int64_t groups) const;
+  bool overruns_b(const Block& block, const void* start, int64_t depth, int64_t panels) const;
 
   const schedule::Multiplication* plan_;
   codegen::MicroKernelFunction general_ = nullptr;

@@ -47,8 +47,12 @@ void choose_vector_loop(Nest& nest, const Target& target) {
   const bool scalar = same(nest.loops[nest.vector.loop].extent, 1);
   nest.vector.lanes = scalar ? 1 : lanes_along(nest, dependence, nest.vector.loop, target);
   // Each lane of such a scan is a stream of its own, and many would evict each other.
-  if (scans && scatter_cost(nest, dependence, nest.vector.loop, nest.vector.lanes) > 0)
-    nest.vector.lanes = std::min(nest.vector.lanes, kMostStreams);
+  // With few of them, a last vector that is partly idle would take most of the time.
+  if (scans && scatter_cost(nest, dependence, nest.vector.loop, nest.vector.lanes) > 0) {
+    const bool are_few =
+        nest.loops[nest.vector.loop].extent.typical() <= kMostStreams * kMostStreams;
+    nest.vector.lanes = are_few ? 1 : std::min(nest.vector.lanes, kMostStreams);
+  }
 }
 
 /// Several vectors at once hide latency, until they no longer fit the registers. The choice ignores
