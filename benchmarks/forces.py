@@ -19,7 +19,7 @@ from benchmarks import potentials
 from benchmarks.machine import cpu_name
 from benchmarks.workload import Inputs
 from torch_braid import contract, torchscript
-from torch_braid.formatting import summarize_error
+from torch_braid.formatting import format_seconds, summarize_error
 from torch_braid.racing.timing import wait_for_idle_threads
 
 TARGET = 2.5
@@ -92,12 +92,12 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=20)
     options = parser.parse_args()
 
-    print("| Potential | Braid, ms | TorchScript, ms | Ratio |\n|---|--:|--:|--:|")
+    print("| time a step | braid | torchscript | ratio |\n| --- | ---: | ---: | ---: |")
     for name, model, make_step in _cases():
         if re.search(options.only, name):
             ours, theirs = race(model, make_step, options.steps)
             print(
-                f"| {name} | {ours * 1e3:.2f} | {theirs * 1e3:.2f} | {theirs / ours:.2f}x |",
+                f"| {name} | {format_seconds(ours)} | {format_seconds(theirs)} | {theirs / ours:.2f}x |",
                 flush=True,
             )
     print(f"\n{cpu_name()}, {torch.get_num_threads()} threads. The target is {TARGET}x.")

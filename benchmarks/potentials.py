@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 CUTOFF = 5.0
-_DENSITY = 0.06  # atoms in a cubic angstrom, which gives some 25 neighbours
+_DENSITY = 0.06  # atoms in a cubic angstrom, which gives about 20 neighbours
 
 
 def _forces(energy: Tensor, positions: Tensor) -> Tensor:
