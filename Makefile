@@ -68,7 +68,7 @@ format: .venv/ready
 	$(BIN)/ruff format .
 
 wheel: .venv/ready
-	CMAKE_ARGS=-DBRAID_PCH_DIR=$(CACHE)/pch $(BIN)/python -m build --wheel --no-isolation
+	scripts/make_wheel.sh $(CURDIR)/$(BIN)/python $(CACHE)
 
 # Python is not instrumented, so it needs the runtime preloaded, and it leaks by design. The
 # hosts' tests preload a library of their own. OpenVINO loads one with RTLD_DEEPBIND, which ASan

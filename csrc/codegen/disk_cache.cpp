@@ -11,6 +11,7 @@
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/BLAKE3.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "codegen/host.h"
@@ -111,7 +112,8 @@ void evict(const PrivateFile& shard, int64_t capacity_bytes) {
 
 /// Readers see the whole file or none of it.
 void write_atomically(const PrivateFile& folder, const std::string& name, std::string_view bytes) {
-  const std::string draft = fmt::format("{}-{}", gettid(), name);
+  // The C library has a gettid only from glibc 2.30 on.
+  const std::string draft = fmt::format("{}-{}", syscall(SYS_gettid), name);
   const PrivateFile file = folder.open(draft, O_WRONLY | O_CREAT | O_EXCL);
   const int at = folder.descriptor();
   if (::write(file.descriptor(), bytes.data(), bytes.size()) != std::ssize(bytes) ||

@@ -19,9 +19,9 @@ def check_build(package: Path, torch_version: str) -> None:
     if torch_version.split(".")[:2] != built_for.split("."):
         raise ImportError(
             f"torch_braid was built for torch {built_for}, but torch {torch_version} is installed, "
-            f"and TorchScript has no stable ABI. Install 'torch=={built_for}.*', or rebuild Braid "
-            "against this torch: `pip install --no-build-isolation --force-reinstall --no-deps .` "
-            "in a clean checkout."
+            f"and TorchScript has no stable ABI. Run `pip install 'torch=={built_for}.*'`, or "
+            "rebuild Braid against this torch: `pip install --no-build-isolation "
+            "--force-reinstall --no-deps .` in a clean checkout."
         )
 
 
