@@ -3,6 +3,7 @@ include(cmake/toolchain.cmake)
 project(braid VERSION 0.1.0 LANGUAGES C CXX)
 
 option(BRAID_TESTS "Build the GoogleTest suites" ON)
+option(BRAID_TORCH "Build the layers that need torch" ON)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -22,10 +23,11 @@ braid_layer(ops USES braid_ir)
 braid_layer(schedule USES braid_ir)
 braid_layer(codegen USES braid_schedule PRIVATE_USES braid_llvm)
 braid_layer(engine USES braid_codegen PRIVATE_USES braid_openmp)
-braid_layer(runtime USES braid_engine braid_ops braid_torch)
-braid_layer(fuser USES braid_runtime)
-
-add_subdirectory(csrc/bindings)
+if(BRAID_TORCH)
+  braid_layer(runtime USES braid_engine braid_ops braid_torch)
+  braid_layer(fuser USES braid_runtime)
+  add_subdirectory(csrc/bindings)
+endif()
 
 if(BRAID_TESTS)
   enable_testing()

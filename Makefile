@@ -9,9 +9,11 @@ CMAKE_FLAGS ?=
 ARGS ?=
 
 TARGETS := $(shell sed -n 's/^ *\.name = "\(.*\)",$$/\1/p' csrc/codegen/targets.cpp)
+# Without a dot product, with the signed one, and with the mixed one both with and without SVE.
+ARM_CPUS ?= cortex-a72 neoverse-n1 max,pauth=off max,pauth=off,sve=off
 BIN := .venv/bin
 PYTEST := OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest -n auto --maxprocesses 4
-CTEST := ctest --test-dir build --output-on-failure --no-tests=error --parallel 2
+CTEST := ctest --output-on-failure --no-tests=error --parallel 2
 CXX_FILES = $(shell find $(wildcard benchmarks csrc examples scripts tests) \
                 -name build -prune -o \( -name '*.h' -o -name '*.c' -o -name '*.cpp' \) -print)
 # The check of function types reads the bytes before a function, which generated code lacks.
@@ -22,8 +24,8 @@ SANITIZER_RUNTIME = $(shell clang-19 -print-file-name=libclang_rt.asan-$(shell u
 export PYTHON
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build demo test soak bench cliffs lint format wheel sanitize clean system-packages \
-        sanitizer-runtime
+.PHONY: build demo test test-arm soak bench cliffs lint format wheel sanitize clean \
+        system-packages sanitizer-runtime
 
 build: build/build.ninja
 	@cmake --build build --parallel $(shell nproc)
@@ -32,12 +34,21 @@ build: build/build.ninja
 demo: build
 	$(BIN)/python -m torch_braid.demo
 
+# Pytest's first run takes neon on Arm. Elsewhere that target is left to GoogleTest and test-arm.
 test: build
-	$(CTEST)
+	$(CTEST) --test-dir build
 	$(PYTEST) $(ARGS)
-	for target in $(TARGETS); do \
+	for target in $(filter-out neon,$(TARGETS)); do \
 	  TORCH_BRAID_TARGET=$$target $(PYTEST) -m 'every_target and not soak' || exit; \
 	done
+
+test-arm:
+	@scripts/install_system_packages.sh arm
+	@scripts/make_arm_root.sh $(CACHE)/arm-root
+	BRAID_ARM_ROOT=$(CACHE)/arm-root cmake -S . -B build-arm -G Ninja --toolchain cmake/arm.cmake \
+	  -DBRAID_TORCH=OFF -DBRAID_PCH_DIR=$(CACHE)/pch
+	cmake --build build-arm --parallel $(shell nproc)
+	for cpu in $(ARM_CPUS); do QEMU_CPU=$$cpu $(CTEST) --test-dir build-arm $(ARGS) || exit; done
 
 soak: build
 	BRAID_PROGRAMS=20000 build/tests/cpp/engine_test --gtest_filter='RandomPrograms.*'
@@ -77,7 +88,7 @@ sanitize: sanitizer-runtime copy-to-sanitize
 	$(MAKE) -C build/sanitize build CMAKE_FLAGS="-DCMAKE_CXX_FLAGS='$(SANITIZERS)' \
 	  -DCMAKE_CXX_FLAGS_RELEASE=-O1 -DCMAKE_BUILD_RPATH=$(dir $(SANITIZER_RUNTIME))"
 	cd build/sanitize && export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 && \
-	  $(CTEST) && LD_PRELOAD="$(SANITIZER_RUNTIME) libstdc++.so.6" $(PYTEST) \
+	  $(CTEST) --test-dir build && LD_PRELOAD="$(SANITIZER_RUNTIME) libstdc++.so.6" $(PYTEST) \
 	    -m 'not soak and not measures_memory' -k 'not openvino' \
 	    --ignore tests/runtime/test_hosts.py $(ARGS)
 
@@ -87,7 +98,7 @@ test-torch-%: copy-to-torch-%
 	  DEPENDENCIES=$(CACHE)/venv-torch-$*
 
 clean:
-	rm -rf .venv build build-wheel dist python/*.egg-info python/torch_braid/*.so
+	rm -rf .venv build build-arm build-wheel dist python/*.egg-info python/torch_braid/*.so
 
 # The libraries are built into python/, so another configuration gets its own copy of the tree.
 copy-to-%:

@@ -42,6 +42,12 @@ case "${1:-}" in
     need libclang-19-dev "clang-tidy 19's headers" has_tidy_headers
     ;;
   sanitize) need libclang-rt-19-dev "Clang 19's sanitizer libraries" has_sanitizers ;;
+  arm)
+    need qemu-user "QEMU's user-mode emulator, as qemu-aarch64" has_program qemu-aarch64
+    need mmdebstrap "mmdebstrap" has_program mmdebstrap
+    need debian-archive-keyring "Debian's archive keys" \
+      test -e /usr/share/keyrings/debian-archive-keyring.gpg
+    ;;
 esac
 [ ${#packages[@]} -eq 0 ] && exit 0
 

@@ -28,7 +28,7 @@ braid_precompile(_C torch)
 set_target_properties(braid _C PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${package}
   BUILD_RPATH_USE_ORIGIN ON
-  INSTALL_RPATH "$ORIGIN;$ORIGIN/../torch/lib")
+  INSTALL_RPATH "$ORIGIN;$ORIGIN/../torch/lib;$ORIGIN/../torch.libs")
 
 file(STRINGS ${TORCH_ROOT}/version.py version_line REGEX "^__version__")
 string(REGEX MATCH "[0-9]+\\.[0-9]+" TORCH_MINOR_VERSION "${version_line}")

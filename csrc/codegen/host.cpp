@@ -12,6 +12,7 @@
 #include <llvm/ADT/StringMap.h>
 #include <llvm/ADT/StringRef.h>
 #include <llvm/TargetParser/Host.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "codegen/instruction_set.h"
@@ -31,6 +32,22 @@ bool is_intel() { return false; }
 // Prefetching streamed weights this far ahead into L1 gains a tenth on Skylake, and loses on Zen.
 constexpr int64_t kIntelLookahead = 1024;
 
+#ifdef __aarch64__
+
+constexpr bool kIsArm = true;
+
+/// LLVM's list lacks the dot products, so these come from the kernel.
+schedule::Features cpu_features() {
+  schedule::Features features{"neon"};
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) features.insert("dotprod");
+  if ((getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0) features.insert("i8mm");
+  return features;
+}
+
+#else
+
+constexpr bool kIsArm = false;
+
 schedule::Features cpu_features() {
   schedule::Features features;
   for (const auto& feature : llvm::sys::getHostCPUFeatures()) {
@@ -38,6 +55,8 @@ schedule::Features cpu_features() {
   }
   return features;
 }
+
+#endif
 
 /// The kernel's figure comes first: on AMD, the C library's may be the whole socket's.
 int64_t cache_bytes(int level, int sysconf_name, int64_t typical) {
@@ -89,6 +108,21 @@ std::string host_feature_list() {
   return fmt::to_string(fmt::join(features, ","));
 }
 
+/// The CPU that LLVM compiles for, to which it adds the target's `native` features. Empty if it may
+/// use all that the host has.
+std::string_view baseline_cpu(const schedule::Target& target, const schedule::Features& native,
+                              const schedule::Features& of_cpu) {
+  // The name of an Arm core would bring SVE with it, even where the kernel has switched that off.
+  if (kIsArm) return "generic";
+  if (!kIsX86) return "";
+  if (!of_cpu.contains("sse4.2") || !of_cpu.contains("popcnt")) return "x86-64";
+  const auto runs_natively = [&](const NamedTarget& named) {
+    return named.vector_bytes <= target.vector_bytes &&
+           std::ranges::includes(native, named.features());
+  };
+  return std::ranges::find_if(named_targets(), runs_natively)->llvm_cpu;
+}
+
 InstructionSet instructions_for(const schedule::Target& target) {
   const schedule::Features of_cpu = cpu_features();
   schedule::Features native;
@@ -101,13 +135,9 @@ InstructionSet instructions_for(const schedule::Target& target) {
       .converts_float16 = !kIsX86 || native.contains("f16c"),
       .masks_narrow_lanes = native.contains("avx512bw") && native.contains("avx512vl")};
 
-  const NamedTarget& base = *std::ranges::find_if(named_targets(), [&](const NamedTarget& named) {
-    return named.vector_bytes <= target.vector_bytes &&
-           std::ranges::includes(native, named.features());
-  });
-  if (!kIsX86 || base.llvm_cpu.empty()) return set;
-  const bool is_ancient = !of_cpu.contains("sse4.2") || !of_cpu.contains("popcnt");
-  set.cpu = is_ancient ? "x86-64" : base.llvm_cpu;
+  const std::string_view baseline = baseline_cpu(target, native, of_cpu);
+  if (baseline.empty()) return set;
+  set.cpu = baseline;
   set.features = native.empty() ? "" : fmt::format("+{}", fmt::join(native, ",+"));
   return set;
 }

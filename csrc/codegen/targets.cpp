@@ -42,6 +42,13 @@ constexpr auto kTargets = std::to_array<NamedTarget>({
         .llvm_cpu = "x86-64-v3",
     },
     {
+        .name = "neon",
+        .extends = "portable",
+        .adds = "neon",
+        .vector_bytes = 16,
+        .vector_registers = 32,
+    },
+    {
         .name = "portable",
         .vector_bytes = 16,
         .vector_registers = 16,

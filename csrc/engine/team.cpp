@@ -74,6 +74,8 @@ void relax(int spins) {
   if (spins >= kSpinsBeforeYield) std::this_thread::yield();
 #if defined(__x86_64__)
   __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");  // Most cores treat `yield` as no instruction at all.
 #endif
 }
 

@@ -1,6 +1,7 @@
 #include "codegen/kernels/multiply_adder.h"
 
 #include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/IntrinsicsAArch64.h>
 #include <llvm/IR/Module.h>
 
 #include "codegen/instruction_set.h"
@@ -60,18 +61,25 @@ void MultiplyAdder::add(const Variable& total, Vec a, Vec b) const {
 
 llvm::Value* MultiplyAdder::call(std::string_view intrinsic,
                                  std::vector<llvm::Value*> arguments) const {
-  llvm::Function* function = llvm::Intrinsic::getDeclaration(
-      b_.GetInsertBlock()->getModule(), llvm::Function::lookupIntrinsicID(intrinsic));
+  const llvm::Intrinsic::ID id = llvm::Function::lookupIntrinsicID(intrinsic);
+  if (llvm::Intrinsic::isOverloaded(id))
+    return b_.CreateIntrinsic(arguments.front()->getType(), id, arguments);
+  llvm::Function* function = llvm::Intrinsic::getDeclaration(b_.GetInsertBlock()->getModule(), id);
   for (unsigned i = 0; i < arguments.size(); ++i)
     arguments[i] = b_.CreateBitCast(arguments[i], function->getArg(i)->getType());
   return b_.CreateCall(function, arguments);
 }
 
 llvm::Value* MultiplyAdder::by_instruction(llvm::Value* total, Vec a, Vec b) const {
-  if (b.dtype == ir::DType::UInt8) std::swap(a, b);
   const llvm::Intrinsic::ID id = llvm::Function::lookupIntrinsicID(way_.instruction);
-  if (llvm::Intrinsic::getType(b_.getContext(), id)->getNumParams() == 3)
+  if (id == llvm::Intrinsic::aarch64_neon_sdot && a.dtype == ir::DType::UInt8)
+    return by_signed_dot(total, a.value, b.value);
+  if (b.dtype == ir::DType::UInt8) std::swap(a, b);
+  // Only Arm's dot products are overloaded, and they all take a total.
+  if (llvm::Intrinsic::isOverloaded(id) ||
+      llvm::Intrinsic::getType(b_.getContext(), id)->getNumParams() == 3) {
     return call(way_.instruction, {total, a.value, b.value});
+  }
   llvm::Value* sums = call(way_.instruction, {a.value, b.value});
   if (!way_.pair_adder.empty())
     sums = call(way_.pair_adder, {sums, llvm::ConstantInt::get(sums->getType(), 1)});
@@ -80,6 +88,15 @@ llvm::Value* MultiplyAdder::by_instruction(llvm::Value* total, Vec a, Vec b) con
   auto* type = llvm::FunctionType::get(total->getType(), {total->getType()}, false);
   return b_.CreateCall(llvm::InlineAsm::get(type, "", "=v,0", /*hasSideEffects=*/true),
                        {b_.CreateAdd(total, sums)});
+}
+
+/// a * b = (a - 128) * b - (-128) * b. All the rows of a strip share the second product.
+llvm::Value* MultiplyAdder::by_signed_dot(llvm::Value* total, llvm::Value* a,
+                                          llvm::Value* b) const {
+  llvm::Value* least = llvm::ConstantInt::getSigned(a->getType(), INT8_MIN);
+  llvm::Value* zeros = llvm::Constant::getNullValue(total->getType());
+  llvm::Value* shifted = call(way_.instruction, {total, b_.CreateXor(a, least), b});
+  return b_.CreateSub(shifted, call(way_.instruction, {zeros, least, b}));
 }
 
 llvm::Value* MultiplyAdder::by_formula(llvm::Value* total, Vec a, Vec b) const {

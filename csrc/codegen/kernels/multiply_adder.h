@@ -24,6 +24,7 @@ class MultiplyAdder {
 
  private:
   llvm::Value* by_instruction(llvm::Value* total, Vec a, Vec b) const;
+  llvm::Value* by_signed_dot(llvm::Value* total, llvm::Value* a, llvm::Value* b) const;
   llvm::Value* call(std::string_view intrinsic, std::vector<llvm::Value*> arguments) const;
   llvm::Value* by_formula(llvm::Value* total, Vec a, Vec b) const;
 

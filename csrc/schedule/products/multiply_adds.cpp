@@ -23,8 +23,14 @@ constexpr Native kAvx2Words{"avx2", 32, "llvm.x86.avx2.pmadd.wd"};
 constexpr Native kAvx512Bytes{"avx512bw", 64, "llvm.x86.avx512.pmaddubs.w.512",
                               kAvx512Words.instruction};
 constexpr Native kAvx2Bytes{"avx2", 32, "llvm.x86.avx2.pmadd.ub.sw", kAvx2Words.instruction};
+constexpr Native kArmMixedDot{"i8mm", 16, "llvm.aarch64.neon.usdot"};
+constexpr Native kArmSignedDot{"dotprod", 16, "llvm.aarch64.neon.sdot"};
 
 constexpr ir::MultiplyAdd kBytes{.a = UInt8, .b = Int8, .sum = Int32, .terms = 4};
+// An instruction for signed bytes takes a - 128. The spare registers hold that constant, and what
+// it leaves out of each of four vectors of totals.
+constexpr ir::MultiplyAdd kShiftedBytes{
+    .a = UInt8, .b = Int8, .sum = Int32, .terms = 4, .spare_registers = 5};
 constexpr ir::MultiplyAdd kSmallPairs{.a = UInt8,
                                       .b = Int8,
                                       .sum = Int32,
@@ -89,6 +95,10 @@ constexpr auto kMultiplyAdds = std::to_array<ir::MultiplyAdd>({
     row("nibbles_avx512", kNibbles, kAvx512Bytes, 0.8),
     row("nibbles_avx2", kNibbles, kAvx2Bytes, 0.6),
     row("nibbles", kNibbles, {}, 1),
+    // These times are counts of instructions. None was measured.
+    row("bytes_i8mm", kBytes, kArmMixedDot, 0.25),
+    row("bytes_dotprod", kShiftedBytes, kArmSignedDot, 0.55),
+    row("nibbles_dotprod", kNibbles, kArmSignedDot, 0.3),
     // A depthwise convolution has one term for each lane.
     {.name = "single_bytes", .a = UInt8, .b = Int8, .sum = Int32, .time = 2},
 });
