@@ -25,8 +25,18 @@ Pack to_bfloat16(Pack x) {
   return to_integer(select(is_nan(x), 0x7fc0, round_off(bits(x), 16)), 16);
 }
 
+Pack from_float16_by_instruction(Pack x) {
+  if (x.lanes() > 1) return to_float(from_bits(x), 32);
+  // On Arm, LLVM 19 crashes when it widens a vector of one half.
+  llvm::IRBuilder<>& b = x.builder();
+  llvm::Value* half =
+      b.CreateBitCast(b.CreateExtractElement(x.value(), uint64_t{0}), b.getHalfTy());
+  return x.with(b.CreateBitCast(b.CreateFPExt(half, b.getFloatTy()),
+                                llvm::FixedVectorType::get(b.getFloatTy(), 1)));
+}
+
 Pack from_float16(Pack x) {
-  if (instruction_set().converts_float16) return to_float(from_bits(x), 32);
+  if (instruction_set().converts_float16) return from_float16_by_instruction(x);
   const Pack word = to_integer(x, 32);
   const Pack magnitude = word & 0x7fff;
   const Pack normal = (magnitude << kExtraBits) + kExtraBias;
