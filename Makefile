@@ -59,6 +59,8 @@ soak: build
 bench: build .venv/llama-cpp
 	$(BIN)/python -m benchmarks $(ARGS)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.memory)
+	$(if $(ARGS),,$(BIN)/python -m benchmarks.forces)
+	$(if $(ARGS),,$(BIN)/python -m benchmarks.training_memory)
 
 cliffs: build
 	$(BIN)/python -m benchmarks.cliffs $(ARGS)

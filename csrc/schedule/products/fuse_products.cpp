@@ -7,6 +7,8 @@
 namespace braid::schedule {
 namespace {
 
+constexpr int64_t kCostThatHidesAStore = 16;  // an exponential, and little more
+
 /// The nest's one access to a buffer, if it meets each element once and in one iteration.
 const Access* sole_access(const Nest& nest, BufferId buffer, const ir::Size& length) {
   if (std::ranges::count(nest.accesses, buffer, &Access::buffer) != 1 ||
@@ -102,7 +104,11 @@ class Fuser {
     for (auto it = before_[step].rbegin(); it != before_[step].rend(); ++it) {
       if (plan(*it) == nullptr) continue;
       const Product& product = *products_of(*plan(*it)).back();
-      if (product.epilogue || !can_be_tile(product.result) || !can_wait(*it, step, place)) continue;
+      // A result that others read too is worth passing through a tile only for a costly nest.
+      const bool repays = can_be_tile(product.result) ||
+                          (step == place && !schedule_.buffers[product.result].overwritten &&
+                           std::get<Nest>(steps_[step].work).cost() >= kCostThatHidesAStore);
+      if (product.epilogue || !repays || !can_wait(*it, step, place)) continue;
       const ir::Size& length = schedule_.buffers[product.result].length;
       if (auto epilogue = as_epilogue(std::get<Nest>(steps_[step].work), product, length)) {
         return std::pair(*it, std::move(*epilogue));
@@ -116,6 +122,20 @@ class Fuser {
     schedule_.buffers[product.result].space = Buffer::Space::Tile;
   }
 
+  /// Gives the product a new buffer, which the epilogue copies to the one that others read.
+  void store_result_from(Nest& epilogue, Product& product) {
+    const Buffer& whole = schedule_.buffers[product.result];
+    const BufferId tile = schedule_.add_temporary(whole.dtype, ir::Size(whole.length));
+    readers_.push_back(1);
+    const auto load = std::ranges::find_if(epilogue.exprs, [&](const Expr& e) {
+      return e.kind == Expr::Kind::Load && epilogue.accesses[e.access].buffer == product.result;
+    });
+    const Access stored = epilogue.accesses[load->access];
+    epilogue.accesses[load->access].buffer = product.result = tile;
+    epilogue.stores.push_back(
+        {epilogue.add(stored), {static_cast<ExprId>(load - epilogue.exprs.begin())}});
+  }
+
   void absorb(int32_t from, int32_t place) {
     ir::merge_origins(steps_[place].origins, steps_[from].origins);
     std::ranges::copy_if(after_[from], std::back_inserter(after_[place]),
@@ -127,7 +147,9 @@ class Fuser {
     auto found = find_producer(step, step);
     if (!found) return;
     auto& [producer, epilogue] = *found;
-    set_epilogue(*products_of(*plan(producer)).back(), std::move(epilogue));
+    Product& product = *products_of(*plan(producer)).back();
+    if (!can_be_tile(product.result)) store_result_from(epilogue, product);
+    set_epilogue(product, std::move(epilogue));
     steps_[step].work = std::move(*plan(producer));
     absorb(producer, step);
   }

@@ -11,6 +11,7 @@ namespace {
 using ir::Value;
 
 constexpr size_t kMaxSiblings = 4;  // their results are all alive at once
+constexpr int64_t kResultBeyondCache = 1 << 17;
 // Enough for a weight that is transposed, cast and scaled. It bounds the time of the search.
 constexpr int kMaxWeightDepth = 6;
 
@@ -38,6 +39,12 @@ bool is_frozen_layer(Value value) {
          (value->operands.size() < 3 || is_plain_weight(value->operands[2]));
 }
 
+/// Such a product saves little by sharing its left operand, and would lose its epilogue.
+bool is_mostly_result(Value product) {
+  const int64_t result = product->numel().typical();
+  return result > kResultBeyondCache && result > 4 * product->operands[0]->numel().typical();
+}
+
 std::vector<Value> siblings_from(Value first, const ir::Uses& uses) {
   std::vector<Value> siblings;
   const std::vector<Value>& users = uses.users(first->operands[0]);
@@ -52,7 +59,7 @@ std::vector<Value> siblings_from(Value first, const ir::Uses& uses) {
 }
 
 Value merge(Rewriter& rewriter, Value old) {
-  if (!is_frozen_layer(old)) return {};
+  if (!is_frozen_layer(old) || is_mostly_result(old)) return {};
   const std::vector<Value> siblings = siblings_from(old, rewriter.uses());
   if (siblings.size() < 2) return {};
 

@@ -70,6 +70,13 @@ TEST_F(Scheduling, BranchesOfDifferentShapesShareALaunch) {
   EXPECT_EQ(launches(s), 1);
 }
 
+TEST_F(Scheduling, AResultThatIsKeptStillHasAnEpilogue) {
+  const Value before = ir::matmul(tensor({200, 32}), tensor({32, 32}));
+  const Schedule s = schedule({before, sigmoid(before)});
+  EXPECT_EQ(s.steps.size(), 1);
+  EXPECT_EQ(fault_of(s), "none");
+}
+
 TEST_F(Scheduling, SoftmaxIsOneNestThatKeepsItsExponentials) {
   const Value x = tensor({64, 100});
   const Value weights = exp(x - ir::reduce(Op::Max, x, {1}));
