@@ -199,6 +199,7 @@ class Planner {
     const ops::Argument result = modes_.grad_enabled && rolled_ == nullptr
                                      ? tape_.lower(node, call)
                                      : overload_of(node)->lower(call);
+    plan_.computation.shapes[node] = shapes_of(call, result);
     for (int index = 0; index < std::ssize(inputs); ++index)
       if (call[index].is_tensor() && bumps_version(node, call, index))
         note_write(call[index].tensor());
