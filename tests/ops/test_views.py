@@ -163,6 +163,15 @@ def test_outputs_can_be_resized():
         assert result.resize_(200_000)[:3].tolist() == [2, 2, 2]
 
 
+def test_a_scripted_tensor_of_floats_is_rounded_as_torchscript_rounds_it():
+    def program(x):
+        return x + torch.tensor([0.1], dtype=x.dtype), x + torch.as_tensor(0.1, dtype=x.dtype)
+
+    for result in fused(program, mode="script")(torch.zeros(1, dtype=torch.float64)):
+        assert result.item() == torch.tensor(0.1).item()
+    assert torch_braid.stats()["kernel_launches"] > 0
+
+
 def test_as_tensor_takes_numbers_lists_and_tensors():
     def program(x):
         sizes = torch.as_tensor([x.size(0), 3], dtype=x.dtype)

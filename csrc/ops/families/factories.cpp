@@ -136,8 +136,9 @@ Argument tensor_from_data(const Call& call) {
   const Argument& first = first_number(call[0]);
   require(first.is_number(), "the data are not numbers");
   const DType own = first.operand(call.graph).dtype();
-  const DType type = call["dtype"].dtype_or(natural_type(call, first));
-  return make_tensor(ir::cast(from_data(call.graph, call[0], own), type));
+  // Unlike Python, TorchScript rounds floats to the default dtype on the way to a wider one.
+  const Value natural = ir::cast(from_data(call.graph, call[0], own), natural_type(call, first));
+  return make_tensor(ir::cast(natural, call["dtype"].dtype_or(natural->dtype)));
 }
 
 }  // namespace
