@@ -16,24 +16,27 @@ def _weights_for(results):
 
 
 def _gradients(results, variables, create_graph):
-    results = [x for x in tree_leaves(results) if is_real(x) and x.requires_grad]
-    if not results or not variables:
-        return []
-    weights = _weights_for(results)
+    results = list(filter(is_real, tree_leaves(results)))
+    pairs = [
+        pair for pair in zip(results, _weights_for(results), strict=True) if pair[0].requires_grad
+    ]
+    if not pairs or not variables:
+        return [torch.zeros_like(x) for x in variables]
+    results, weights = zip(*pairs, strict=True)
     return torch.autograd.grad(
         results, variables, weights, create_graph=create_graph, materialize_grads=True
     )
 
 
-def differentiated(function, order=1):
-    """Gives which results need gradients, and each float argument's gradients up to `order`."""
+def differentiated(function, order=1, flags=True):
+    """Gives each float argument's gradients up to `order`, and which results need gradients."""
 
     @torch.enable_grad()
     def call(*arguments):
         arguments = [x.detach().requires_grad_() if is_real(x) else x for x in arguments]
         variables = list(filter(is_real, arguments))
         results = function(*arguments)
-        found = [x.requires_grad for x in tree_leaves(results) if torch.is_tensor(x)]
+        found = [x.requires_grad for x in tree_leaves(results) if flags and torch.is_tensor(x)]
         for remaining in reversed(range(order)):
             results = _gradients(results, variables, create_graph=remaining > 0)
             found += [x.detach().clone(memory_format=torch.contiguous_format) for x in results]

@@ -284,7 +284,10 @@ def _run(tally, op, label, function, sample, layouts):
         kinds = sorted(set(unfused_kinds(candidate.graph)))
         return tally.count("not fused", ", ".join(kinds) or f"{label} computes nothing")
     if tally.order:
-        candidate, reference = differentiated(candidate), differentiated(reference)
+        # Whether a gradient that is always zero needs one itself depends on how eager spells it.
+        candidate, reference = (
+            differentiated(f, flags=tally.order == 1) for f in (candidate, reference)
+        )
     distinct = {}
     for layout in layouts:
         tensors = [layout(tensor) for tensor in _tensors(sample)]
@@ -327,7 +330,9 @@ def _fate(label, candidate, reference, sample, tensors, order):
             return "differed as known"
         if label in SETTLED_TIES and not sample.kwargs.get("stable"):
             settled = _of_tensors(SETTLED_TIES[label], sample)
-            assert_agrees(candidate, differentiated(settled) if order else settled, *tensors)
+            assert_agrees(
+                candidate, differentiated(settled, flags=order == 1) if order else settled, *tensors
+            )
         elif label in MAGNIFIES_ROUNDING:
             assert_agrees(candidate, reference, *tensors, close=_assert_nearly_as_accurate)
         else:

@@ -32,10 +32,6 @@ const Origins& origins_of(Value value) {
 
 Value transposed(Value x) { return transpose(x, x->rank() - 2, x->rank() - 1); }
 
-Value all_rows(Value x) {
-  return reshape(x, {numel(std::span(x->shape).first(x->rank() - 1)), x->shape.back()});
-}
-
 /// The window of the one matrix that a batch repeats, if it does.
 std::optional<Geometry> shared_matrix(Value batch) {
   const auto* view = batch->as<View>();
@@ -273,6 +269,11 @@ class Differentiator {
 std::vector<Value> differentiate(std::span<const Seed> seeds, std::span<const Value> targets,
                                  std::span<const Value> stops) {
   return Differentiator().run(seeds, targets, stops);
+}
+
+Value all_rows(Value batch) {
+  return reshape(batch,
+                 {numel(std::span(batch->shape).first(batch->rank() - 1)), batch->shape.back()});
 }
 
 std::vector<Value> upstream_of(std::span<const Value> results, std::span<const Value> stops) {

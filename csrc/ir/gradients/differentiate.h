@@ -28,6 +28,9 @@ struct Seed {
 std::vector<Value> differentiate(std::span<const Seed> seeds, std::span<const Value> targets,
                                  std::span<const Value> stops = {});
 
+/// A batch of matrices as one matrix.
+Value all_rows(Value batch);
+
 /// The values that gradients flow through from `results`, last first. Those in `stops` are among
 /// them, but are not looked behind.
 std::vector<Value> upstream_of(std::span<const Value> results, std::span<const Value> stops = {});

@@ -14,10 +14,6 @@
 namespace braid::ir {
 namespace {
 
-Value all_rows(Value steps) {
-  return reshape(steps, {steps->shape[0] * steps->shape[1], steps->shape[2]});
-}
-
 class Reverser {
  public:
   Reverser(Value loop, std::span<const YieldGradient> given)

@@ -38,17 +38,16 @@ class Historian {
   History& history() { return planned_.history; }
 
   void classify_ports() {
-    std::unordered_set<const void*> seen;
     std::vector<int64_t> ports;
     for (int64_t port = 0; port < std::ssize(boundary_); ++port) {
       const Tensor& x = boundary_[port];
-      if (x.needs_gradient() && seen.insert(x.identity()).second) ports.push_back(port);
+      if (x.needs_gradient() && port_of_.emplace(x.identity(), port).second) ports.push_back(port);
     }
     for (const int64_t port : ports) {
       const Tensor& x = boundary_[port];
       if (ops::has_distinct_elements(x.geometry())) source_ports_.emplace(x.memory()->id, port);
       Tensor base = x.base();
-      while (base && !seen.contains(base.identity())) base = base.base();
+      while (base && !port_of_.contains(base.identity())) base = base.base();
       if (base) {
         planned_.bases.emplace(x.identity(), base);
       } else if (!x.is_variable()) {
@@ -114,13 +113,13 @@ class Historian {
   int64_t root_port(int64_t port) const {
     Tensor x = boundary_[port];
     while (planned_.bases.contains(x.identity())) x = planned_.bases.at(x.identity());
-    return source_ports_.contains(x.memory()->id) ? source_ports_.at(x.memory()->id) : port;
+    return port_of_.at(x.identity());
   }
 
   /// Differentiates each node as its backward plan will, to see what that reads.
   void choose_what_to_keep() {
     ir::Graph& graph = *boundary_[results_[0]].memory()->graph;
-    const int32_t first_gradient = static_cast<int32_t>(graph.nodes().size());
+    const int64_t first_gradient = std::ssize(graph.nodes());
     NodeIds costly;
     for (const Tape::Costly& result : tape_.costly()) costly.insert(result.value->id);
 
@@ -178,9 +177,10 @@ class Historian {
   const std::vector<Tensor>& boundary_;
   const StandIns& stand_ins_;
   PlannedHistory planned_;
-  std::vector<int64_t> results_;             ///< the ports that get autograd nodes
-  std::map<int32_t, int64_t> source_ports_;  ///< by the id of the tensor's memory
-  std::vector<ir::Value> stops_;             ///< those memories
+  std::unordered_map<const void*, int64_t> port_of_;  ///< a tensor's first, if it needs a gradient
+  std::vector<int64_t> results_;                      ///< the ports that get autograd nodes
+  std::map<int32_t, int64_t> source_ports_;           ///< by the id of the tensor's memory
+  std::vector<ir::Value> stops_;                      ///< those memories
 };
 
 }  // namespace
