@@ -59,7 +59,7 @@ void fuse_into(Graph& target, Graph& source, const Settings& settings) {
       graph = translate_quantized_ops(graph);
       translate_affine_ops(*graph);
     }
-    if (!settings.only && !settings.judge && settings.block.empty()) make_spectrograms_real(*graph);
+    if (!settings.picks_kinds()) make_spectrograms_real(*graph);
     if (settings.hooks.rewrite) settings.hooks.rewrite(*graph, settings);
   }
   if (settings.precision) lower_precision(graph, settings);

@@ -51,6 +51,8 @@ struct BRAID_API Settings : Options {
   void support_exactly(std::set<std::string> kinds);
 
   CompileOptions compile_options() const;
+  /// Whether the options say which kinds may fuse. A rewrite that replaces nodes would defeat that.
+  bool picks_kinds() const { return only || judge || !block.empty(); }
   /// Translating replaces nodes, so it is left out if the options pick nodes by kind or by place.
   bool translates_quantized_ops() const;
 };

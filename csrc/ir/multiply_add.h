@@ -37,6 +37,7 @@ struct MultiplyAdd {
   std::string_view instruction;
   /// If that gives narrow lanes, an intrinsic that multiplies them by others and adds each pair.
   std::string_view pair_adder;
+  bool shifts_a = false;  ///< by -128, for an instruction that takes only signed bytes
 
   /// How long a product takes, where float32 takes 1.
   double time = 1;

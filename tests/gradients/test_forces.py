@@ -43,6 +43,23 @@ def test_atoms_without_neighbours_feel_no_force(kind):
     torch.testing.assert_close(torch_braid.compile(torchscript.script(model))(*step), model(*step))
 
 
+def stress(data: dict[str, torch.Tensor]):
+    positions = data["positions"].requires_grad_()
+    pairs = data["pairs"]
+    energy = (positions[pairs[0]] - positions[pairs[1]]).norm(2, 1).exp().sum()
+    (gradient,) = torch.autograd.grad([energy], [positions])
+    assert gradient is not None
+    return gradient.t() @ positions
+
+
+def test_reading_a_dict_does_not_wait_for_writes_to_its_tensors():
+    fused = torch_braid.fuse_(torchscript.script(stress), strict=True)
+    _, positions, pairs = cluster(12)
+    actual = fused({"positions": positions.clone(), "pairs": pairs})
+    torch.testing.assert_close(actual, stress({"positions": positions, "pairs": pairs}))
+    assert torch_braid.stats()["group_calls"] == 1
+
+
 class Trained(torch.nn.Module):
     def __init__(self):
         super().__init__()

@@ -46,7 +46,7 @@ def differentiated(function, order=1, flags=True):
 
 
 def with_inner_gradient(function, arguments):
-    """A script function that itself differentiates the sum of the arctangents of `function`'s results.
+    """A script function that differentiates the sum of the arctangents of `function`'s results.
     None if there is nothing to differentiate."""
     names = [f"x{index}" for index in range(len(arguments))]
     variables = [name for name, x in zip(names, arguments, strict=True) if is_real(x)]

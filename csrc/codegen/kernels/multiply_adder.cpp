@@ -1,7 +1,7 @@
 #include "codegen/kernels/multiply_adder.h"
 
 #include <llvm/IR/InlineAsm.h>
-#include <llvm/IR/IntrinsicsAArch64.h>
+#include <llvm/IR/Intrinsics.h>
 #include <llvm/IR/Module.h>
 
 #include "codegen/instruction_set.h"
@@ -71,9 +71,8 @@ llvm::Value* MultiplyAdder::call(std::string_view intrinsic,
 }
 
 llvm::Value* MultiplyAdder::by_instruction(llvm::Value* total, Vec a, Vec b) const {
+  if (way_.shifts_a) return by_signed_dot(total, a.value, b.value);
   const llvm::Intrinsic::ID id = llvm::Function::lookupIntrinsicID(way_.instruction);
-  if (id == llvm::Intrinsic::aarch64_neon_sdot && a.dtype == ir::DType::UInt8)
-    return by_signed_dot(total, a.value, b.value);
   if (b.dtype == ir::DType::UInt8) std::swap(a, b);
   // Only Arm's dot products are overloaded, and they all take a total.
   if (llvm::Intrinsic::isOverloaded(id) ||

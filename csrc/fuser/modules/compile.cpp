@@ -10,8 +10,7 @@ namespace braid::fuser {
 namespace {
 
 bool leaves_no_op_out(const Settings& settings) {
-  return !settings.only && !settings.judge && settings.block.empty() && !settings.max_group_size &&
-         settings.min_group_size <= 1;
+  return !settings.picks_kinds() && !settings.max_group_size && settings.min_group_size <= 1;
 }
 
 /// A lower precision starts from the weights themselves.

@@ -66,6 +66,12 @@ bool gives_new_list(const Node* node) {
          !holds_containers(node->output()->type()->containedType(0));
 }
 
+/// Finding an entry of a dict does not look at the data of its tensors.
+bool only_looks_up(const Node* node) {
+  return is_one_of(node, {aten::__getitem__, aten::__contains__, aten::len, aten::keys}) &&
+         node->inputs()[0]->type()->kind() == c10::TypeKind::DictType;
+}
+
 bool writes_elements(const c10::AliasInfo& info) {
   return std::ranges::any_of(info.containedTypes(), &c10::AliasInfo::isWrite);
 }
@@ -276,6 +282,10 @@ std::vector<Access> Aliases::accesses(Node* node) const {
   if (node->kind() == prim::SetAttr) return {{kExternalContainers, true}};
   if (is_unknown_code(node)) {
     return {{kEffects, true}, {kExternalTensors, true}, {kExternalContainers, true}};
+  }
+  if (only_looks_up(node)) {
+    if (!is_edited(node->input(0))) return {};
+    return {{resource(node->input(0), kContainers), false}};
   }
   std::vector<Access> accesses;
   if (has_effects(node)) accesses.push_back({kEffects, true});

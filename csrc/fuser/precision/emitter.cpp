@@ -76,4 +76,13 @@ Value* Emitter::dequantize(const Integers& x) const {
   return x.axis != nullptr ? (*this)("movedim", {floats, -1, x.axis}) : floats;
 }
 
+void try_to_translate(Node* node, const std::function<void(const Emitter&)>& translate) {
+  const Node* previous = node->prev();
+  try {
+    translate(Emitter(node));
+  } catch (const Untranslated&) {
+    while (node->prev() != previous) node->prev()->destroy();
+  }
+}
+
 }  // namespace braid::fuser

@@ -2,6 +2,8 @@
 
 // Writes the nodes that take the place of a quantised op.
 
+#include <functional>
+
 #include "fuser/graphs.h"
 #include "fuser/precision/quantization_ops.h"
 
@@ -66,5 +68,8 @@ class Emitter {
   Graph& graph_;
   torch::jit::WithInsertPoint before_;
 };
+
+/// If `translate` throws Untranslated, removes the nodes that it had inserted.
+void try_to_translate(Node* node, const std::function<void(const Emitter&)>& translate);
 
 }  // namespace braid::fuser

@@ -130,14 +130,10 @@ void translate_affine_ops(Graph& graph) {
     if (translation_of(node) != nullptr) nodes.push_back(node);
   });
   for (Node* node : nodes) {
-    const Node* previous = node->prev();
-    try {
-      const Results results = translation_of(node)(Emitter(node));
-      for (size_t i = 0; i < results.size(); ++i) node->output(i)->replaceAllUsesWith(results[i]);
-      node->destroy();
-    } catch (const Untranslated&) {
-      while (node->prev() != previous) node->prev()->destroy();
-    }
+    Results results;
+    try_to_translate(node, [&](const Emitter& e) { results = translation_of(node)(e); });
+    for (size_t i = 0; i < results.size(); ++i) node->output(i)->replaceAllUsesWith(results[i]);
+    if (!results.empty()) node->destroy();
   }
   if (nodes.empty()) return;
   remove_unused(graph.block(), [](const Node* node) {

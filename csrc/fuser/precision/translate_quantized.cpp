@@ -100,14 +100,7 @@ class Translator {
   bool run() {
     std::vector<Node*> nodes;
     walk(graph_.block(), [&](Node* node) { nodes.push_back(node); });
-    for (Node* node : nodes) {
-      const Node* previous = node->prev();
-      try {
-        translate(Emitter(node));
-      } catch (const Untranslated&) {
-        while (node->prev() != previous) node->prev()->destroy();
-      }
-    }
+    for (Node* node : nodes) try_to_translate(node, [&](const Emitter& e) { translate(e); });
     remove_unused(graph_.block(), [&](const Node* node) {
       return replaced_.contains(node) || is_prepack(node) ||
              is_one_of(node, {prim::GetAttr, prim::ListConstruct, aten::Float, aten::Int});
@@ -358,8 +351,8 @@ class Translator {
   Constants constants_;
   const std::unordered_set<const Node*> originals_ = nodes_of(graph_);
   std::unordered_map<const Value*, Held> held_;
-  std::unordered_set<const Node*>
-      on_bytes_;  ///< that work as well on the bytes of their first operand
+  /// Nodes that work as well on the bytes of their first operand.
+  std::unordered_set<const Node*> on_bytes_;
   std::unordered_set<const Node*> replaced_;
 };
 

@@ -23,8 +23,9 @@ struct Windows {
   Size count;
   Size taps;
   int64_t dilation;
-  std::optional<Size> stride;  ///< if the windows are evenly spaced and every tap is inside
-  std::optional<std::pair<Size, int64_t>> stride_and_padding;  ///< if they are evenly spaced
+  std::optional<Size> stride;  ///< if the windows are evenly spaced
+  int64_t padding = 0;
+  bool is_view = false;  ///< whether they are evenly spaced and every tap is inside
   Value start;
   Value first;  ///< the first and last tap inside the window
   Value last;
@@ -61,8 +62,9 @@ Windows sliding_windows(ir::Graph& graph, const Size& size, const Slide& slide) 
   return {.count = count,
           .taps = taps,
           .dilation = dilation,
-          .stride = is_inside ? std::optional(stride) : std::nullopt,
-          .stride_and_padding = std::pair(stride, padding),
+          .stride = stride,
+          .padding = padding,
+          .is_view = is_inside,
           .start = start,
           .first = start + whole_steps(-start),
           .last = start + reach - whole_steps(start + (reach - size + 1)),
@@ -126,7 +128,7 @@ class Pool {
     Value divisor = ir::full(call_.graph, int64_t{1}, DType::Int64);
     for (int64_t d = 0; d < axes(); ++d) {
       const Windows& along = windows_[d];
-      if (along.stride) {
+      if (along.is_view) {
         divisor = divisor * along.taps;
         continue;
       }
@@ -193,7 +195,7 @@ class Pool {
   }
 
   Value clamped(int64_t d) const {
-    if (windows_[d].stride) return position(d);
+    if (windows_[d].is_view) return position(d);
     return clamp(position(d), by_window(windows_[d].first, d), by_window(windows_[d].last, d));
   }
 
@@ -206,13 +208,11 @@ class Pool {
       view.sizes.push_back(along.taps);
       view.strides.push_back(view.strides[leading_ + d] * along.dilation);
       view.sizes[leading_ + d] = along.count;
-      view.strides[leading_ + d] *= along.stride.value_or(0);
+      view.strides[leading_ + d] *= along.is_view ? *along.stride : Size(0);
       indices.push_back(clamped(d));
     }
     checked_shape(view.sizes);
-    if (std::ranges::all_of(windows_, [](const Windows& w) { return w.stride.has_value(); })) {
-      return ir::view(x, view);
-    }
+    if (std::ranges::all_of(windows_, &Windows::is_view)) return ir::view(x, view);
     return gather_trailing(x, indices, {view.sizes.begin() + leading_, view.sizes.end()});
   }
 
@@ -222,7 +222,7 @@ class Pool {
     bool saves = false;
     for (const Windows& along : windows_) {
       all_taps *= along.taps.typical();
-      saves |= !along.stride ||
+      saves |= !along.is_view ||
                (!same(along.count, 1) && along.taps.typical() > along.stride->typical());
     }
     return saves && (axes() == 1 || all_taps > kMostTapsAtOnce);
@@ -243,16 +243,16 @@ class Pool {
     const Windows& along = windows_[d];
     const int64_t axis = leading_ + d;
     const ir::Scalar identity = ir::identity_of(op, x->dtype);
-    if (!along.stride && (d + 1 < axes() || !along.stride_and_padding)) {
+    if (!along.is_view && (d + 1 < axes() || !along.stride)) {
       const Value place =
           before_axes(along.start, 1) + ir::iota(call_.graph, {along.taps}) * along.dilation;
       const Value inside = clamp(place, before_axes(along.first, 1), before_axes(along.last, 1));
       return where(before_axes(equal(place, inside), axes() - 1 - d), ir::take(x, axis, inside),
                    identity);
     }
-    const auto& [stride, padding] = *along.stride_and_padding;
+    const Size& stride = *along.stride;
     // A window that rounding up lets in overhangs by less than a stride.
-    if (!along.stride) x = ir::pad(x, axis, padding, padding + stride - 1, identity);
+    if (!along.is_view) x = ir::pad(x, axis, along.padding, along.padding + stride - 1, identity);
     Geometry view = Geometry::contiguous(x->shape);
     view.sizes[axis] = along.count;
     view.sizes.insert(view.sizes.begin() + axis + 1, along.taps);

@@ -30,7 +30,7 @@ constexpr ir::MultiplyAdd kBytes{.a = UInt8, .b = Int8, .sum = Int32, .terms = 4
 // An instruction for signed bytes takes a - 128. The spare registers hold that constant, and what
 // it leaves out of each of four vectors of totals.
 constexpr ir::MultiplyAdd kShiftedBytes{
-    .a = UInt8, .b = Int8, .sum = Int32, .terms = 4, .spare_registers = 5};
+    .a = UInt8, .b = Int8, .sum = Int32, .terms = 4, .spare_registers = 5, .shifts_a = true};
 constexpr ir::MultiplyAdd kSmallPairs{.a = UInt8,
                                       .b = Int8,
                                       .sum = Int32,
