@@ -4,7 +4,6 @@ Each traffic workload runs in a new process.
 """
 
 import argparse
-import json
 import multiprocessing
 import os
 import statistics
@@ -17,6 +16,7 @@ from typing import Any
 import torch
 
 import torch_braid
+from benchmarks.results import save_json
 from benchmarks.serving import WARM_UP_REQUESTS, tail
 from benchmarks.subjects import find_workload, make_subject, select_suites
 from torch_braid.formatting import format_seconds, format_table
@@ -84,13 +84,12 @@ def main() -> None:
     os.environ.update(PYTHONWARNINGS="ignore", TORCH_BRAID_CACHE_DIR="")
     warnings.simplefilter("ignore")
     (suite,) = select_suites(f"^traffic/.*(?:{options.only})")
-    options.json.parent.mkdir(parents=True, exist_ok=True)
     results = {}
     for workload in suite.workloads:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             name = f"{suite.name}/{workload.name}"
             results[workload.name] = pool.submit(endure, name, options.shapes).result()
-        options.json.write_text(json.dumps(results, indent=1) + "\n")
+        save_json(options.json, results)
     print(format_table(endurance_rows(results)))
 
 

@@ -10,6 +10,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,9 +18,10 @@ import torch
 import torch_braid
 from benchmarks import potentials
 from benchmarks.machine import cpu_name
+from benchmarks.results import save_json
 from benchmarks.workload import Inputs
 from torch_braid import contract, torchscript
-from torch_braid.formatting import format_seconds, summarize_error
+from torch_braid.formatting import format_seconds, format_table, summarize_error
 from torch_braid.racing.timing import wait_for_idle_threads
 
 TARGET = 2.5
@@ -86,20 +88,26 @@ def race(
     return statistics.median(rounds.pop("braid")), min(map(statistics.median, rounds.values()))
 
 
+def forces_rows(results: dict[str, tuple[float, float]]) -> list[list[str]]:
+    return [["time a step", "braid", "torchscript", "ratio"]] + [
+        [name, format_seconds(ours), format_seconds(theirs), f"{theirs / ours:.2f}x"]
+        for name, (ours, theirs) in results.items()
+    ]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", default="", help="a regex on the names of the cases")
     parser.add_argument("--steps", type=int, default=20)
+    parser.add_argument("--json", type=Path, default=Path("build/forces.json"))
     options = parser.parse_args()
-
-    print("| time a step | braid | torchscript | ratio |\n| --- | ---: | ---: | ---: |")
-    for name, model, make_step in _cases():
-        if re.search(options.only, name):
-            ours, theirs = race(model, make_step, options.steps)
-            print(
-                f"| {name} | {format_seconds(ours)} | {format_seconds(theirs)} | {theirs / ours:.2f}x |",
-                flush=True,
-            )
+    results = {
+        name: race(model, make_step, options.steps)
+        for name, model, make_step in _cases()
+        if re.search(options.only, name)
+    }
+    save_json(options.json, results)
+    print(format_table(forces_rows(results)))
     print(f"\n{cpu_name()}, {torch.get_num_threads()} threads. The target is {TARGET}x.")
 
 

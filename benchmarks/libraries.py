@@ -4,7 +4,6 @@ It downloads them from the Hugging Face hub.
 """
 
 import argparse
-import json
 import os
 import re
 import statistics
@@ -19,6 +18,7 @@ import transformers
 from PIL import Image
 
 import torch_braid
+from benchmarks.results import save_json
 from torch_braid.formatting import format_seconds, format_table
 
 # A model, and a function that serves a text with it.
@@ -153,8 +153,7 @@ def main() -> None:
     transformers.logging.set_verbosity_error()
     chosen = [name for name in _JOBS if re.search(options.only, name)]
     results = {name: measure(name) for name in chosen}
-    options.json.parent.mkdir(parents=True, exist_ok=True)
-    options.json.write_text(json.dumps(results, indent=1) + "\n")
+    save_json(options.json, results)
     print(format_table(library_rows(results)))
 
 

@@ -7,7 +7,6 @@ themselves are loaded. Braid compiles the model, which is then dropped. ONNX Run
 import argparse
 import ctypes
 import gc
-import json
 import multiprocessing
 import tempfile
 import warnings
@@ -22,6 +21,7 @@ import torchvision
 from torch import Tensor, nn
 
 import torch_braid
+from benchmarks.results import save_json
 from torch_braid.formatting import format_table
 from torch_braid.racing.runtimes import import_onnxruntime
 
@@ -128,8 +128,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="braid-bench-") as scratch:
         export(_TINY, Path(scratch) / "tiny.onnx")
         results = {name: measure(name, Path(scratch)) for name in MODELS}
-    options.json.parent.mkdir(parents=True, exist_ok=True)
-    options.json.write_text(json.dumps(results, indent=1) + "\n")
+    save_json(options.json, results)
     print(format_table(memory_rows(results)))
 
 

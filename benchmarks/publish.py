@@ -6,22 +6,45 @@ import re
 import statistics
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from benchmarks import tables
 from benchmarks.chart import draw_chart
 from benchmarks.endurance import endurance_rows
+from benchmarks.forces import forces_rows
 from benchmarks.libraries import library_rows
 from benchmarks.memory import memory_rows
 from benchmarks.results import Results, SuiteResult
 from benchmarks.startup import startup_rows
+from benchmarks.training_memory import training_memory_rows
 
 ROOT = Path(__file__).resolve().parent.parent
-_HEADLINE_SUITES = ("kernels", "transformers", "vision", "sequence", "traffic", "generation")
+# The README shows only the suites that hold nothing but real models.
+_JOBS = {
+    "transformers": "BERT, MiniLM, GPT-2",
+    "bfloat16": "The same in bfloat16",
+    "vision": "Image classifiers",
+    "sequence": "Speech and audio",
+    "traffic": "Sizes that never repeat",
+    "int8": "Int8 encoders and classifiers",
+    "came_quantized": "Models that come quantised",
+    "generation": "SmolLM2, generating",
+    "quantized_generation": "The same in int8 and int4",
+    "training": "A training step",
+}
+_PEER_NAMES = {
+    "torchscript": "TorchScript",
+    "inductor": "Inductor",
+    "onnxruntime": "ONNX Runtime",
+    "openvino": "OpenVINO",
+}
 _OTHER_TABLES = {
     "startup": startup_rows,
     "endurance": endurance_rows,
     "libraries": library_rows,
     "memory": memory_rows,
+    "forces": forces_rows,
+    "training_memory": training_memory_rows,
 }
 
 
@@ -49,17 +72,49 @@ def _readiness_over_inductor(suite: SuiteResult) -> str:
     return f"{statistics.geometric_mean(ratios):.1f}x sooner" if ratios else "-"
 
 
-def headline(run: Results) -> str:
+def _speedups(suite: SuiteResult) -> dict[str, float]:
+    return {workload.name: ratio for workload in suite.workloads if (ratio := workload.speedup)}
+
+
+def _mean_and_lowest(speedups: dict[str, float]) -> list[str]:
+    worst = min(speedups, key=speedups.__getitem__)
+    mean = statistics.geometric_mean(speedups.values())
+    return [f"{mean:.2f}x", f"{speedups[worst]:.2f}x ({worst})"]
+
+
+def _peers(suite: SuiteResult) -> str:
+    names = [name for name in tables.timed_contestants(suite) if name != "braid"]
+    return ", ".join(_PEER_NAMES.get(name, name) for name in names)
+
+
+def jobs(run: Results) -> list[SuiteResult]:
+    raced = {suite.name: suite for suite in run.suites if suite.speedups}
+    return [raced[name] for name in _JOBS if name in raced]
+
+
+def headline(run: Results, others: dict[str, Any]) -> Iterator[str]:
+    rows = [["Job", "Speed", "Lowest", "Over the best of"]]
+    rows += [[_JOBS[s.name], *_mean_and_lowest(_speedups(s)), _peers(s)] for s in jobs(run)]
+    if forces := others.get("forces"):
+        speedups = {name: theirs / ours for name, (ours, theirs) in forces.items()}
+        rows.append(["Forces in a simulation", *_mean_and_lowest(speedups), "TorchScript"])
+    yield tables.describe_machine(run.machine)
+    yield markdown_table(rows)
+    if memory := others.get("memory"):
+        yield "How much a process grows to serve a model at several shapes:"
+        yield markdown_table([row[:-1] for row in memory_rows(memory)])
+
+
+def summary(run: Results) -> Iterator[str]:
     rows = [["Suite", "Speed over the best peer", "Lowest", "First result, against Inductor"]]
-    for suite in (suite for suite in run.suites if suite.speedups):
-        worst = min((w for w in suite.workloads if w.speedup), key=lambda w: w.speedup or 0)
-        ratios = f"{suite.geometric_mean:.2f}x", f"{worst.speedup:.2f}x ({worst.name})"
-        rows.append([suite.name, *ratios, _readiness_over_inductor(suite)])
-    return f"{tables.describe_machine(run.machine)}\n\n{markdown_table(rows)}"
-
-
-def summary(run: Results) -> str:
-    return "### {instruction_set}, threads: {threads}\n\n".format(**run.machine) + headline(run)
+    rows += [
+        [suite.name, *_mean_and_lowest(_speedups(suite)), _readiness_over_inductor(suite)]
+        for suite in run.suites
+        if suite.speedups
+    ]
+    yield "### {instruction_set}, threads: {threads}".format(**run.machine)
+    yield tables.describe_machine(run.machine)
+    yield markdown_table(rows)
 
 
 def summarize_notes(suite: SuiteResult) -> list[str]:
@@ -88,28 +143,33 @@ def details(run: Results) -> Iterator[str]:
             yield "\n".join(f"- {remark}" for remark in remarks)
 
 
-def fill(page: Path, marker: str, text: str) -> None:
+def fill(page: Path, marker: str, *paragraphs: str) -> None:
     start, end = f"<!-- {marker} -->", f"<!-- end of {marker} -->"
+    text = "\n\n".join(paragraphs)
     filled = re.sub(f"(?s){start}.*{end}", lambda _: f"{start}\n{text}\n{end}", page.read_text())
     page.write_text(filled)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.publish", description=__doc__)
-    parser.add_argument("results", nargs="+", type=Path, help="the first is shown in full")
-    for name in _OTHER_TABLES:
-        parser.add_argument(f"--{name}", type=Path, metavar="JSON", help=f"from benchmarks.{name}")
-    options = parser.parse_args()
-    runs = load_runs(options.results)
+    parser.add_argument(
+        "results",
+        nargs="*",
+        type=Path,
+        default=[Path("build/bench.json")],
+        help="the first is shown in full, with the other benchmarks' files that lie beside it",
+    )
+    paths = parser.parse_args().results
+    runs = load_runs(paths)
+    beside = (paths[0].with_stem(name) for name in _OTHER_TABLES)
+    others = {path.stem: json.loads(path.read_text()) for path in beside if path.exists()}
+
     page = ROOT / "docs" / "benchmarks.md"
-    charted = [s for s in runs[0].suites if s.name in _HEADLINE_SUITES and s.speedups]
-    page.with_suffix(".svg").write_text(draw_chart(charted))
-    chart = "![Braid's speed over the best peer, for each workload](docs/benchmarks.svg)"
-    fill(ROOT / "README.md", "results", f"{headline(runs[0])}\n\n{chart}")
-    fill(page, "results", "\n\n".join([*map(summary, runs), *details(runs[0])]))
-    for name, make_rows in _OTHER_TABLES.items():
-        if path := getattr(options, name):
-            fill(page, name, markdown_table(make_rows(json.loads(path.read_text()))))
+    page.with_suffix(".svg").write_text(draw_chart(jobs(runs[0])))
+    fill(ROOT / "README.md", "results", *headline(runs[0], others))
+    fill(page, "results", *(part for run in runs for part in summary(run)), *details(runs[0]))
+    for name, results in others.items():
+        fill(page, name, markdown_table(_OTHER_TABLES[name](results)))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,11 @@ from benchmarks.serving import Latency
 from torch_braid.racing.race import Score, speedup
 
 
+def save_json(path: Path, document: Any) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(document, indent=1) + "\n")
+
+
 @dataclass
 class WorkloadResult:
     name: str
@@ -80,8 +85,7 @@ class Results:
             suite_fields["geometric_mean"] = suite.geometric_mean
             for workload, fields in zip(suite.workloads, suite_fields["workloads"], strict=True):
                 fields.update(speedup=workload.speedup, share_of_bound=workload.share_of_bound)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(document, indent=1) + "\n")
+        save_json(path, document)
 
     @classmethod
     def load(cls, path: Path) -> "Results":

@@ -5,7 +5,6 @@ leaves out its imports.
 """
 
 import argparse
-import json
 import multiprocessing
 import os
 import tempfile
@@ -19,6 +18,7 @@ from typing import Any
 import torch
 
 import torch_braid
+from benchmarks.results import save_json
 from benchmarks.subjects import keep_trace, make_subject, select_suites
 from torch_braid import torchscript
 from torch_braid.formatting import format_seconds, format_table
@@ -79,8 +79,7 @@ def main() -> None:
             for suite in select_suites(options.only)
             for workload in suite.workloads
         }
-    options.json.parent.mkdir(parents=True, exist_ok=True)
-    options.json.write_text(json.dumps(results, indent=1) + "\n")
+    save_json(options.json, results)
     print(format_table(startup_rows(results)))
 
 

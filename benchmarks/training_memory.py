@@ -13,7 +13,9 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.memory import resident_bytes
-from benchmarks.subjects import make_subject
+from benchmarks.results import save_json
+from benchmarks.subjects import find_workload, make_subject
+from benchmarks.suites.small_models import TRAINING_MLP
 from benchmarks.suites.training import SUITE
 from benchmarks.workload import Workload
 from torch_braid.formatting import format_table
@@ -31,18 +33,30 @@ def peak_resident_bytes(step: Call) -> int:
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) << 10
 
 
-def growth(contestant: str, index: int) -> int:
+def growth(contestant: str, name: str) -> int:
     warnings.simplefilter("ignore")
 
     def step_of(workload: Workload) -> Call:
         with tempfile.TemporaryDirectory(prefix="braid-bench-") as scratch:
             return next(CONTESTANTS[contestant](make_subject(workload, Path(scratch))))
 
-    step_of(SUITE.workloads[0])()
-    step = step_of(SUITE.workloads[index])
+    step_of(TRAINING_MLP)()
+    step = step_of(find_workload(f"{SUITE.name}/{name}"))
     before = resident_bytes()
     step()
     return peak_resident_bytes(step) - before
+
+
+def measure(contestant: str, name: str) -> int:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(growth, contestant, name).result()
+
+
+def training_memory_rows(results: dict[str, dict[str, int]]) -> list[list[str]]:
+    return [["growth at the peak", *_CONTESTANTS]] + [
+        [name, *(f"{grown[contestant] >> 20} MB" for contestant in _CONTESTANTS)]
+        for name, grown in results.items()
+    ]
 
 
 def main() -> None:
@@ -50,16 +64,15 @@ def main() -> None:
         prog="python -m benchmarks.training_memory", description=__doc__
     )
     parser.add_argument("--only", default="", metavar="PATTERN", help="of the workloads' names")
-    pattern = parser.parse_args().only
-    rows = [["growth at the peak", *_CONTESTANTS]]
-    for index, workload in enumerate(SUITE.workloads):
-        if index == 0 or not re.search(pattern, workload.name):
-            continue
-        rows.append([workload.name])
-        for contestant in _CONTESTANTS:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                rows[-1].append(f"{pool.submit(growth, contestant, index).result() >> 20} MB")
-    print(format_table(rows))
+    parser.add_argument("--json", type=Path, default=Path("build/training_memory.json"))
+    options = parser.parse_args()
+    results = {
+        workload.name: {each: measure(each, workload.name) for each in _CONTESTANTS}
+        for workload in SUITE.workloads
+        if re.search(options.only, workload.name)
+    }
+    save_json(options.json, results)
+    print(format_table(training_memory_rows(results)))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from benchmarks.suites import (
     matmul,
     quantized,
     sequence,
+    small_models,
     traffic,
     training,
     transformers,
@@ -26,5 +27,6 @@ SUITES = [
     quantized.CAME_QUANTIZED_SUITE,
     matmul.SUITE,
     training.SUITE,
+    small_models.SUITE,
     held_out.SUITE,
 ]

@@ -1,4 +1,4 @@
-"""Transformers as Hugging Face writes them, and a control policy."""
+"""Transformers as Hugging Face writes them."""
 
 from typing import Any
 
@@ -36,11 +36,6 @@ class DecodingStep(nn.Module):
         return logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
 
 
-def control_policy() -> nn.Module:
-    hidden = [nn.Linear(48, 256), nn.ELU(), nn.Linear(256, 128), nn.ELU(), nn.Linear(128, 64)]
-    return nn.Sequential(*hidden, nn.ELU(), nn.Linear(64, 12), nn.Tanh())
-
-
 def bert(**sizes: Any) -> nn.Module:
     from transformers import BertConfig, BertModel
 
@@ -67,7 +62,7 @@ def _token_and_cache() -> tuple[Tensor, ...]:
     return torch.tensor([[464]]), *(torch.randn(1, 12, 63, 64) for _ in range(12))
 
 
-def _in_bfloat16(workload: Workload) -> Workload:
+def in_bfloat16(workload: Workload) -> Workload:
     def convert(tensor: Tensor) -> Tensor:
         return tensor.bfloat16() if tensor.is_floating_point() else tensor
 
@@ -81,7 +76,6 @@ def _in_bfloat16(workload: Workload) -> Workload:
 SUITE = Suite(
     "transformers",
     [
-        Workload("policy_mlp_1", control_policy, lambda: (torch.randn(1, 48),)),
         Workload("minilm_1x16", minilm, lambda: sentences(1, 16)),
         Workload("minilm_8x128", minilm, lambda: sentences(8, 128)),
         Workload("bert_base_1x128", bert, lambda: sentences(1, 128)),
@@ -90,4 +84,4 @@ SUITE = Suite(
     mean_target=1.7,
     floor_target=1.15,
 )
-BFLOAT16_SUITE = Suite("bfloat16", [_in_bfloat16(workload) for workload in SUITE.workloads])
+BFLOAT16_SUITE = Suite("bfloat16", [in_bfloat16(workload) for workload in SUITE.workloads])

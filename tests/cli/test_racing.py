@@ -14,7 +14,7 @@ import torch
 from benchmarks import endurance, publish, serving, tables
 from benchmarks.chart import draw_chart
 from benchmarks.comparison import compare
-from benchmarks.results import SuiteResult, WorkloadResult
+from benchmarks.results import Results, SuiteResult, WorkloadResult
 from benchmarks.suites import traffic
 from benchmarks.workload import Traffic
 from torch_braid import demo
@@ -60,9 +60,25 @@ def test_a_run_gives_json_a_table_and_a_chart(tmp_path):
 
     (run,) = publish.load_runs([path])
     ratio = f"{workload['speedup']:.2f}x"
-    assert f"| kernels | {ratio} |" in publish.headline(run)
+    assert f"| kernels | {ratio} |" in "".join(publish.summary(run))
     assert "1, was 1" in "".join(publish.details(run))
     assert ratio in ElementTree.fromstring(draw_chart(run.suites)).itertext()
+
+
+def test_the_readme_shows_only_suites_of_real_models():
+    def suite(name, peer_seconds):
+        scores = {"braid": Score(1.0), "eager": Score(9.0), "openvino": Score(peer_seconds)}
+        return SuiteResult(name, None, None, [WorkloadResult("net", scores)])
+
+    machine = dict.fromkeys(
+        ["cpu", "instruction_set", "threads", "torch", "gflops", "memory_gb_per_second"], 1
+    )
+    run = Results(machine, [suite("small_models", 8.0), suite("vision", 1.5)])
+    _, table = publish.headline(run, {"forces": {"few": (1, 4), "many": (1, 1)}})
+    assert table.splitlines()[2:] == [
+        "| Image classifiers | 1.50x | 1.50x (net) | eager, OpenVINO |",
+        "| Forces in a simulation | 2.00x | 1.00x (many) | TorchScript |",
+    ]
 
 
 def test_a_build_is_slower_only_beyond_the_noise():
