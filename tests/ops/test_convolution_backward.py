@@ -65,6 +65,7 @@ def test_random_layers(seed):
         ((8, 64, 7, 7), (64, 64, 3, 3), 1),
         ((4, 32, 28, 28), (64, 32, 1, 1), 2),
         ((4, 48, 28, 28), (48, 1, 5, 5), 1),
+        ((4, 5, 8, 12, 7), (3, 5, 2, 2, 2), 1),
     ],
 )
 def test_the_long_sums_of_real_layers_are_as_accurate_as_eagers(image, filters, stride):

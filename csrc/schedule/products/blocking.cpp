@@ -82,12 +82,13 @@ int64_t even_block(int64_t total, int64_t most, int64_t unit) {
   return round_up(ceil_div(total, blocks), unit);
 }
 
-/// Eager sums a product with few rows as dot products, in many short chains, and to be as accurate
-/// so must Braid. These lengths keep its error within twice eager's, which the tests of long
-/// products check. The length never falls as the rows or the depth grow.
-int64_t longest_chain(const ir::ProductLayout& layout, int64_t rows, int64_t depth) {
-  constexpr int64_t kManyRows = 16;
-  constexpr int64_t kSomeRows = 8;
+/// Eager sums a product with few rows or columns as dot products, in many short chains, and to be
+/// as accurate so must Braid. These lengths keep its error within twice eager's, which the tests of
+/// long products check. The length never falls as the rows, the columns or the depth grow.
+int64_t longest_chain(const ir::ProductLayout& layout, int64_t rows, int64_t columns,
+                      int64_t depth) {
+  constexpr int64_t kMany = 16;
+  constexpr int64_t kSome = 8;
   // Each pass adds a rounding too, so a longer depth takes longer chains.
   constexpr int64_t kLongDepth = 2048;
   constexpr int64_t kShortDepth = 192;
@@ -96,13 +97,15 @@ int64_t longest_chain(const ir::ProductLayout& layout, int64_t rows, int64_t dep
   if (!ir::is_float(layout.multiply_add->sum) || layout.stretch != 0) return INT32_MAX;
   if (layout.form == Form::Dot) return kLongestDot;
   if (layout.form == Form::Depthwise) return kLongestChain / 2;
-  if (rows > kManyRows) return kLongestChain;
-  if (rows > kSomeRows || depth > kLongDepth) return kLongestChain / 2;
-  return depth > kShortDepth ? kLongestChain / 4 : kLongestChain / 8;
+  const int64_t fewest = std::min(rows, columns);
+  if (fewest > kMany) return kLongestChain;
+  if (fewest > kSome || depth > kLongDepth) return kLongestChain / 2;
+  return depth > kShortDepth || rows > kSome ? kLongestChain / 4 : kLongestChain / 8;
 }
 
 int64_t depth_block(const Product& product, const Extents& whole) {
-  return even_block(whole.depth, longest_chain(product.layout, whole.rows, whole.depth),
+  return even_block(whole.depth,
+                    longest_chain(product.layout, whole.rows, whole.columns, whole.depth),
                     depth_unit(*product.layout.multiply_add));
 }
 
@@ -277,8 +280,8 @@ int64_t widest_block(const Product& product) {
 }
 
 bool may_need_several_passes(const Product& product) {
-  const int64_t chain =
-      longest_chain(product.layout, least_of(product.rows), least_of(product.depth));
+  const int64_t chain = longest_chain(product.layout, least_of(product.rows),
+                                      least_of(product.columns), least_of(product.depth));
   return product.depth.range().most > round_down(chain, depth_unit(*product.layout.multiply_add));
 }
 
