@@ -99,12 +99,23 @@ def operators(pattern="", one_in=1):
 
 def sweep(ops, dtypes=DTYPES, most=None, autocast=False, order=0):
     """At most `most` samples of each op for each dtype, picked with a fixed seed."""
+    numbers = [next(n for n, entry in enumerate(op_db) if entry is op) for op in ops]
+    if not order:
+        return _sweep_each(numbers, dtypes, most, autocast, order)
+    # Autograd refuses to run in the fork of a process that has used it.
+    return _in_child("spawn", _sweep_each, numbers, dtypes, most, autocast, order)
+
+
+def _in_child(start_method, function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context(start_method)) as child:
+        return child.submit(function, *arguments).result()
+
+
+def _sweep_each(numbers, dtypes, most, autocast, order):
     total = Tally(autocast, order)
-    for op in ops:
+    for number in numbers:
         # Torch never frees a traced function, so each op has a process of its own.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
-            number = next(number for number, entry in enumerate(op_db) if entry is op)
-            tally = child.submit(_sweep_one, number, dtypes, most, autocast, order).result()
+        tally = _in_child("fork", _sweep_one, number, dtypes, most, autocast, order)
         total.counts += tally.counts
         total.reasons += tally.reasons
         total.differences += tally.differences
