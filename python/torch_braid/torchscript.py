@@ -9,11 +9,34 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch.jit import _async, _freeze, _fuser, _recursive, _script, _serialization, _trace
+from torch.jit import (
+    _async,
+    _builtins,
+    _freeze,
+    _fuser,
+    _recursive,
+    _script,
+    _serialization,
+    _trace,
+)
 
 Graph = torch._C.Graph
 ScriptFunction = torch._C.ScriptFunction
 ScriptModule = _script.ScriptModule
+
+
+def _find_builtin(value: Any) -> str | None:
+    """Torch knows each op by its address, and keeps the addresses of ops that it has freed.
+
+    Importing its PT2E ops frees some. A list that a module then holds at such an address would be
+    taken for the op, and scripting would fail at random.
+    """
+    return _find_by_address(value) if callable(value) else None
+
+
+_find_by_address: Callable[[Any], str | None] = _builtins._find_builtin
+for _user in (_builtins, _recursive):
+    vars(_user)["_find_builtin"] = _find_builtin
 
 
 def _quiet(function: Callable[..., Any]) -> Callable[..., Any]:

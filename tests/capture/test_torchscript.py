@@ -34,6 +34,22 @@ def test_several_methods_trace_and_freeze_without_a_warning():
     assert not frozen.state_dict() and torch_braid.stats()["kernel_launches"] == 2
 
 
+class Shifted(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.shifts = [1, 0]
+
+    def forward(self, x):
+        return x.roll(self.shifts, [0, 1]) + 1
+
+
+def test_data_at_the_address_of_a_freed_op_is_still_data(monkeypatch):
+    model, x = Shifted(), torch.randn(3, 4)
+    monkeypatch.setitem(torch.jit._builtins._get_builtin_table(), id(model.shifts), "gone::op")
+    torch.testing.assert_close(torch_braid.fuse_(torchscript.script(model))(x), model(x))
+    assert torch_braid.stats()["kernel_launches"] > 0
+
+
 def test_install_restores_missing_names_and_keeps_the_others(monkeypatch):
     for name in ("script", "fork", "wait"):
         monkeypatch.delattr(torch.jit, name, raising=False)
