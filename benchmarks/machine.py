@@ -14,6 +14,10 @@ def cpu_name() -> str:
     return match[1] if match else platform.machine()
 
 
+def has_vnni() -> bool:
+    return "_vnni" in Path("/proc/cpuinfo").read_text()
+
+
 class Machine:
     """Measures afresh each time, since a shared machine's speed drifts during a long run."""
 

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 
 import torch_braid
+from benchmarks.machine import has_vnni
 from torch_braid.contract import relative_error
 from torch_braid.formatting import summarize_error
 from torch_braid.racing import runtimes
@@ -61,15 +62,18 @@ def _onnx_runtime(subject: Subject, task: Quantization, examples: list[Inputs]) 
         def get_next(self) -> Any:
             return next(self.feeds, None)
 
+    # Without VNNI its sums of 8-bit weights saturate, so it advises 7 bits there.
+    weights = {"per_channel": True, "reduce_range": not has_vnni()}
+
     def quantized(source: Path) -> Call:
         target = source.with_suffix(".int8.onnx")
         if task.is_transformer:
             extra = {"DefaultTensorType": TensorProto.FLOAT}
-            quantization.quantize_dynamic(source, target, per_channel=True, extra_options=extra)
+            quantization.quantize_dynamic(source, target, extra_options=extra, **weights)
         else:
             unsigned = quantization.QuantType.QUInt8
             quantization.quantize_static(
-                source, target, Reader(), per_channel=True, activation_type=unsigned
+                source, target, Reader(), activation_type=unsigned, **weights
             )
         return runtimes.onnx_runtime_call(subject, target)
 
@@ -94,10 +98,8 @@ def _openvino(subject: Subject, task: Quantization, examples: list[Inputs]) -> I
         model_type=nncf.ModelType.TRANSFORMER if task.is_transformer else None,
         subset_size=len(examples),
     )
-    for in_bfloat16 in (
-        False,
-        True,
-    ):  # what is not int8; the second is its default where it is fast
+    # For the layers that are not int8. Bfloat16 is its default where that is fast.
+    for in_bfloat16 in (False, True):
         yield runtimes.openvino_call(subject, lambda core: model.clone(), in_bfloat16=in_bfloat16)
 
 
