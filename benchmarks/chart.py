@@ -34,19 +34,18 @@ class _LogScale:
 def _rows(suites: Sequence[SuiteResult], scale: _LogScale) -> Iterator[str]:
     for suite in suites:
         yield f'<text x="10" class="suite">{suite.name}: {suite.geometric_mean:.2f}x</text>'
-        for workload in suite.workloads:
-            if ratio := workload.speedup:
-                start, end = sorted([scale.x(1), scale.x(ratio)])
-                yield (
-                    f'<text x="{_LEFT - 8}" class="name">{escape(workload.name)}</text>'
-                    f'<rect x="{start}" y="-11" width="{end - start:.1f}" height="13" '
-                    f'class="{"ahead" if ratio >= 1 else "behind"}"/>'
-                    f'<text x="{end + 5}">{ratio:.2f}x</text>'
-                )
+        for name, ratio in suite.speedups.items():
+            start, end = sorted([scale.x(1), scale.x(ratio)])
+            yield (
+                f'<text x="{_LEFT - 8}" class="name">{escape(name)}</text>'
+                f'<rect x="{start}" y="-11" width="{end - start:.1f}" height="13" '
+                f'class="{"ahead" if ratio >= 1 else "behind"}"/>'
+                f'<text x="{end + 5}">{ratio:.2f}x</text>'
+            )
 
 
 def draw_chart(suites: Sequence[SuiteResult]) -> str:
-    scale = _LogScale([ratio for suite in suites for ratio in suite.speedups])
+    scale = _LogScale([ratio for suite in suites for ratio in suite.speedups.values()])
     rows = list(_rows(suites, scale))
     peers = ", ".join(name for name in timed_contestants(*suites) if name != "braid")
     top = 3 * _ROW

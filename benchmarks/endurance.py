@@ -4,18 +4,17 @@ Each traffic workload runs in a new process.
 """
 
 import argparse
-import multiprocessing
 import os
 import statistics
 import tempfile
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import torch
 
 import torch_braid
+from benchmarks.processes import in_new_process, resident_bytes
 from benchmarks.results import save_json
 from benchmarks.serving import WARM_UP_REQUESTS, tail
 from benchmarks.subjects import find_workload, make_subject, select_suites
@@ -24,10 +23,6 @@ from torch_braid.racing.contestants import braid
 from torch_braid.racing.race import check_answer, flatten_outputs
 
 _CHECKPOINTS = (10, 25, 50, 100)  # per cent of the requests
-
-
-def resident_bytes() -> int:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
 @torch.no_grad()
@@ -86,9 +81,8 @@ def main() -> None:
     (suite,) = select_suites(f"^traffic/.*(?:{options.only})")
     results = {}
     for workload in suite.workloads:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            name = f"{suite.name}/{workload.name}"
-            results[workload.name] = pool.submit(endure, name, options.shapes).result()
+        name = f"{suite.name}/{workload.name}"
+        results[workload.name] = in_new_process(endure, name, options.shapes)
         save_json(options.json, results)
     print(format_table(endurance_rows(results)))
 

@@ -5,13 +5,9 @@ themselves are loaded. Braid compiles the model, which is then dropped. ONNX Run
 """
 
 import argparse
-import ctypes
-import gc
-import multiprocessing
 import tempfile
 import warnings
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +17,7 @@ import torchvision
 from torch import Tensor, nn
 
 import torch_braid
+from benchmarks.processes import bytes_in_use, in_new_process
 from benchmarks.results import save_json
 from torch_braid.formatting import format_table
 from torch_braid.racing.runtimes import import_onnxruntime
@@ -61,12 +58,6 @@ MODELS = {
 _TINY = Served(lambda: nn.Conv2d(3, 16, 3), _images, (0, 2, 3))
 
 
-def resident_bytes() -> int:
-    gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)
-    return int(Path("/proc/self/statm").read_text().split()[1]) * 4096
-
-
 @torch.no_grad()
 def serve_with_braid(served: Served, _: Path) -> Any:
     compiled = torch_braid.compile(served.make().eval(), served.requests()[0])
@@ -87,9 +78,9 @@ def growth(serve: Callable[[Served, Path], Any], name: str, folder: Path) -> int
     with torch.device("meta"):
         MODELS[name].make()  # imports its library
     serve(_TINY, folder / "tiny.onnx")
-    before = resident_bytes()
+    before = bytes_in_use()
     server = serve(MODELS[name], folder / f"{name}.onnx")
-    grown = resident_bytes() - before
+    grown = bytes_in_use() - before
     del server
     return grown
 
@@ -106,8 +97,7 @@ def export(served: Served, file: Path) -> int:
 def measure(name: str, folder: Path) -> dict[str, int]:
     figures = {"weights": export(MODELS[name], folder / f"{name}.onnx")}
     for contestant, serve in ("braid", serve_with_braid), ("onnxruntime", serve_with_onnx_runtime):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            figures[contestant] = pool.submit(growth, serve, name, folder).result()
+        figures[contestant] = in_new_process(growth, serve, name, folder)
     return figures
 
 

@@ -72,10 +72,6 @@ def _readiness_over_inductor(suite: SuiteResult) -> str:
     return f"{statistics.geometric_mean(ratios):.1f}x sooner" if ratios else "-"
 
 
-def _speedups(suite: SuiteResult) -> dict[str, float]:
-    return {workload.name: ratio for workload in suite.workloads if (ratio := workload.speedup)}
-
-
 def _mean_and_lowest(speedups: dict[str, float]) -> list[str]:
     worst = min(speedups, key=speedups.__getitem__)
     mean = statistics.geometric_mean(speedups.values())
@@ -94,7 +90,7 @@ def jobs(run: Results) -> list[SuiteResult]:
 
 def headline(run: Results, others: dict[str, Any]) -> Iterator[str]:
     rows = [["Job", "Speed", "Lowest", "Over the best of"]]
-    rows += [[_JOBS[s.name], *_mean_and_lowest(_speedups(s)), _peers(s)] for s in jobs(run)]
+    rows += [[_JOBS[s.name], *_mean_and_lowest(s.speedups), _peers(s)] for s in jobs(run)]
     if forces := others.get("forces"):
         speedups = {name: theirs / ours for name, (ours, theirs) in forces.items()}
         rows.append(["Forces in a simulation", *_mean_and_lowest(speedups), "TorchScript"])
@@ -108,7 +104,7 @@ def headline(run: Results, others: dict[str, Any]) -> Iterator[str]:
 def summary(run: Results) -> Iterator[str]:
     rows = [["Suite", "Speed over the best peer", "Lowest", "First result, against Inductor"]]
     rows += [
-        [suite.name, *_mean_and_lowest(_speedups(suite)), _readiness_over_inductor(suite)]
+        [suite.name, *_mean_and_lowest(suite.speedups), _readiness_over_inductor(suite)]
         for suite in run.suites
         if suite.speedups
     ]
@@ -157,12 +153,18 @@ def main() -> None:
         nargs="*",
         type=Path,
         default=[Path("build/bench.json")],
-        help="the first is shown in full, with the other benchmarks' files that lie beside it",
+        help="the first is shown in full",
     )
-    paths = parser.parse_args().results
-    runs = load_runs(paths)
-    beside = (paths[0].with_stem(name) for name in _OTHER_TABLES)
-    others = {path.stem: json.loads(path.read_text()) for path in beside if path.exists()}
+    for name in _OTHER_TABLES:
+        default = f"default: {name}.json, if it lies beside the first results"
+        parser.add_argument(f"--{name}", type=Path, metavar="JSON", help=default)
+    options = parser.parse_args()
+    runs = load_runs(options.results)
+    others = {}
+    for name in _OTHER_TABLES:
+        given, beside = getattr(options, name), options.results[0].with_stem(name)
+        if given or beside.exists():
+            others[name] = json.loads((given or beside).read_text())
 
     page = ROOT / "docs" / "benchmarks.md"
     page.with_suffix(".svg").write_text(draw_chart(jobs(runs[0])))

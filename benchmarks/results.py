@@ -51,12 +51,12 @@ class SuiteResult:
     workloads: list[WorkloadResult] = field(default_factory=list)
 
     @property
-    def speedups(self) -> list[float]:
-        return [workload.speedup for workload in self.workloads if workload.speedup]
+    def speedups(self) -> dict[str, float]:
+        return {workload.name: ratio for workload in self.workloads if (ratio := workload.speedup)}
 
     @property
     def geometric_mean(self) -> float | None:
-        return statistics.geometric_mean(self.speedups) if self.speedups else None
+        return statistics.geometric_mean(self.speedups.values()) if self.speedups else None
 
 
 @dataclass

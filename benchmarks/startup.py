@@ -5,19 +5,17 @@ leaves out its imports.
 """
 
 import argparse
-import multiprocessing
 import os
 import tempfile
 import time
 import warnings
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import torch
 
 import torch_braid
+from benchmarks.processes import in_new_process
 from benchmarks.results import save_json
 from benchmarks.subjects import keep_trace, make_subject, select_suites
 from torch_braid import torchscript
@@ -41,9 +39,12 @@ def time_onnx_runtime(directory: Path, inputs: tuple[Any, ...]) -> float:
     return time.perf_counter() - start
 
 
-def in_new_process(measure: Callable[..., float], subject: Subject) -> float:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(measure, subject.directory, subject.inputs).result()
+# In order: the first fills the cache for the second.
+_TIMERS = {
+    "braid, cold cache": time_braid,
+    "braid, warm cache": time_braid,
+    "onnxruntime": time_onnx_runtime,
+}
 
 
 @torch.no_grad()
@@ -53,9 +54,8 @@ def measure(subject: Subject) -> dict[str, float]:
     with tempfile.TemporaryDirectory(prefix="braid-kernels-") as kernel_cache:
         os.environ["TORCH_BRAID_CACHE_DIR"] = kernel_cache
         return {
-            "braid, cold cache": in_new_process(time_braid, subject),
-            "braid, warm cache": in_new_process(time_braid, subject),
-            "onnxruntime": in_new_process(time_onnx_runtime, subject),
+            name: in_new_process(timer, subject.directory, subject.inputs)
+            for name, timer in _TIMERS.items()
         }
 
 

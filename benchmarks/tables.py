@@ -69,7 +69,7 @@ def verdict(suite: SuiteResult) -> str:
     sentences = []
     if suite.geometric_mean is not None:
         mean = judge("Geometric mean", suite.geometric_mean, suite.mean_target)
-        lowest = judge("lowest", min(suite.speedups), suite.floor_target)
+        lowest = judge("lowest", min(suite.speedups.values()), suite.floor_target)
         count = f"{len(suite.speedups)} of {len(suite.workloads)} workloads"
         sentences.append(f"{mean}, {lowest}, over {count}.")
     latencies = [w.latencies["braid"] for w in suite.workloads if "braid" in w.latencies]

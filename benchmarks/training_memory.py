@@ -5,14 +5,12 @@ themselves are loaded. It counts whatever stays after compiling, and memory that
 """
 
 import argparse
-import multiprocessing
 import re
 import tempfile
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks.memory import resident_bytes
+from benchmarks.processes import bytes_in_use, in_new_process
 from benchmarks.results import save_json
 from benchmarks.subjects import find_workload, make_subject
 from benchmarks.suites.small_models import TRAINING_MLP
@@ -27,7 +25,7 @@ _STEPS = 4
 
 
 def peak_resident_bytes(step: Call) -> int:
-    resident_bytes()  # returns what compiling has freed
+    bytes_in_use()  # returns what compiling has freed
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     step.mean_seconds(_STEPS)
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) << 10
@@ -42,14 +40,9 @@ def growth(contestant: str, name: str) -> int:
 
     step_of(TRAINING_MLP)()
     step = step_of(find_workload(f"{SUITE.name}/{name}"))
-    before = resident_bytes()
+    before = bytes_in_use()
     step()
     return peak_resident_bytes(step) - before
-
-
-def measure(contestant: str, name: str) -> int:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(growth, contestant, name).result()
 
 
 def training_memory_rows(results: dict[str, dict[str, int]]) -> list[list[str]]:
@@ -67,7 +60,7 @@ def main() -> None:
     parser.add_argument("--json", type=Path, default=Path("build/training_memory.json"))
     options = parser.parse_args()
     results = {
-        workload.name: {each: measure(each, workload.name) for each in _CONTESTANTS}
+        workload.name: {each: in_new_process(growth, each, workload.name) for each in _CONTESTANTS}
         for workload in SUITE.workloads
         if re.search(options.only, workload.name)
     }
