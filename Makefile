@@ -59,6 +59,7 @@ soak: build
 bench: build .venv/llama-cpp
 	$(BIN)/python -m benchmarks $(ARGS)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.memory)
+	$(if $(ARGS),,$(BIN)/python -m benchmarks.saved_memory)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.forces)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.training_memory)
 

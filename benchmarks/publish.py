@@ -15,6 +15,7 @@ from benchmarks.forces import forces_rows
 from benchmarks.libraries import library_rows
 from benchmarks.memory import memory_rows
 from benchmarks.results import Results, SuiteResult
+from benchmarks.saved_memory import saved_memory_rows
 from benchmarks.startup import startup_rows
 from benchmarks.training_memory import training_memory_rows
 
@@ -43,6 +44,7 @@ _OTHER_TABLES = {
     "endurance": endurance_rows,
     "libraries": library_rows,
     "memory": memory_rows,
+    "saved_memory": saved_memory_rows,
     "forces": forces_rows,
     "training_memory": training_memory_rows,
 }
