@@ -9,6 +9,7 @@ import torch
 import torch_braid
 
 pytest.register_assert_rewrite("checks", "dynamo_checks")
+torch.manual_seed(0)  # for the tensors that test modules draw as they are imported
 
 
 @pytest.fixture(autouse=True)
