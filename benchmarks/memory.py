@@ -17,7 +17,7 @@ import torchvision
 from torch import Tensor, nn
 
 import torch_braid
-from benchmarks.processes import bytes_in_use, in_new_process
+from benchmarks.processes import bytes_held_by, in_new_process
 from benchmarks.results import save_json
 from torch_braid.formatting import format_table
 from torch_braid.racing.runtimes import import_onnxruntime
@@ -78,11 +78,7 @@ def growth(serve: Callable[[Served, Path], Any], name: str, folder: Path) -> int
     with torch.device("meta"):
         MODELS[name].make()  # imports its library
     serve(_TINY, folder / "tiny.onnx")
-    before = bytes_in_use()
-    server = serve(MODELS[name], folder / f"{name}.onnx")
-    grown = bytes_in_use() - before
-    del server
-    return grown
+    return bytes_held_by(serve, MODELS[name], folder / f"{name}.onnx")
 
 
 @torch.no_grad()

@@ -26,3 +26,10 @@ def bytes_in_use() -> int:
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
     return resident_bytes()
+
+
+def bytes_held_by(make: Callable[..., object], *arguments: Any) -> int:
+    """How much the process grows while the result is alive."""
+    before = bytes_in_use()
+    _kept = make(*arguments)
+    return bytes_in_use() - before

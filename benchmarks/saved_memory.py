@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 import torch_braid
 from benchmarks.generating import PRETRAINED, PROMPT_TOKENS
-from benchmarks.processes import bytes_in_use, in_new_process
+from benchmarks.processes import bytes_held_by, in_new_process
 from benchmarks.results import save_json
 from torch_braid import torchscript
 from torch_braid.formatting import format_table
@@ -54,11 +54,7 @@ def serve(file: Path) -> torchscript.ScriptModule:
 
 def growth(file: Path, tiny: Path) -> int:
     serve(tiny)
-    before = bytes_in_use()
-    server = serve(file)
-    grown = bytes_in_use() - before
-    del server
-    return grown
+    return bytes_held_by(serve, file)
 
 
 def measure(precision: str, folder: Path) -> dict[str, int]:
